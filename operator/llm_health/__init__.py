@@ -1,0 +1,3 @@
+"""Tells you when a model stops serving, and which layer is at fault."""
+
+__version__ = "0.1.0"
