@@ -1,0 +1,58 @@
+{{- define "llm-health.name" -}}
+{{ .Values.nameOverride | default .Chart.Name }}
+{{- end }}
+
+{{- define "llm-health.fullname" -}}
+{{- $name := include "llm-health.name" . }}
+{{- $full := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) }}
+{{- .Values.fullnameOverride | default $full | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* Roles reach beyond the release's namespace, where releases of the same name would collide. */}}
+{{- define "llm-health.roleName" -}}
+{{ list (include "llm-health.fullname" .) .Release.Namespace | uniq | join "-" }}
+{{- end }}
+
+{{- define "llm-health.serviceAccountName" -}}
+{{ .Values.serviceAccount.name | default (include "llm-health.fullname" .) }}
+{{- end }}
+
+{{- define "llm-health.selectorLabels" -}}
+app.kubernetes.io/name: {{ include "llm-health.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "llm-health.labels" -}}
+{{ include "llm-health.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{/* The metadata of an object that is named after the release and lives in its namespace. */}}
+{{- define "llm-health.metadata" -}}
+name: {{ include "llm-health.fullname" . | quote }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "llm-health.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "llm-health.image" -}}
+{{- with .Values.image }}
+{{- if .digest }}{{ .repository }}@{{ .digest }}
+{{- else }}{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The settings file: `config`, with what only the release knows filled in. */}}
+{{- define "llm-health.config" -}}
+{{- $config := deepCopy .Values.config }}
+{{- $lease := $config.leaderElection }}
+{{- $_ := set $lease "namespace" ($lease.namespace | default .Release.Namespace) }}
+{{- $_ = set $lease "name" ($lease.name | default (include "llm-health.fullname" .)) }}
+{{- if .Values.extraCA.configMap }}
+{{- $_ = set $config.probe "caFile" (printf "/ca/%s" .Values.extraCA.key) }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}

@@ -1,0 +1,84 @@
+{{/* The operator's permissions, grouped by where it needs them. rbac.yaml puts each group in its place. */}}
+
+{{- define "llm-health.rules.cluster" -}}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+  verbs: [get]
+- apiGroups: [authorization.k8s.io]
+  resources: [selfsubjectaccessreviews]
+  verbs: [create]
+{{- end }}
+
+{{- define "llm-health.rules.targets" -}}
+- apiGroups: [serving.kserve.io]
+  resources: [llminferenceservices]
+  verbs: [get, list, watch]
+- apiGroups: [serving.kserve.io]
+  resources: [llminferenceserviceconfigs]
+  verbs: [list]
+- apiGroups: [inference.opendatahub.io]
+  resources: [externalmodels, externalproviders]
+  verbs: [get, list, watch]
+- apiGroups: [maas.opendatahub.io]
+  resources: [externalmodels]
+  verbs: [get, list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes]
+  verbs: [get, list, watch]
+- apiGroups: [leaderworkerset.x-k8s.io]
+  resources: [leaderworkersets]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [{{ .Values.config.probe.serviceAccount | quote }}]
+  verbs: [create]
+{{- end }}
+
+{{- define "llm-health.rules.platform" -}}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get]
+{{- if .Values.rbac.readPods }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+{{- end }}
+{{- end }}
+
+{{- define "llm-health.rules.events" -}}
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch, list]
+{{- end }}
+
+{{/* RBAC cannot restrict `create` by name, hence two rules. */}}
+{{- define "llm-health.rules.lease" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ (include "llm-health.config" . | fromYaml).leaderElection.name | quote }}]
+  verbs: [get, update]
+{{- end }}

@@ -1,0 +1,178 @@
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: llm-health
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:..., used in place of the tag.
+  digest: ""
+  # Always, IfNotPresent or Never.
+  pullPolicy: IfNotPresent
+# For a private registry: [{name: my-pull-secret}].
+imagePullSecrets: []
+
+# One replica probes and reports; the others stand by. Above 1, the chart adds a PodDisruptionBudget
+# and spreads the pods over nodes.
+replicaCount: 1
+
+# The operator's settings file. Durations are written 500ms, 30s, 5m or 1h30m; host patterns are globs.
+config:
+  # Serves /metrics, /healthz and /readyz. The container's port follows it.
+  listen: ":8080"
+  # The namespaces to watch. Empty: all. With a list, Roles replace the cluster-wide access to namespaced
+  # kinds; each namespace must exist.
+  namespaces: []
+  # With `namespaces` set: where the Gateways and the upstream controllers live. Each must exist.
+  platformNamespaces: []
+  # A label selector for the objects to monitor. Empty: all.
+  selector: ""
+  # CRDs whose absence is a finding, even if nothing uses them yet.
+  requiredCRDs: [llminferenceservices.serving.kserve.io]
+  stuck:
+    # How long a reconcile problem must last to be reported.
+    after: 5m
+    # How long a new service may take to become Ready.
+    startup: 20m
+  probe:
+    # false: send no request to any model.
+    enabled: true
+    # Time between probes of one model.
+    interval: 30s
+    # Covers the whole exchange, up to generated output.
+    timeout: 20s
+    # Failures in a row that open a finding.
+    failureThreshold: 3
+    # A first token that keeps taking longer is RouteSlow.
+    slow: 10s
+    # CAs to trust besides the system's. `extraCA` sets this; set it yourself for a file in the image.
+    # caFile: /etc/pki/company.pem
+    # Route hostnames to resolve besides the Gateways' own. Any other is reached at its Gateway's address.
+    allowedHosts: []
+    # Connect elsewhere, keeping Host and the TLS name; the first match wins:
+    # [{from: "llm.example.com:443", to: "gateway.ingress.svc:443"}].
+    connectTo: []
+    # The account, in a model's own namespace, whose token is sent after a 401 or 403. It is the only
+    # account for which the operator may request a token. See `probeAccounts`.
+    serviceAccount: llm-health-probe
+    # That token's audience. Unset: the API server's.
+    # audience: my-gateway
+    # Keys from `keySecrets`, each sent only to its hosts and for its namespaces:
+    # [{hosts: [maas.example.com], namespaces: [llm], tokenFile: /keys/maas/token}].
+    credentials: []
+    # true: send tokens over plain HTTP too.
+    tokensOverHTTP: false
+    external:
+      # true: send external models real requests, which their providers bill.
+      allowBilled: false
+      # Time between billed requests to one model.
+      interval: 10m
+      # Billed requests per model in any 24 hours.
+      dailyLimit: 200
+  events:
+    # false: write no Kubernetes Events.
+    enabled: true
+  metrics:
+    # Labels of the monitored objects to copy to llmhealth_target_info, for routing alerts to owners.
+    labels: []
+  leaderElection:
+    # Required for more than one replica. It also keeps two pods from reporting during a rollout.
+    enabled: true
+    # Where the Lease lives. Unset: the release's namespace.
+    # namespace: llm-health
+    # The Lease's name. Unset: the name of the release's objects.
+    # name: llm-health
+  watch:
+    # How long one watch request lasts before it is renewed.
+    timeout: 60s
+    # How often to look for CRDs that came or went.
+    discovery: 10s
+  # Upstream controllers to add. An entry with a built-in's name changes the fields it sets: name, label,
+  # lease, webhooks, reconciles, needs, finalizers, carriesRequests.
+  controllers: []
+
+# Namespaces in which to create the account `config.probe.serviceAccount`, with a Role that may only get
+# LLMInferenceServices there. Needed where routes require a token. Each namespace must exist.
+probeAccounts: []
+
+extraCA:
+  # A ConfigMap in the release's namespace with PEM certificates for probes to trust.
+  configMap: ""
+  # The key that holds them.
+  key: ca.crt
+
+# Secrets in the release's namespace to mount for `config.probe.credentials`, each key as the file
+# /keys/<secret>/<key>. A changed Secret takes effect without a restart.
+keySecrets: []
+
+rbac:
+  # false: bring your own roles and bindings, also for `probeAccounts`.
+  create: true
+  # List pods, to say why a workload does not start and which replica hangs. Pod specs can hold
+  # credentials in plain environment variables; false withholds them, and findings say less.
+  readPods: true
+
+serviceAccount:
+  # false: use the existing account `name`.
+  create: true
+  # Empty: the name of the release's objects.
+  name: ""
+  # Added to the account.
+  annotations: {}
+
+service:
+  # The port of the ClusterIP Service in front of /metrics.
+  port: 8080
+  # Added to the Service.
+  annotations: {}
+
+networkPolicy:
+  # true: admit traffic to the metrics port only.
+  enabled: false
+  # NetworkPolicy peers that may reach that port. Empty: anyone.
+  from: []
+  # NetworkPolicy egress rules. Empty: no restriction. Rules must cover DNS, the API server, the Gateways
+  # and the models' pods, or the operator reports its own isolation as their outage.
+  egress: []
+
+# No CPU limit: throttling would add to the latencies that the probes measure.
+resources:
+  requests:
+    cpu: 100m
+    memory: 192Mi
+  limits:
+    memory: 384Mi
+
+# Restricted Pod Security. runAsUser and fsGroup are left out because OpenShift allots them per namespace.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+# The container's half of the same.
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# More environment variables, as in a container spec. LLMHEALTH_* ones override `config`, but the chart's
+# roles and ports follow `config` alone.
+extraEnv: []
+# Added to the pods.
+podAnnotations: {}
+# Added to the pods.
+podLabels: {}
+
+# As in a pod spec.
+nodeSelector: {}
+# As in a pod spec.
+tolerations: []
+# As in a pod spec.
+affinity: {}
+# As in a pod spec. Replaces the spreading that `replicaCount` above 1 brings.
+topologySpreadConstraints: []
+# As in a pod spec. A high priority keeps the monitor running on a cluster under pressure.
+priorityClassName: ""
+
+# Replaces the chart's name in labels and object names.
+nameOverride: ""
+# Replaces the name of the release's objects.
+fullnameOverride: ""
