@@ -1,0 +1,274 @@
+# Generated from charts/llm-health by hack/render-deploy.sh; edit the chart, not this file.
+# No image is published: build the Dockerfile, push it, and put its name in the Deployment's image.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: llm-health
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "llm-health"
+  namespace: "llm-health"
+  labels:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "llm-health"
+  namespace: "llm-health"
+  labels:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: |
+    controllers: []
+    events:
+      enabled: true
+    leaderElection:
+      enabled: true
+      name: llm-health
+      namespace: llm-health
+    listen: :8080
+    metrics:
+      labels: []
+    namespaces: []
+    platformNamespaces: []
+    probe:
+      allowedHosts: []
+      connectTo: []
+      credentials: []
+      enabled: true
+      external:
+        allowBilled: false
+        dailyLimit: 200
+        interval: 10m
+      failureThreshold: 3
+      interval: 30s
+      serviceAccount: llm-health-probe
+      slow: 10s
+      timeout: 20s
+      tokensOverHTTP: false
+    requiredCRDs:
+    - llminferenceservices.serving.kserve.io
+    selector: ""
+    stuck:
+      after: 5m
+      startup: 20m
+    watch:
+      discovery: 10s
+      timeout: 60s
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "llm-health"
+  labels:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [get]
+  - apiGroups: [authorization.k8s.io]
+    resources: [selfsubjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [serving.kserve.io]
+    resources: [llminferenceservices]
+    verbs: [get, list, watch]
+  - apiGroups: [serving.kserve.io]
+    resources: [llminferenceserviceconfigs]
+    verbs: [list]
+  - apiGroups: [inference.opendatahub.io]
+    resources: [externalmodels, externalproviders]
+    verbs: [get, list, watch]
+  - apiGroups: [maas.opendatahub.io]
+    resources: [externalmodels]
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [get, list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: ["llm-health-probe"]
+    verbs: [create]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "llm-health"
+  labels:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "llm-health"
+subjects:
+  - kind: ServiceAccount
+    name: "llm-health"
+    namespace: "llm-health"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "llm-health"
+  namespace: "llm-health"
+  labels:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["llm-health"]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "llm-health"
+  namespace: "llm-health"
+  labels:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "llm-health"
+subjects:
+  - kind: ServiceAccount
+    name: "llm-health"
+    namespace: "llm-health"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "llm-health"
+  namespace: "llm-health"
+  labels:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+  ports:
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "llm-health"
+  namespace: "llm-health"
+  labels:
+    app.kubernetes.io/name: "llm-health"
+    app.kubernetes.io/instance: "llm-health"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: "llm-health"
+      app.kubernetes.io/instance: "llm-health"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: llm-health
+        app.kubernetes.io/name: llm-health
+        app.kubernetes.io/version: 0.1.0
+      annotations:
+        checksum/config: "cedf1702d006e3afd2344d208452ed486231769947b653d8bb3bba0a7a82066c"
+    spec:
+      serviceAccountName: "llm-health"
+      automountServiceAccountToken: true
+      # A Service named llmhealth would inject LLMHEALTH_* variables, which are read as settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: llm-health
+          image: "llm-health:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [run, --config, /etc/llm-health/config.yaml]
+          ports:
+            - name: metrics
+              containerPort: 8080
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            # A minute: enough to start on a busy node, and a restart forgets the probes' history.
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          # A bad setting ends the process with one line, which `kubectl describe pod` then shows.
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 384Mi
+            requests:
+              cpu: 100m
+              memory: 192Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: config, mountPath: /etc/llm-health, readOnly: true}
+      volumes:
+        - name: config
+          configMap:
+            name: "llm-health"
