@@ -1,0 +1,174 @@
+"""Fixtures over tests.rig.
+
+Each xdist worker keeps one cluster per set of CRDs, and a test has namespaces of its own in it. A test that
+changes anything cluster-wide (CRDs, RBAC, the API server) takes a `private_cluster` instead.
+"""
+
+import itertools
+import os
+import secrets
+from contextlib import ExitStack
+from functools import cache
+
+import hypothesis
+import pytest
+
+from tests.rig import Authority, Cluster, Operator, Server, crds, objects, run_cli, write_settings
+from tests.rig.tools import MissingTool, tool
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, max_examples=100
+)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "every_crd_set: run once on each set of CRDs, upstream's too if present"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_crd_set"):
+        metafunc.parametrize("crd_set", crds.SETS)
+
+
+@pytest.fixture(scope="session")
+def tools():
+    """Skips a test where the programs are not installed, except in CI, where that fails it."""
+    try:
+        for name in ("etcd", "kube-apiserver", "kubectl", "helm"):
+            tool(name)
+    except MissingTool as missing:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(str(missing))
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def new_directory(tmp_path):
+    numbers = itertools.count(1)
+
+    def make(prefix):
+        directory = tmp_path / f"{prefix}-{next(numbers)}"
+        directory.mkdir()
+        return directory
+
+    return make
+
+
+@pytest.fixture
+def crd_set():
+    return "own"
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tools, tmp_path_factory):
+    with ExitStack() as stack:
+        yield cache(lambda crd_set: stack.enter_context(Cluster(tmp_path_factory.mktemp(crd_set), crd_set)))
+
+
+@pytest.fixture
+def cluster(shared_cluster, crd_set):
+    return shared_cluster(crd_set)
+
+
+@pytest.fixture
+def private_cluster(tools, cleanup, new_directory, crd_set):
+    """Starts a cluster for this test alone. Takes the options of Cluster."""
+
+    def start(crd_set=crd_set, **options):
+        return cleanup.enter_context(Cluster(new_directory("cluster"), crd_set, **options))
+
+    return start
+
+
+@pytest.fixture
+def namespace(cluster):
+    name = f"test-{secrets.token_hex(4)}"
+    cluster.create(objects.namespace(name))
+    return name
+
+
+@pytest.fixture
+def platform(cluster, namespace):
+    """A second namespace, for a test's own Gateways and controllers."""
+    name = f"{namespace}-platform"
+    cluster.create(objects.namespace(name))
+    return name
+
+
+@pytest.fixture
+def authority(new_directory):
+    return Authority(new_directory("authority"))
+
+
+@pytest.fixture
+def start_server(cleanup):
+    return lambda **options: cleanup.enter_context(Server(**options))
+
+
+@pytest.fixture
+def gateway(start_server):
+    """The server that probes reach, whatever host they name."""
+    return start_server()
+
+
+@pytest.fixture
+def engine(start_server):
+    """The server that direct probes reach. In a test that does not ask for it, they reach `gateway`."""
+    return start_server()
+
+
+@pytest.fixture
+def aim(request, gateway):
+    """Gives the cluster and the settings for one run of the product; a shared cluster is narrowed to ours."""
+
+    def choose(cluster, settings):
+        defaults = {"gateway": gateway}
+        if "engine" in request.fixturenames:
+            defaults["engine"] = request.getfixturevalue("engine")
+        if cluster is None:
+            cluster = request.getfixturevalue("cluster")
+            defaults["namespaces"] = [request.getfixturevalue("namespace")]
+            defaults["platformNamespaces"] = [objects.GATEWAY_NAMESPACE, request.getfixturevalue("platform")]
+        return cluster, defaults | settings
+
+    return choose
+
+
+@pytest.fixture
+def start_operator(aim, new_directory):
+    """Starts the operator on this test's namespace, or on all of a private cluster that it is given."""
+    started = []
+
+    def start(cluster=None, *, wait=True, **settings):
+        cluster, settings = aim(cluster, settings)
+        operator = Operator(cluster, new_directory("operator"), **settings)
+        started.append(operator)
+        return operator.wait_ready() if wait else operator
+
+    yield start
+    for operator in started:
+        operator.kill()
+        # pytest shows what a teardown printed only if the test failed.
+        print(f"--- {operator.log_file}\n{operator.output()}")
+
+
+@pytest.fixture
+def cli(aim, new_directory):
+    """Runs a command, such as `cli("check", "-n", namespace)`, as the cluster's admin."""
+
+    def run(*args, cluster=None, kubeconfig=None, env=None, **settings):
+        cluster, settings = aim(cluster, settings)
+        config = new_directory("cli") / "settings.yaml"
+        write_settings(config, **settings)
+        return run_cli(*args, "--kubeconfig", kubeconfig or cluster.kubeconfig, "--config", config, env=env)
+
+    return run

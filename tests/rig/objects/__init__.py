@@ -1,0 +1,31 @@
+"""Builders of objects as their controllers leave them: plain dicts, valid under every set of CRDs.
+
+Each is healthy unless told otherwise. Extra keywords go into the metadata: labels, annotations, finalizers.
+Change anything else on the dict itself; `del body["status"]` makes one that no controller has seen.
+"""
+
+from tests.rig.objects.common import ago, namespace, service_account, warning_event
+from tests.rig.objects.external import external_model, external_provider, legacy_model, migrated
+from tests.rig.objects.kserve import llm_config, llm_service, llm_stack
+from tests.rig.objects.routing import GATEWAY_NAMESPACE, gateway, http_route
+from tests.rig.objects.workloads import controller_deployment, pod, workload_deployment
+
+__all__ = [
+    "GATEWAY_NAMESPACE",
+    "ago",
+    "controller_deployment",
+    "external_model",
+    "external_provider",
+    "gateway",
+    "http_route",
+    "legacy_model",
+    "llm_config",
+    "llm_service",
+    "llm_stack",
+    "migrated",
+    "namespace",
+    "pod",
+    "service_account",
+    "warning_event",
+    "workload_deployment",
+]

@@ -1,0 +1,131 @@
+"""KServe's objects."""
+
+from collections.abc import Sequence
+
+from tests.rig.objects.common import ago, resource
+from tests.rig.objects.routing import GROUP, base_url, gateway, http_route, reference_to
+from tests.rig.objects.workloads import workload_deployment
+
+API_VERSION = "serving.kserve.io/v1alpha2"
+
+# Each summary takes the reason and message of its first False member, in this order.
+SUMMARIES = {
+    "WorkloadsReady": ["MainWorkloadReady", "WorkerWorkloadReady", "PrefillWorkloadReady", "ScalingReady"],
+    "RouterReady": ["GatewaysReady", "HTTPRoutesReady", "InferencePoolReady", "SchedulerWorkloadReady"],
+    "Ready": ["PresetsCombined", "WorkloadsReady", "RouterReady"],
+}
+STOPPED = ("Stopped", "Service is stopped")
+
+
+def llm_service(
+    namespace: str,
+    name: str,
+    *,
+    model: str | None = None,
+    adapters: Sequence[str] = (),
+    replicas: int = 1,
+    scheduler: bool = False,
+    model_routing: bool = False,
+    routed: bool = True,
+    via: dict | None = None,
+    ready: bool = True,
+    failing: dict[str, tuple[str, str]] | None = None,
+    stopped: bool = False,
+    age: float = 0,
+    **metadata: object,
+) -> dict:
+    """An LLMInferenceService at <URL of the Gateway `via`>/<namespace>/<name>.
+
+    `failing` maps a condition to its reason and message, and rolls up into Ready; `ready=False` is short
+    for a workload that is still coming up. The conditions last changed `age` seconds ago.
+    """
+    model = model or name
+    spec = {"model": {"uri": f"hf://example/{model}", "name": model}, "replicas": replicas}
+    if adapters:
+        spec["model"]["lora"] = {
+            "adapters": [{"uri": f"hf://example/{each}", "name": each} for each in adapters]
+        }
+    members = ["PresetsCombined", "MainWorkloadReady"]
+    if routed:
+        spec["router"] = {"gateway": {}, "route": {}} | ({"scheduler": {}} if scheduler else {})
+        members += [
+            "HTTPRoutesReady",
+            *(["InferencePoolReady", "SchedulerWorkloadReady"] if scheduler else []),
+        ]
+        status = _routing(namespace, name, [model, *adapters], via or gateway(), model_routing)
+    else:
+        status = {"addresses": [{"url": f"http://{name}-kserve-workload-svc.{namespace}.svc.cluster.local"}]}
+
+    failing = dict(failing or {})
+    if not ready:
+        failing.setdefault(
+            "MainWorkloadReady", ("MinimumReplicasUnavailable", "Deployment is not available.")
+        )
+    status["workloads"] = _workloads(name, 0 if "MainWorkloadReady" in failing else replicas, scheduler)
+    if stopped:
+        metadata["annotations"] = {"serving.kserve.io/stop": "true"} | metadata.get("annotations", {})
+        failing = dict.fromkeys(members[1:], STOPPED)
+        status = {"url": status["url"]} if routed else {}  # Upstream clears all but the URL, now stale.
+    status |= {"observedGeneration": 1, "conditions": _conditions(members, failing, age)}
+    return resource(API_VERSION, "LLMInferenceService", namespace, name, metadata, spec=spec, status=status)
+
+
+def llm_stack(namespace: str, name: str, **options) -> list[dict]:
+    """An `llm_service` and then the Deployment and HTTPRoute that its controller makes for it."""
+    service = llm_service(namespace, name, **options)
+    if options.get("stopped"):
+        return [service]
+    ready = service["status"]["workloads"]["primary"]["readyReplicas"]
+    deployment = workload_deployment(namespace, name, replicas=service["spec"]["replicas"], ready=ready)
+    routes = [http_route(service, via=options.get("via"))] if "router" in service["spec"] else []
+    return [service, deployment, *routes]
+
+
+def llm_config(namespace: str, name: str, spec: dict | None = None, **metadata: object) -> dict:
+    return resource(API_VERSION, "LLMInferenceServiceConfig", namespace, name, metadata, spec=spec or {})
+
+
+def _routing(namespace: str, name: str, models: list[str], parent: dict, model_routing: bool) -> dict:
+    base, origin = base_url(parent), reference_to(parent)
+    url = f"{base}/{namespace}/{name}"
+    published = [{"name": f"publishers/{namespace}/models/{model}"} for model in models]
+    both_forms = [
+        form for full, model in zip(published, models, strict=True) for form in (full, {"name": model})
+    ]
+    addresses = [{"name": "gateway-external", "url": url, "origin": origin, "models": both_forms}]
+    if model_routing:
+        by_header = {
+            "name": "gateway-external-model-routing",
+            "url": f"{base}/",
+            "origin": origin,
+            "models": published,
+        }
+        addresses = [by_header, *addresses, addresses[0] | {"url": f"{base}/{published[0]['name']}"}]
+    route = {"group": GROUP, "kind": "HTTPRoute", "namespace": namespace, "name": f"{name}-kserve-route"}
+    return {"url": url, "addresses": addresses, "router": {"gateways": [origin | {"httpRoutes": [route]}]}}
+
+
+def _workloads(name: str, ready: int, scheduler: bool) -> dict:
+    deployment = {"apiGroup": "apps", "kind": "Deployment"}
+    workloads = {
+        "primary": deployment | {"name": f"{name}-kserve", "readyReplicas": ready},
+        "service": {"kind": "Service", "name": f"{name}-kserve-workload-svc"},
+    }
+    if scheduler:
+        workloads["scheduler"] = deployment | {"name": f"{name}-kserve-router-scheduler", "readyReplicas": 1}
+    return workloads
+
+
+def _conditions(members: list[str], failing: dict[str, tuple[str, str]], age: float) -> list[dict]:
+    faults = dict.fromkeys(members) | failing
+    for summary, parts in SUMMARIES.items():
+        faults.setdefault(summary, next((faults[part] for part in parts if faults.get(part)), None))
+    conditions = []
+    for type_, fault in sorted(faults.items()):
+        entry = {"type": type_, "status": str(not fault), "lastTransitionTime": ago(age)}
+        if fault:
+            entry["reason"], entry["message"] = fault
+        if type_ not in ("Ready", *SUMMARIES["Ready"]):
+            entry["severity"] = "Info"
+        conditions.append(entry)
+    return conditions

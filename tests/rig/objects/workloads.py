@@ -1,0 +1,138 @@
+"""Deployments and pods, with the status that no kubelet is here to write."""
+
+from tests.rig.objects.common import ago, condition, kserve_labels, labelled, resource
+
+IMAGE = "registry.example.com/stand-in:1"
+SUFFIXES = {
+    "workload": "kserve",
+    "workload-prefill": "kserve-prefill",
+    "router-scheduler": "kserve-router-scheduler",
+}
+
+
+def workload_deployment(
+    namespace: str,
+    service: str,
+    *,
+    component: str = "workload",
+    replicas: int = 1,
+    ready: int | None = None,
+    stalled: bool = False,
+    age: float = 0,
+    **metadata: object,
+) -> dict:
+    """A child of the LLMInferenceService `service`. `stalled` is a rollout past its progress deadline."""
+    labels = _labels(service, component)
+    name = f"{service}-{SUFFIXES[component]}"
+    return _deployment(namespace, name, labels, metadata, replicas, ready, stalled, age)
+
+
+def controller_deployment(
+    namespace: str,
+    name: str = "llmisvc-controller-manager",
+    *,
+    replicas: int = 1,
+    ready: int | None = None,
+    age: float = 0,
+    **metadata: object,
+) -> dict:
+    """An upstream controller, labelled as upstream labels the one of that name."""
+    labels = {"app" if name.startswith("payload-") else "control-plane": name}
+    return _deployment(namespace, name, labels, metadata, replicas, ready, False, age)
+
+
+def pod(
+    deployment: dict,
+    index: int = 1,
+    *,
+    ready: bool = True,
+    unschedulable: str | None = None,
+    waiting: str | None = None,
+    last_exit: str | None = None,
+    message: str = "",
+    restarts: int = 0,
+    age: float = 0,
+    **metadata: object,
+) -> dict:
+    """A pod of that Deployment at 192.0.2.`index`, an address kept for documentation.
+
+    `unschedulable` is the scheduler's message. `waiting` and `last_exit` are a container's reasons, such
+    as CrashLoopBackOff and OOMKilled. With `ready=False` alone, it runs and is still loading.
+    """
+    ready = ready and not waiting
+    container = {
+        "name": "main",
+        "image": IMAGE,
+        "imageID": "",
+        "ready": ready,
+        "restartCount": restarts,
+        "state": {"waiting": {"reason": waiting, "message": message}}
+        if waiting
+        else {"running": {"startedAt": ago(age)}},
+    }
+    if last_exit:
+        code = 137 if last_exit == "OOMKilled" else 1
+        container["lastState"] = {"terminated": {"reason": last_exit, "exitCode": code, "finishedAt": ago()}}
+    status = {
+        "phase": "Pending" if waiting and not restarts else "Running",
+        "podIP": f"192.0.2.{index}",
+        "startTime": ago(age),
+        "conditions": [
+            condition("PodScheduled", True, "", age=age),
+            condition("Ready", ready, "" if ready else "ContainersNotReady", age=age),
+        ],
+        "containerStatuses": [container],
+    }
+    if unschedulable:
+        unscheduled = condition("PodScheduled", False, "Unschedulable", unschedulable, age)
+        status = {"phase": "Pending", "conditions": [unscheduled]}
+    owner, template = deployment["metadata"], deployment["spec"]["template"]
+    metadata = labelled(metadata, template["metadata"]["labels"])
+    name = f"{owner['name']}-{index}"
+    return resource("v1", "Pod", owner["namespace"], name, metadata, spec=template["spec"], status=status)
+
+
+def _labels(service: str, component: str) -> dict:
+    labels = kserve_labels(service, component)
+    if component != "router-scheduler":
+        role = "prefill" if component == "workload-prefill" else "both"
+        labels |= {"kserve.io/component": "workload", "llm-d.ai/role": role}
+    return labels
+
+
+def _deployment(
+    namespace: str,
+    name: str,
+    labels: dict,
+    metadata: dict,
+    replicas: int,
+    ready: int | None,
+    stalled: bool,
+    age: float,
+) -> dict:
+    ready = replicas if ready is None else ready
+    available = ready >= replicas
+    availability = "MinimumReplicasAvailable" if available else "MinimumReplicasUnavailable"
+    progress = "NewReplicaSetAvailable" if available else "ReplicaSetUpdated"
+    container = {"name": "main", "image": IMAGE, "ports": [{"containerPort": 8000}]}
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+    }
+    status = {
+        "observedGeneration": 1,
+        "replicas": replicas + stalled,  # A stalled rollout has one new pod beside the old ones.
+        "updatedReplicas": 1 if stalled else replicas,
+        "readyReplicas": ready,
+        "availableReplicas": ready,
+        "conditions": [
+            condition("Available", available, availability, age=age),
+            condition(
+                "Progressing", not stalled, "ProgressDeadlineExceeded" if stalled else progress, age=age
+            ),
+        ],
+    }
+    return resource(
+        "apps/v1", "Deployment", namespace, name, labelled(metadata, labels), spec=spec, status=status
+    )

@@ -1,0 +1,114 @@
+"""The product as its users run it: a process of its own, seen only from outside."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import urllib3
+
+from tests.rig.audit import ApiRequest
+from tests.rig.cluster import OPERATOR_USER, Cluster
+from tests.rig.metrics import Metrics
+from tests.rig.process import Process
+from tests.rig.settings import write_settings
+from tests.rig.tools import tool
+from tests.rig.waiting import wait_for
+
+
+class Operator(Process):
+    """Starts `llm-health run` under the chart's ServiceAccount. Other keywords are `write_settings`'s."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        directory: Path,
+        *,
+        kubeconfig: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        **settings: Any,
+    ):
+        directory.mkdir(parents=True, exist_ok=True)
+        self.config = directory / "settings.yaml"
+        self.url = f"http://{write_settings(self.config, **settings)['listen']}"
+        self.kubeconfig = kubeconfig or cluster.kubeconfig_for()
+        self._audit = cluster.audit
+        self._started = cluster.audit.mark()
+        command = [tool("llm-health"), "run", "--kubeconfig", self.kubeconfig, "--config", self.config]
+        super().__init__(command, directory / "operator.log", _environment(env))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def wait_ready(self, timeout: float = 60) -> Self:
+        wait_for(lambda: self.get("/readyz").status, timeout, equals=200)
+        return self
+
+    def get(self, path: str) -> urllib3.BaseHTTPResponse:
+        self.require_running()
+        try:
+            return urllib3.request("GET", self.url + path, retries=False, timeout=10)
+        except urllib3.exceptions.HTTPError as error:
+            raise ConnectionError(f"GET {path}: {error}") from None
+
+    def metrics(self) -> Metrics:
+        reply = self.get("/metrics")
+        assert reply.status == 200, reply.data
+        return Metrics(reply.data.decode())
+
+    def serving(self, name: str, **labels: str) -> str | None:
+        return self.metrics().serving(name, **labels)
+
+    def reconcile(self, name: str, **labels: str) -> str | None:
+        return self.metrics().reconcile(name, **labels)
+
+    def findings(self, name: str | None = None, **labels: str) -> list[dict[str, str]]:
+        return self.metrics().findings(name, **labels)
+
+    def reasons(self, name: str | None = None, **labels: str) -> list[str]:
+        return self.metrics().reasons(name, **labels)
+
+    def logs(self, **fields: Any) -> list[dict]:
+        """The JSON log lines that have these fields. `output()` has everything that it wrote."""
+        whole_lines = self.output().split("\n")[:-1]
+        records = [json.loads(line) for line in whole_lines if line.startswith("{")]
+        return [record for record in records if fields.items() <= record.items()]
+
+    def api_requests(self) -> list[ApiRequest]:
+        """What the chart's account has asked of the API server since this process started."""
+        return self._audit.requests(OPERATOR_USER, since=self._started)
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self) -> Any:
+        assert self.stdout, self
+        return json.loads(self.stdout)
+
+
+def run_cli(
+    *args: object, stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 60
+) -> Result:
+    """Run `llm-health` to its end. Give a command that probes a `--config` from `write_settings`."""
+    command = [tool("llm-health"), *map(str, args)]
+    done = subprocess.run(
+        command, env=_environment(env), input=stdin, capture_output=True, text=True, timeout=timeout
+    )
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
+    """Inherit next to nothing, so that the user's own cluster, proxy and settings are out of reach."""
+    base = {"PATH": os.environ["PATH"], "KUBECONFIG": os.devnull, "LANG": "C.UTF-8", "COLUMNS": "200"}
+    return base | dict(extra or {})
