@@ -1,0 +1,47 @@
+"""Making other people's text, and our own numbers, fit to print."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+_CREDENTIAL = re.compile(
+    r"""(?ix)
+      (?<=bearer\s)[\w.~+/=-]{8,}
+    | \beyJ[\w-]{8,}(?:\.[\w-]*){0,2}                   # a JWT
+    | \b(?:sk-|hf_|sha256~|gh[pos]_)[\w*.~-]{8,}        # provider, Hugging Face, OpenShift and GitHub keys
+    | \b(?:AKIA|AIza)[\w-]{12,}                         # AWS and Google keys
+    | (?<=://)[^/\s@]+(?=@)                             # user:password in a URL
+    | (?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=)|(?<=signature=)|(?<=sig=))[^\s&"']+
+    """
+)
+
+
+def printable(text: str, limit: int = 200) -> str:
+    """One short line with no control character and nothing that looks like a credential."""
+    head = text[: limit * 4]
+    line = " ".join("".join(c if c.isprintable() else " " for c in head).split())
+    line = _CREDENTIAL.sub("[redacted]", line)
+    return line if len(line) <= limit and head == text else line[: limit - 3] + "..."
+
+
+def sentences(*parts: str) -> str:
+    """A command that ends the text gets no full stop, so that it can be copied."""
+    return " ".join(p if p.endswith(".") or p.startswith("Run: ") else p + "." for p in parts if p)
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def span(seconds: float) -> str:
+    """A duration in the unit that a person would pick, as kubectl prints ages."""
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{round(seconds, 1 if seconds < 10 else None):g}s" if seconds >= 1 else f"{seconds * 1000:.0f}ms"
+
+
+def rfc3339(timestamp: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
