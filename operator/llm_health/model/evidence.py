@@ -1,0 +1,133 @@
+"""Facts that are read on demand.
+
+A detector asks for one by its query. That does no I/O: it gets the cached answer, or `NotYet`, and the
+wish is noted for the gatherer. So nothing is read unless a detector has a reason to want it.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
+
+from llm_health.model.objects import Definition, Hook, Lease, Pod, Service
+from llm_health.model.resources import Resource
+
+T = TypeVar("T")
+
+
+class NotYet(Exception):
+    """The evidence is on its way. The last verdict stands until it arrives."""
+
+
+class Unreadable(NamedTuple):
+    why: str
+    # A refusal stands, but an outage passes, and then the question is worth asking again.
+    passing: bool = False
+
+
+@dataclass(frozen=True)
+class Query(Generic[T]):
+    what: ClassVar[str]
+
+    def __str__(self) -> str:
+        return self.what.format_map(vars(self))
+
+
+@dataclass(frozen=True)
+class NamespaceDeleted(Query[float | None]):
+    what = "the namespace {name}"
+    name: str
+
+
+@dataclass(frozen=True)
+class WorkloadPods(Query[dict[str, list[Pod]]]):
+    """By service name. One read serves a whole namespace, however many of its services fail."""
+
+    what = "the pods in {namespace}"
+    namespace: str
+
+
+@dataclass(frozen=True)
+class ControllerPods(Query[list[Pod]]):
+    what = "the pods in {namespace}"
+    namespace: str
+    selector: str
+
+
+@dataclass(frozen=True)
+class Names(Query[frozenset[str]]):
+    """The objects that exist, whatever their labels, in one namespace or, with none, in all."""
+
+    what = "the list of {resource.name}"
+    resource: Resource
+    namespace: str
+
+
+@dataclass(frozen=True)
+class DefinitionOf(Query[Definition | None]):
+    what = "the CRD {crd}"
+    crd: str
+
+
+@dataclass(frozen=True)
+class LeaseOf(Query[Lease | None]):
+    what = "the Lease {namespace}/{name}"
+    namespace: str
+    name: str
+
+
+@dataclass(frozen=True)
+class HooksNamed(Query[list[Hook]]):
+    what = "webhook configurations"
+    name: str
+
+
+@dataclass(frozen=True)
+class ServiceFault(Query[str]):
+    """Why the Service cannot answer; empty if it can."""
+
+    what = "the Service {service}"
+    service: Service
+
+
+class Entry(NamedTuple):
+    value: Any
+    read_at: float
+    stamp: Hashable
+
+
+class Evidence:
+    def __init__(self, max_age: float, clock: Callable[[], float]) -> None:
+        self.max_age = max_age
+        self._clock = clock
+        self._entries: dict[Query[Any], Entry] = {}
+        self._last_asked: dict[Query[Any], float] = {}
+        self.wishes: dict[Query[Any], Hashable] = {}
+
+    def ask(self, query: Query[T], *, until: Hashable = None) -> T | Unreadable:
+        """The answer, renewed when it is `max_age` old or, given `until`, only when that changes."""
+        now = self._last_asked[query] = self._clock()
+        entry = self._entries.get(query)
+        if entry is None:
+            self.wishes[query] = until
+            raise NotYet
+        if until is not None and until != entry.stamp:
+            self.wishes[query] = until
+        elif now - entry.read_at >= self.max_age and (
+            until is None or getattr(entry.value, "passing", False)
+        ):
+            self.wishes.setdefault(query, entry.stamp)
+        return cast("T | Unreadable", entry.value)
+
+    def store(self, query: Query[T], value: T | Unreadable, stamp: Hashable = None) -> None:
+        self._entries[query] = Entry(value, self._clock(), stamp)
+        self.wishes.pop(query, None)
+
+    def unreadable(self) -> set[str]:
+        return {entry.value.why for entry in self._entries.values() if isinstance(entry.value, Unreadable)}
+
+    def forget_unused(self, age: float) -> None:
+        """An answer from an earlier incident must not explain the next one."""
+        horizon = self._clock() - age
+        for query in [query for query, asked in self._last_asked.items() if asked < horizon]:
+            del self._last_asked[query]
+            self._entries.pop(query, None)

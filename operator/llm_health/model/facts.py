@@ -1,0 +1,79 @@
+"""The cluster as we last saw it."""
+
+from typing import Generic, TypeVar
+
+from llm_health.model.evidence import Evidence
+from llm_health.model.findings import Subject
+from llm_health.model.objects import (
+    Blindness,
+    ControllerDeployment,
+    Gateway,
+    Presence,
+    Route,
+    WarningEvent,
+    Workload,
+)
+from llm_health.model.resources import Resource
+from llm_health.model.target import Target
+
+Owned = TypeVar("Owned", bound=Route | Workload | WarningEvent)
+
+
+class OwnerIndex(Generic[Owned]):
+    """Objects by their own name, and by the target that they belong to."""
+
+    def __init__(self) -> None:
+        self._items: dict[Subject, Owned] = {}
+        self._by_owner: dict[Subject | None, tuple[Owned, ...]] = {}
+
+    def __setitem__(self, subject: Subject, item: Owned) -> None:
+        self.pop(subject, None)
+        self._items[subject] = item
+        if item.owner:
+            self._by_owner[item.owner] = (*self._by_owner.get(item.owner, ()), item)
+
+    def pop(self, subject: Subject, default: None) -> Owned | None:
+        item = self._items.pop(subject, default)
+        if item and item.owner:
+            siblings = tuple(other for other in self._by_owner.pop(item.owner) if other is not item)
+            if siblings:
+                self._by_owner[item.owner] = siblings
+        return item
+
+    def get(self, subject: Subject) -> Owned | None:
+        return self._items.get(subject)
+
+    def of(self, owner: Subject) -> tuple[Owned, ...]:
+        return self._by_owner.get(owner, ())
+
+
+class Facts:
+    def __init__(self, evidence: Evidence) -> None:
+        self.targets: dict[Subject, Target] = {}
+        self.gateways: dict[Subject, Gateway] = {}
+        self.controllers: dict[Subject, ControllerDeployment] = {}
+        self.routes = OwnerIndex[Route]()
+        self.workloads = OwnerIndex[Workload]()
+        self.warnings = OwnerIndex[WarningEvent]()
+        # A CRD that is in neither state for certain has no entry.
+        self.crds: dict[str, Presence] = {}
+        self.blind: dict[Resource, Blindness] = {}
+        # The resources that have been listed in full at least once.
+        self.listed: set[Resource] = set()
+        self.evidence = evidence
+
+    def installed(self, resource: Resource) -> bool:
+        presence = self.crds.get(resource.name)
+        return bool(presence and presence.version)
+
+    def missing(self, resource: Resource) -> bool:
+        presence = self.crds.get(resource.name)
+        return bool(presence and not presence.version)
+
+    def sees(self, resource: Resource, namespace: str) -> bool:
+        """Whether an object's absence here means that it does not exist."""
+        blindness = self.blind.get(resource)
+        return resource in self.listed and not (blindness and blindness.covers(namespace))
+
+    def has(self, subject: Subject) -> bool:
+        return subject in self.targets or subject in self.gateways or bool(self.routes.get(subject))

@@ -1,0 +1,157 @@
+"""What we tell people. Every name here is public: alerts and scripts match on them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Subject(NamedTuple):
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.path}"
+
+
+def crd_subject(name: str) -> Subject:
+    return Subject("apiextensions.k8s.io", "CustomResourceDefinition", "", name)
+
+
+class Severity(StrEnum):
+    CRITICAL = "critical"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Layer(StrEnum):
+    CRD = "crd"
+    CONTROLLER = "controller"
+    WEBHOOK = "webhook"
+    WORKLOAD = "workload"
+    GATEWAY = "gateway"
+    AUTH = "auth"
+    ENDPOINT_PICKER = "endpoint-picker"
+    ENGINE = "engine"
+    PROVIDER = "provider"
+    MONITOR = "monitor"
+    UNKNOWN = "unknown"
+
+
+class Reason(StrEnum):
+    NAMESPACE_TERMINATING = "NamespaceTerminating"
+    DELETION_STUCK = "DeletionStuck"
+    MIGRATION_STUCK = "MigrationStuck"
+    RECONCILE_NOT_OBSERVED = "ReconcileNotObserved"
+    REFERENCE_MISSING = "ReferenceMissing"
+    RECONCILE_FAILING = "ReconcileFailing"
+    STARTUP_STALLED = "StartupStalled"
+    NOT_READY = "NotReady"
+    ROLLOUT_STALLED = "RolloutStalled"
+    RECONCILE_FLAPPING = "ReconcileFlapping"
+
+    ROUTE_MISSING = "RouteMissing"
+    ENGINE_SATURATED = "EngineSaturated"
+    ROUTE_TIMEOUT = "RouteTimeout"
+    ROUTE_UNREACHABLE = "RouteUnreachable"
+    ROUTE_ERROR = "RouteError"
+    TLS_INVALID = "TLSInvalid"
+    ROUTE_BAD_RESPONSE = "RouteBadResponse"
+    MODEL_NOT_SERVED = "ModelNotServed"
+    PROVIDER_UNAVAILABLE = "ProviderUnavailable"
+    PROVIDER_QUOTA_EXHAUSTED = "ProviderQuotaExhausted"
+    ROUTE_FLAKY = "RouteFlaky"
+    ROUTE_SLOW = "RouteSlow"
+    PROBE_UNAUTHORIZED = "ProbeUnauthorized"
+    PROBE_THROTTLED = "ProbeThrottled"
+    PROBE_BLOCKED = "ProbeBlocked"
+    PROBE_BUDGET_EXHAUSTED = "ProbeBudgetExhausted"
+
+    CRD_MISSING = "CRDMissing"
+    WATCH_FAILING = "WatchFailing"
+    CONTROLLER_DOWN = "ControllerDown"
+    WEBHOOK_UNAVAILABLE = "WebhookUnavailable"
+    GATEWAY_DOWN = "GatewayDown"
+    CERTIFICATE_EXPIRING = "CertificateExpiring"
+
+    ANNOTATION_INVALID = "AnnotationInvalid"
+    OBJECT_UNREADABLE = "ObjectUnreadable"
+
+
+class Serving(StrEnum):
+    """From worst to best, the order in which `check` lists them."""
+
+    DOWN = "down"
+    DEGRADED = "degraded"
+    UNKNOWN = "unknown"
+    STARTING = "starting"
+    OK = "ok"
+    IDLE = "idle"
+    STOPPED = "stopped"
+
+
+class Reconcile(StrEnum):
+    STUCK = "stuck"
+    UNKNOWN = "unknown"
+    PROGRESSING = "progressing"
+    OK = "ok"
+
+
+class Topic(StrEnum):
+    """A question that we ask about a subject. It has one finding at most, and recovers by itself."""
+
+    ROUTE = "Probe"
+    RECONCILE = "CheckReconcile"
+    OBJECT = "ReadObject"
+    CRD = "CheckCRD"
+    WATCH = "Watch"
+    CONTROLLER = "CheckController"
+    WEBHOOK = "CheckWebhook"
+    GATEWAY = "CheckGateway"
+    CERTIFICATE = "CheckCertificate"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: Subject
+    reason: Reason
+    severity: Severity
+    layer: Layer
+    message: str
+    since: float
+    # The subject of another open finding that explains this one, so that only that one pages.
+    cause: Subject | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The answer on one topic. No finding is not yet good news: that takes `proven`."""
+
+    subject: Subject
+    topic: Topic
+    finding: Finding | None = None
+    proven: bool = False
+    uid: str = ""
+    api_version: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """All that we say about one target."""
+
+    serving: Serving = Serving.UNKNOWN
+    reconcile: Reconcile = Reconcile.UNKNOWN
+    route_finding: Finding | None = None
+    reconcile_finding: Finding | None = None
+    object_finding: Finding | None = None
+    gateway: Subject | None = None
+    silenced: bool = False
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [f for f in (self.route_finding, self.reconcile_finding, self.object_finding) if f]

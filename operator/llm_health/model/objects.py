@@ -1,0 +1,150 @@
+"""What we keep of the objects around a target."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from llm_health.model.findings import Subject
+
+Headers = tuple[tuple[str, str], ...]
+
+
+class Listener(NamedTuple):
+    name: str
+    scheme: str
+    port: int
+    hostname: str
+
+
+class Gateway(NamedTuple):
+    subject: Subject
+    uid: str
+    listeners: tuple[Listener, ...]
+    addresses: tuple[str, ...]
+
+
+class Parent(NamedTuple):
+    gateway: Subject
+    section: str
+    port: int | None
+    # Empty once the Gateway has accepted the route.
+    refusal: str
+
+
+class Match(NamedTuple):
+    path: str
+    headers: Headers
+    backends: tuple[str, ...]
+
+
+class Route(NamedTuple):
+    subject: Subject
+    owner: Subject | None
+    hostnames: tuple[str, ...]
+    parents: tuple[Parent, ...]
+    matches: tuple[Match, ...]
+
+
+class Workload(NamedTuple):
+    """A Deployment or LeaderWorkerSet of a target."""
+
+    subject: Subject
+    owner: Subject
+    runs_engine: bool
+    created: float
+    desired: int
+    ready: int
+    updated: int
+    rolling: bool
+    progressed: float | None
+    past_deadline: bool
+
+
+class ControllerDeployment(NamedTuple):
+    subject: Subject
+    uid: str
+    controller: str
+    revision: str
+    pod_selector: str
+    desired: int
+    available: int
+    unavailable_since: float | None
+
+
+class WarningEvent(NamedTuple):
+    subject: Subject
+    owner: Subject
+    owner_uid: str
+    message: str
+    first: float
+    last: float
+    repeats: int
+
+
+class Pod(NamedTuple):
+    name: str
+    service: str
+    # "engine" answers completions; "prefill", "worker", "scheduler" and "other" do not.
+    role: str
+    address: str
+    created: float
+    ready: bool
+    # Why it is not ready, and whether more waiting is pointless.
+    state: str
+    hopeless: bool
+    restarts: int
+    last_crash: float | None
+    # How long the container had run when it last crashed.
+    last_run: float
+    started: float | None
+
+
+class Lease(NamedTuple):
+    # As of the moment that we read it.
+    overdue: float
+    expiry: float
+
+
+class Service(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Hook(NamedTuple):
+    """A webhook configuration, or a CRD with a conversion webhook."""
+
+    subject: Subject
+    uid: str
+    services: tuple[Service, ...]
+
+
+class Definition(NamedTuple):
+    """A CRD that is installed."""
+
+    created: float
+    conversion: Hook
+    spec_schema: Mapping[str, Any]
+
+
+class Presence(NamedTuple):
+    """What discovery knows of a CRD. With no version, it is confirmed missing."""
+
+    version: str | None
+    uid: str = ""
+    serves_instead: tuple[str, ...] = ()
+    since: float = 0
+    vanished: bool = False
+
+
+class Blindness(NamedTuple):
+    """Why a resource cannot be watched in some namespaces; the empty name stands for all."""
+
+    namespaces: frozenset[str]
+    why: str
+    since: float
+    forbidden: bool = False
+
+    def covers(self, namespace: str) -> bool:
+        return "" in self.namespaces or namespace in self.namespaces

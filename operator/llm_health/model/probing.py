@@ -1,0 +1,131 @@
+"""What to probe, and what a probe saw."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from llm_health.model.findings import Layer, Reason, Subject
+from llm_health.model.objects import Headers
+from llm_health.model.target import Task
+
+
+class WayClass(StrEnum):
+    PATH = "path"
+    HEADER = "model header"
+    LISTING = "model list by header"
+    ADAPTER = "adapter"
+    CUSTOM = "custom route"
+    SERVICE = "workload Service"
+
+
+# Stands for the served name in a way's header until that name is known.
+MODEL = "\0"
+ENGINE_PORT = 8000
+
+
+class Way(NamedTuple):
+    """One way in which a client reaches a model."""
+
+    way_class: WayClass
+    url: str
+    # The name to connect to. Empty if the URL's is the tenant's choice and no Gateway stands in for it.
+    dial: str
+    gateway: Subject | None = None
+    internal: bool = False
+    headers: Headers = ()
+    # Set where this way fixes them; else the target's own are used.
+    model: str | None = None
+    task: Task | None = None
+    # Straight to the workload: it carries no credential, and its reply is never quoted.
+    direct: bool = False
+
+    @classmethod
+    def to_workload(cls, host: str) -> "Way":
+        authority = f"[{host}]" if ":" in host else host
+        return cls(WayClass.SERVICE, f"http://{authority}:{ENGINE_PORT}", host, internal=True, direct=True)
+
+
+class Plan(NamedTuple):
+    ways: tuple[Way, ...] = ()
+    model: str = ""
+    # False while `model` is a guess that the server's own list should settle.
+    model_is_certain: bool = True
+    # Why a Gateway takes none of its routes, if that is known to be so.
+    no_route: str = ""
+    # The name of the workload's Service, for a model that runs in the cluster.
+    service_host: str = ""
+    has_picker: bool = False
+    no_ready_replica: bool = False
+    # Real requests cost money, or would keep it from scaling to zero.
+    billed: bool = False
+    may_sleep: bool = False
+
+
+class Outcome(StrEnum):
+    GENERATED = "generated"
+    # It did what was asked, but was asked nothing that proves that it generates.
+    ANSWERED = "answered"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Certificate(NamedTuple):
+    not_before: float
+    not_after: float
+
+
+class Attempt(NamedTuple):
+    """One request, judged."""
+
+    outcome: Outcome
+    reason: Reason | None = None
+    # What happened, worded to follow the request line.
+    detail: str = ""
+    status: int = 0
+    first_token: float | None = None
+    # Set when the reply itself shows who is at fault.
+    layer: Layer | None = None
+    retry_after: float = 0
+    certificate: Certificate | None = None
+    way: Way | None = None
+    task: Task = Task.CHAT
+    model: str = ""
+    url: str = ""
+    headers: Headers = ()
+    body: bytes = b""
+    with_token: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome is Outcome.FAILED
+
+    @property
+    def generated(self) -> bool:
+        return self.outcome is Outcome.GENERATED
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome in (Outcome.GENERATED, Outcome.ANSWERED)
+
+
+class EngineCheck(NamedTuple):
+    """A direct completion. `name` is a pod's, or the Service's."""
+
+    name: str
+    attempt: Attempt
+    # How many requests wait, if its metrics showed a queue and tokens advancing.
+    queue: int = 0
+
+
+class Diagnosis(NamedTuple):
+    engines: tuple[EngineCheck, ...] = ()
+    # /v1/models through the route that failed.
+    listing: Attempt | None = None
+
+
+class Round(NamedTuple):
+    """One interval's requests to one target."""
+
+    at: float
+    attempts: tuple[Attempt, ...]
+    # The engines asked in the route's stead, because the route wants a token that we lack.
+    engines: tuple[EngineCheck, ...] = ()

@@ -1,0 +1,120 @@
+"""What we keep of a watched object: a few parsed fields, never its body."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from llm_health.model.findings import Layer, Subject
+from llm_health.model.resources import Resource
+
+
+class Task(StrEnum):
+    CHAT = "chat"
+    COMPLETION = "completion"
+    EMBEDDING = "embedding"
+    RERANK = "rerank"
+    MODELS = "models"
+    MESSAGES = "messages"
+    RESPONSES = "responses"
+
+
+class Fault(StrEnum):
+    """What a failing condition's reason amounts to."""
+
+    WAITING = "waiting"
+    ERROR = "error"
+    REFERENCE = "reference"
+
+
+class Condition(NamedTuple):
+    type: str
+    reason: str
+    message: str
+    since: float | None
+    fault: Fault
+    layer: Layer
+
+    def __str__(self) -> str:
+        return f"{self.type} is failing ({self.reason or 'no reason'})" + (
+            f": {self.message}" if self.message else ""
+        )
+
+
+class Reference(NamedTuple):
+    resource: Resource
+    namespace: str
+    name: str
+
+    @property
+    def subject(self) -> Subject:
+        return self.resource.subject(self.namespace, self.name)
+
+
+class Successor(NamedTuple):
+    """An object that a migration should write, and which of its spec's fields the user chose."""
+
+    reference: Reference
+    spec: Mapping[str, Any]
+    copied_from: Mapping[str, str]
+
+
+class Options(NamedTuple):
+    """The llm-health/ annotations."""
+
+    probe: bool = True
+    silence_until: float = 0
+    startup: float | None = None
+    timeout: float | None = None
+    model: str | None = None
+    task: Task | None = None
+    complaints: tuple[str, ...] = ()
+
+
+NO_OPTIONS = Options()
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    resource: Resource
+    subject: Subject
+    uid: str
+    api_version: str
+    generation: int
+    created: float
+    # The spec is at least this old.
+    spec_written: float | None = None
+    deleted: float | None = None
+    finalizers: tuple[str, ...] = ()
+    labels: tuple[tuple[str, str], ...] = ()
+    options: Options = NO_OPTIONS
+    # Why the rest could not be parsed, if it could not.
+    unreadable: str = ""
+
+    expects_status: bool = True
+    observed_generation: int | None = None
+    status_digest: int = 0
+    ready: bool | None = None
+    ready_changed: float | None = None
+    # Deepest first.
+    failing: tuple[Condition, ...] = ()
+
+    runs_pods: bool = False
+    stopped: bool = False
+    wants_no_replicas: bool = False
+    references: tuple[Reference, ...] = ()
+    # Each entry is met by any one of its CRDs.
+    needs: tuple[tuple[Resource, ...], ...] = ()
+    successors: tuple[Successor, ...] = ()
+    # The provider that takes all of its requests, if only one does.
+    provider: Subject | None = None
+    # What its kind needs to plan a probe; no one else looks inside.
+    routing: Any = None
+    # Its HTTPRoute, where a name is all that ties the two.
+    route: Subject | None = None
+
+    @property
+    def uses(self) -> set[Subject]:
+        """The objects whose coming, going or changing concerns it."""
+        references = (*self.references, *(successor.reference for successor in self.successors))
+        return {reference.subject for reference in references} | ({self.route} if self.route else set())
