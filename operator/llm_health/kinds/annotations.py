@@ -1,0 +1,54 @@
+"""The llm-health/ annotations on a target."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llm_health.kinds.fields import Body, dig, moment
+from llm_health.model.target import NO_OPTIONS, Options, Task
+from llm_health.settings import parse_duration
+from llm_health.text import printable
+
+PREFIX = "llm-health/"
+MAX_TIMEOUT = 300
+MAX_MODEL_NAME = 512
+_TASKS = (Task.COMPLETION, Task.CHAT, Task.EMBEDDING, Task.RERANK, Task.MODELS)
+
+
+def _duration(value: str, most: float = float("inf")) -> float | None:
+    try:
+        seconds = parse_duration(value)
+    except ValueError:
+        return None
+    return seconds if 0 < seconds <= most else None
+
+
+# Each reader gives None for a value that it refuses.
+_READERS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "probe": (lambda value: {"true": True, "false": False}.get(value.lower()), '"true" or "false"'),
+    "silence-until": (moment, "an RFC 3339 time such as 2030-01-31T18:00:00Z"),
+    "startup": (_duration, "a duration such as 45m"),
+    "timeout": (lambda value: _duration(value, MAX_TIMEOUT), "a duration of at most 5m"),
+    "model": (
+        lambda value: value if value.isprintable() and 0 < len(value) <= MAX_MODEL_NAME else None,
+        "a model name",
+    ),
+    "task": ({task.value: task for task in _TASKS}.get, "one of " + ", ".join(_TASKS)),
+}
+
+
+def read_options(body: Body) -> Options:
+    values: dict[str, Any] = {}
+    complaints = []
+    for key, value in (dig(body, "metadata", "annotations") or {}).items():
+        if not key.startswith(PREFIX):
+            continue
+        name = key.removeprefix(PREFIX)
+        if name not in _READERS:
+            complaints.append(f"{key} is not one of {', '.join(_READERS)}")
+            continue
+        read, expected = _READERS[name]
+        if (parsed := read(value.strip())) is None:
+            complaints.append(f'{key} is "{printable(value, 40)}", and must be {expected}')
+        else:
+            values[name.replace("-", "_")] = parsed
+    return Options(**values, complaints=tuple(complaints)) if values or complaints else NO_OPTIONS

@@ -1,0 +1,89 @@
+"""The upstream controllers, as a table that the `controllers` setting extends."""
+
+from collections.abc import Iterable
+
+from llm_health.kinds.fields import Body, conditions, dig, moment, number, text
+from llm_health.model.objects import ControllerDeployment
+from llm_health.model.resources import (
+    DEPLOYMENTS,
+    EXTERNAL_MODELS,
+    EXTERNAL_PROVIDERS,
+    LEGACY_MODELS,
+    LLM_CONFIGS,
+    LLM_SERVICES,
+)
+from llm_health.settings import Controller
+
+_BUILT_IN = [
+    {
+        "name": "llmisvc-controller-manager",
+        "label": "control-plane=llmisvc-controller-manager",
+        "lease": "llminferenceservice-kserve-controller-manager",
+        "webhooks": ["llminferenceservice.serving.kserve.io", "llminferenceserviceconfig.serving.kserve.io"],
+        "reconciles": [LLM_SERVICES.name],
+        "needs": [LLM_SERVICES.name, LLM_CONFIGS.name],
+        "finalizers": ["serving.kserve.io/*"],
+    },
+    {
+        "name": "odh-model-controller",
+        "label": "control-plane=odh-model-controller",
+        "lease": "odh-model-controller.opendatahub.io",
+        "webhooks": [
+            "mutating.odh-model-controller.opendatahub.io",
+            "validating.odh-model-controller.opendatahub.io",
+        ],
+        "finalizers": ["odh.*"],
+    },
+    {
+        "name": "maas-controller",
+        "label": "control-plane=maas-controller",
+        "lease": "maas-controller.models-as-a-service.opendatahub.io",
+        "finalizers": ["maas.opendatahub.io/*"],
+    },
+    {
+        "name": "payload-processing",
+        "label": "app=payload-processing",
+        "reconciles": [EXTERNAL_MODELS.name, EXTERNAL_PROVIDERS.name, LEGACY_MODELS.name],
+        "needs": [EXTERNAL_MODELS.name, EXTERNAL_PROVIDERS.name],
+        "finalizers": ["inference.opendatahub.io/*"],
+        "carriesRequests": True,
+    },
+    {"name": "payload-pre-processing", "label": "app=payload-pre-processing"},
+]
+
+
+def controller_table(changes: Iterable[Controller] = ()) -> dict[str, Controller]:
+    table = {entry.name: entry for entry in map(Controller.model_validate, _BUILT_IN)}
+    for change in changes:
+        known = table.get(change.name) or Controller(name=change.name, label=f"control-plane={change.name}")
+        table[change.name] = known.model_copy(update=change.model_dump(exclude_unset=True))
+    return table
+
+
+def label_selectors(table: Iterable[Controller]) -> list[str]:
+    """One for each label key, since a selector cannot say "or" across keys."""
+    values: dict[str, list[str]] = {}
+    for controller in table:
+        key, _, value = controller.label.partition("=")
+        values.setdefault(key, []).append(value)
+    return [f"{key} in ({','.join(found)})" for key, found in values.items()]
+
+
+def parse_controller(body: Body, table: Iterable[Controller]) -> ControllerDeployment:
+    labels = {f"{key}={value}" for key, value in body["metadata"]["labels"].items()}
+    controller = next(entry for entry in table if entry.label in labels)
+    selector = dig(body, "spec", "selector", "matchLabels") or {}
+    availability = conditions(body, "status").get("Available")
+    desired = number(body, "spec", "replicas")
+    return ControllerDeployment(
+        subject=DEPLOYMENTS.subject(text(body, "metadata", "namespace"), text(body, "metadata", "name")),
+        uid=text(body, "metadata", "uid"),
+        controller=controller.name,
+        revision=text(body, "metadata", "resourceVersion"),
+        pod_selector=",".join(f"{key}={value}" for key, value in selector.items()) or controller.label,
+        desired=1 if desired is None else desired,
+        available=number(body, "status", "availableReplicas") or 0,
+        unavailable_since=moment(availability, "lastTransitionTime")
+        if text(availability, "status") == "False"
+        else None,
+    )

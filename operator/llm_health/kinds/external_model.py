@@ -1,0 +1,63 @@
+"""Open Data Hub's ExternalModel: a route to one or more providers outside the cluster."""
+
+from typing import Any, NamedTuple
+
+from llm_health.kinds.fields import Body, items, number, text, word
+from llm_health.kinds.gateway_api import entrances, is_private, safe_to_resolve, why_no_route
+from llm_health.kinds.kind import Kind, observed_generation, readiness
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Layer
+from llm_health.model.probing import Plan, Way, WayClass
+from llm_health.model.resources import EXTERNAL_MODELS, EXTERNAL_PROVIDERS, GATEWAYS, HTTP_ROUTES
+from llm_health.model.target import Reference, Target, Task
+
+# The gateway translates chat into the other formats that it knows.
+_FORMATS = {"openai-chat": Task.CHAT, "messages": Task.MESSAGES, "openai-responses": Task.RESPONSES}
+
+
+class Routing(NamedTuple):
+    model: str
+    task: Task
+
+
+def _describe(body: Body) -> dict[str, Any]:
+    namespace, name = word(body, "metadata", "namespace"), text(body, "metadata", "name")
+    used = [ref for ref in items(body, "spec", "externalProviderRefs") if number(ref, "weight") != 0]
+    names = dict.fromkeys(filter(None, (text(ref, "ref", "name") for ref in used)))
+    providers = [Reference(EXTERNAL_PROVIDERS, namespace, provider) for provider in names]
+    tasks = {_FORMATS.get(text(ref, "apiFormat"), Task.CHAT) for ref in used}
+    return {
+        **readiness(body, {"Ready": Layer.CONTROLLER}),
+        "observed_generation": observed_generation(body),
+        "references": tuple(providers),
+        "needs": ((EXTERNAL_PROVIDERS,), (HTTP_ROUTES,), (GATEWAYS,)),
+        "provider": providers[0].subject if len(providers) == 1 else None,
+        "routing": Routing(
+            model=text(body, "spec", "modelName") or name,
+            task=tasks.pop() if len(tasks) == 1 else Task.CHAT,
+        ),
+        "route": HTTP_ROUTES.subject(namespace, text(body, "status", "httpRouteName") or name),
+    }
+
+
+def plan(target: Target, facts: Facts) -> Plan:
+    routing: Routing = target.routing
+    namespace = target.subject.namespace
+    named = facts.routes.get(target.route) if target.route else None
+    routes = [named] if named else facts.routes.of(target.subject)
+    found = list(dict.fromkeys(entrance for route in routes for entrance in entrances(route, facts)))
+    ways = [
+        Way(
+            WayClass.PATH,
+            url=f"{entrance.origin}/{target.subject.path}",
+            dial=safe_to_resolve(entrance.host, facts.gateways[entrance.gateway], namespace),
+            gateway=entrance.gateway,
+            internal=is_private(entrance.host),
+            task=routing.task,
+        )
+        for entrance in [e for e in found if e.origin.startswith("https")] or found
+    ]
+    return Plan(tuple(ways), routing.model, no_route=why_no_route(routes, namespace, facts), billed=True)
+
+
+KIND = Kind(EXTERNAL_MODELS, (), _describe, plan)

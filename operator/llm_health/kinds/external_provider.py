@@ -1,0 +1,15 @@
+"""Open Data Hub's ExternalProvider. It has no route: it serves as the models that use it do."""
+
+from typing import Any
+
+from llm_health.kinds.fields import Body
+from llm_health.kinds.kind import Kind, observed_generation, readiness
+from llm_health.model.findings import Layer
+from llm_health.model.resources import EXTERNAL_PROVIDERS
+
+
+def _describe(body: Body) -> dict[str, Any]:
+    return {**readiness(body, {"Ready": Layer.CONTROLLER}), "observed_generation": observed_generation(body)}
+
+
+KIND = Kind(EXTERNAL_PROVIDERS, (), _describe, None)

@@ -1,0 +1,163 @@
+"""Gateways and HTTPRoutes, and the addresses that they add up to."""
+
+import ipaddress
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from llm_health.kinds.fields import Body, conditions, items, number, text, word, words
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Subject
+from llm_health.model.objects import Gateway, Listener, Match, Parent, Route
+from llm_health.model.resources import EXTERNAL_MODELS, GATEWAYS, HTTP_ROUTES, LEGACY_MODELS, LLM_SERVICES
+from llm_health.text import printable
+
+_OWNER_LABELS = {
+    "inference.opendatahub.io/external-model": EXTERNAL_MODELS,
+    "maas.opendatahub.io/external-model": LEGACY_MODELS,
+}
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
+
+
+def parse_gateway(body: Body) -> Gateway:
+    listeners = [
+        Listener(text(item, "name"), scheme, number(item, "port") or 0, text(item, "hostname"))
+        for item in items(body, "spec", "listeners")
+        if (scheme := text(item, "protocol").lower()) in _DEFAULT_PORTS
+    ]
+    return Gateway(
+        subject=GATEWAYS.subject(text(body, "metadata", "namespace"), text(body, "metadata", "name")),
+        uid=text(body, "metadata", "uid"),
+        listeners=tuple(listeners),
+        addresses=tuple(filter(None, (text(item, "value") for item in items(body, "status", "addresses")))),
+    )
+
+
+def parse_route(body: Body) -> Route:
+    namespace = word(body, "metadata", "namespace")
+    owner = _owner(body, namespace)
+    parents = [
+        Parent(*_parent_key(ref, namespace), _refusal(body, _parent_key(ref, namespace), namespace))
+        for ref in items(body, "spec", "parentRefs")
+        if text(ref, "kind") in ("", "Gateway")
+    ]
+    return Route(
+        subject=HTTP_ROUTES.subject(namespace, text(body, "metadata", "name")),
+        owner=owner,
+        hostnames=words(body, "spec", "hostnames"),
+        parents=tuple(parents),
+        matches=tuple(dict.fromkeys(_matches(body))),
+    )
+
+
+def _owner(body: Body, namespace: str) -> Subject | None:
+    def label(key: str) -> str:
+        return text(body, "metadata", "labels", key)
+
+    if label("app.kubernetes.io/part-of") == "llminferenceservice":
+        return LLM_SERVICES.subject(namespace, label("app.kubernetes.io/name"))
+    owners = (
+        resource.subject(namespace, label(key)) for key, resource in _OWNER_LABELS.items() if label(key)
+    )
+    return next(owners, None)
+
+
+def _parent_key(ref: Body, namespace: str) -> tuple[Subject, str, int | None]:
+    gateway = GATEWAYS.subject(word(ref, "namespace") or namespace, word(ref, "name"))
+    return gateway, word(ref, "sectionName"), number(ref, "port")
+
+
+def _refusal(body: Body, key: tuple[Subject, str, int | None], namespace: str) -> str:
+    entries = [
+        conditions(entry)
+        for entry in items(body, "status", "parents")
+        if isinstance(entry, dict) and _parent_key(entry.get("parentRef", {}), namespace) == key
+    ]
+    refusal = f"{key[0]} has not accepted it, and may not exist"
+    # Policy controllers add entries of their own, which lack Accepted.
+    for entry in (entry for entry in entries if "Accepted" in entry):
+        false = [name for name in ("Accepted", "ResolvedRefs") if text(entry.get(name), "status") == "False"]
+        if not false:
+            return ""
+        said = printable(
+            f"{text(entry[false[0]], 'reason')}: {text(entry[false[0]], 'message')}".rstrip(": ")
+        )
+        refusal = f"{key[0]} says {false[0]}=False, {said}"
+    return refusal
+
+
+def _matches(body: Body) -> Iterator[Match]:
+    for rule in items(body, "spec", "rules"):
+        backends = tuple(text(ref, "name") for ref in items(rule, "backendRefs"))
+        for match in items(rule, "matches") or [{}]:
+            tests = [match.get("path") if isinstance(match, dict) else None, *items(match, "headers")]
+            # We could not make up a request that is sure to meet these.
+            if items(match, "queryParams") or any(text(t, "type") == "RegularExpression" for t in tests):
+                continue
+            headers = tuple((word(item, "name"), text(item, "value")) for item in items(match, "headers"))
+            yield Match(text(match, "path", "value").rstrip("/"), headers, backends)
+
+
+class Entrance(NamedTuple):
+    """A scheme, host and port on which a Gateway takes a route's requests."""
+
+    origin: str
+    host: str
+    gateway: Subject
+
+
+def entrances(route: Route, facts: Facts) -> Iterator[Entrance]:
+    for parent in route.parents:
+        gateway = facts.gateways.get(parent.gateway)
+        if parent.refusal or not gateway:
+            continue
+        for listener in gateway.listeners:
+            if parent.section in ("", listener.name) and parent.port in (None, listener.port):
+                for host in _hosts(route, listener, gateway):
+                    port = "" if listener.port == _DEFAULT_PORTS[listener.scheme] else f":{listener.port}"
+                    authority = f"[{host}]" if ":" in host else host
+                    yield Entrance(f"{listener.scheme}://{authority}{port}", host, gateway.subject)
+
+
+def _hosts(route: Route, listener: Listener, gateway: Gateway) -> Iterable[str]:
+    pattern = listener.hostname or "*"
+    shared = [
+        name if fnmatchcase(name, pattern) else pattern
+        for name in route.hostnames or (pattern,)
+        if fnmatchcase(name, pattern) or fnmatchcase(pattern, name)
+    ]
+    # KServe fills a wildcard with the same word.
+    return gateway.addresses if shared == ["*"] else [name.replace("*", "inference") for name in shared]
+
+
+def why_no_route(routes: Iterable[Route], namespace: str, facts: Facts) -> str:
+    """Empty if a Gateway accepts one of them, or if we cannot see well enough to say."""
+    if facts.missing(HTTP_ROUTES):
+        return f"It has no HTTPRoute, since the CRD {HTTP_ROUTES.name} is not installed"
+    if not facts.sees(HTTP_ROUTES, namespace):
+        return ""
+    why = "It has no HTTPRoute"
+    for route in routes:
+        if any(not parent.refusal for parent in route.parents):
+            return ""
+        refusal = route.parents[0].refusal if route.parents else "it names no Gateway"
+        why = f"No Gateway accepts its {route.subject}: {refusal}"
+    return why
+
+
+def safe_to_resolve(host: str, gateway: Gateway | None, namespace: str) -> str:
+    """The name to connect to for a route's host, which a tenant may have pointed anywhere."""
+    if not gateway:
+        return ""
+    chosen_by_admin = gateway.subject.namespace != namespace and any(
+        listener.hostname == host for listener in gateway.listeners
+    )
+    return host if chosen_by_admin or host in gateway.addresses else next(iter(gateway.addresses), "")
+
+
+def is_private(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_private
+    except ValueError:
+        return host.endswith(_PRIVATE_SUFFIXES)

@@ -1,0 +1,132 @@
+"""KServe's LLMInferenceService."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word
+from llm_health.kinds.kind import Kind, observed_generation, readiness
+from llm_health.kinds.llm_service_ways import Address, Routing, plan
+from llm_health.model.findings import Layer
+from llm_health.model.resources import (
+    ALPHA_POOLS,
+    AUTH_POLICIES,
+    GATEWAYS,
+    HTTP_ROUTES,
+    LEADER_WORKER_SETS,
+    LLM_CONFIGS,
+    LLM_SERVICES,
+    POOLS,
+    SCALED_OBJECTS,
+    Resource,
+)
+from llm_health.model.target import Reference
+
+# In the order in which a reconcile sets them, and the summaries last. The advisory ones are left out.
+_CONDITIONS = {
+    "PresetsCombined": Layer.CONTROLLER,
+    "MainWorkloadReady": Layer.WORKLOAD,
+    "WorkerWorkloadReady": Layer.WORKLOAD,
+    "PrefillWorkloadReady": Layer.WORKLOAD,
+    "PrefillWorkerWorkloadReady": Layer.WORKLOAD,
+    "ScalingReady": Layer.WORKLOAD,
+    "PrefillScalingReady": Layer.WORKLOAD,
+    "GatewaysReady": Layer.GATEWAY,
+    "HTTPRoutesReady": Layer.GATEWAY,
+    "InferencePoolReady": Layer.ENDPOINT_PICKER,
+    "SchedulerWorkloadReady": Layer.ENDPOINT_PICKER,
+    "TokenizerReady": Layer.ENDPOINT_PICKER,
+    "WorkloadsReady": Layer.WORKLOAD,
+    "RouterReady": Layer.GATEWAY,
+    "Ready": Layer.UNKNOWN,
+}
+_KEDA_PATHS = (("scaling", "keda"), ("scaling", "wva", "keda"))
+
+
+def _describe(body: Body) -> dict[str, Any]:
+    spec, namespace = body.get("spec"), word(body, "metadata", "namespace")
+    route_names = [text(ref, "name") for ref in items(spec, "router", "route", "http", "refs")]
+    references = [
+        *(Reference(LLM_CONFIGS, "", text(ref, "name")) for ref in items(spec, "baseRefs")),
+        *(Reference(HTTP_ROUTES, namespace, name) for name in route_names),
+        *(
+            Reference(GATEWAYS, text(ref, "namespace") or namespace, text(ref, "name"))
+            for ref in items(spec, "router", "gateway", "refs")
+        ),
+    ]
+    return {
+        **readiness(body, _CONDITIONS),
+        "observed_generation": observed_generation(body),
+        "runs_pods": True,
+        "stopped": text(body, "metadata", "annotations", "serving.kserve.io/stop").lower() == "true",
+        "wants_no_replicas": number(spec, "replicas") == 0,
+        "references": tuple(reference for reference in references if reference.name),
+        "needs": _needs(body),
+        "routing": _routing(body, tuple(route_names)),
+    }
+
+
+def _needs(body: Body) -> tuple[tuple[Resource, ...], ...]:
+    def has(*path: str) -> bool:
+        return any(dig(body, "spec", *side, *path) is not None for side in ((), ("prefill",)))
+
+    # Releases that store v1alpha1 predate the v1 InferencePool.
+    pools = (POOLS, ALPHA_POOLS) if text(body, "apiVersion").endswith("v1alpha1") else (POOLS,)
+    auth_unmet = (
+        text(conditions(body, "status").get("HTTPRoutesReady"), "reason") == "GatewayPreconditionNotMet"
+    )
+    table: list[tuple[bool, tuple[Resource, ...]]] = [
+        (has("router", "route"), (HTTP_ROUTES,)),
+        (has("router", "route"), (GATEWAYS,)),
+        (has("router", "scheduler"), pools),
+        (has("worker"), (LEADER_WORKER_SETS,)),
+        (any(has(*path) for path in _KEDA_PATHS), (SCALED_OBJECTS,)),
+        (auth_unmet, (AUTH_POLICIES,)),
+    ]
+    return tuple(resources for needed, resources in table if needed)
+
+
+def _routing(body: Body, route_names: tuple[str, ...]) -> Routing:
+    spec, status = body.get("spec"), body.get("status")
+    listed = items(status, "addresses") or [{"url": text(status, "url")}]
+    found = conditions(status)
+    return Routing(
+        addresses=tuple(dict.fromkeys(_address(item) for item in listed if _is_http(text(item, "url")))),
+        served=tuple(dict.fromkeys(text(m, "name") for item in listed for m in items(item, "models"))),
+        model=text(spec, "model", "name") or text(body, "metadata", "name"),
+        adapters=tuple(filter(None, (text(a, "name") for a in items(spec, "model", "lora", "adapters")))),
+        route_names=route_names,
+        # A router can come from baseRefs, which the stored spec never shows, but the status does.
+        routed=dig(spec, "router", "route") is not None
+        or any(text(item, "name").startswith(("gateway", "internal")) for item in listed)
+        or (bool(items(spec, "baseRefs")) and "HTTPRoutesReady" in found),
+        has_picker=dig(spec, "router", "scheduler") is not None
+        or text(found.get("SchedulerWorkloadReady"), "status") == "True",
+        may_sleep=any(number(spec, *path, "idleReplicaCount") == 0 for path in _KEDA_PATHS),
+        service=text(status, "workloads", "service", "name"),
+    )
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _address(item: Body) -> Address:
+    parts, name = urlsplit(text(item, "url")), text(item, "name")
+    origin = dig(item, "origin")
+    return Address(
+        origin=word(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"),
+        host=word(parts.hostname),
+        path=parts.path.rstrip("/"),
+        by_header=name.endswith("-model-routing"),
+        internal="internal" in name,
+        gateway=GATEWAYS.subject(word(origin, "namespace"), word(origin, "name"))
+        if text(origin, "kind") == "Gateway"
+        else None,
+    )
+
+
+KIND = Kind(LLM_SERVICES, ("llmisvc",), _describe, plan)

@@ -1,0 +1,32 @@
+"""The Warning Events that a controller posts on a target."""
+
+from llm_health.kinds.fields import Body, moment, number, text
+from llm_health.model.findings import Subject
+from llm_health.model.objects import WarningEvent
+from llm_health.model.resources import CORE_EVENTS
+from llm_health.text import printable
+
+REPORTER = "llm-health"
+
+
+def field_selector(kind: str) -> str:
+    return f"type=Warning,involvedObject.kind={kind},reportingComponent!={REPORTER}"
+
+
+def parse_warning(body: Body) -> WarningEvent | None:
+    """None for one that is no failed reconcile: a note that Ready changed, or a conflict that is retried."""
+    message, about = text(body, "message"), body.get("involvedObject")
+    if text(body, "reason").endswith("NotReady") or "the object has been modified" in message:
+        return None
+    created = moment(body, "metadata", "creationTimestamp") or 0
+    first = moment(body, "firstTimestamp") or moment(body, "eventTime") or created
+    group = text(about, "apiVersion").partition("/")[0]
+    return WarningEvent(
+        subject=CORE_EVENTS.subject(text(body, "metadata", "namespace"), text(body, "metadata", "name")),
+        owner=Subject(group, text(about, "kind"), text(about, "namespace"), text(about, "name")),
+        owner_uid=text(about, "uid"),
+        message=printable(message, 300),
+        first=first,
+        last=moment(body, "series", "lastObservedTime") or moment(body, "lastTimestamp") or first,
+        repeats=number(body, "series", "count") or number(body, "count") or 1,
+    )
