@@ -1,0 +1,261 @@
+"""Runs the detectors over the cluster, and spends nothing on a target that cannot have changed."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.causes import attribute, unmet_needs
+from llm_health.detectors.context import Clocks, Context
+from llm_health.detectors.controllers import check_controllers
+from llm_health.detectors.crds import check_crds, check_watches
+from llm_health.detectors.gateways import check_gateways
+from llm_health.detectors.objects import is_silenced, judge_object
+from llm_health.detectors.probe_record import ProbeRecord, failures
+from llm_health.detectors.proxies import judge_provider, judge_twin
+from llm_health.detectors.reconcile import judge_reconcile
+from llm_health.detectors.serving import State, judge_serving
+from llm_health.detectors.webhooks import check_webhooks
+from llm_health.kinds import KINDS
+from llm_health.model.evidence import NotYet
+from llm_health.model.findings import Answer, Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
+from llm_health.model.probing import Round
+from llm_health.model.target import Target
+from llm_health.text import printable
+
+# The gateway's answer while it catches up with a service that has just turned Ready.
+_WARMING_UP = 503
+
+
+class Assessor:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.cases: dict[Subject, Case] = {}
+        self._clocks = {topic: Clocks() for topic in (Topic.CONTROLLER, Topic.WEBHOOK)}
+        # To be planned anew; to be judged once; to be judged at every tick, since time alone may change them.
+        self._stale: set[Subject] = set()
+        self._due: set[Subject] = set()
+        self._restless: set[Subject] = set()
+        self._users: dict[Subject, set[Subject]] = {}
+        self._gateways_changed = True
+        self._all_stale = False
+        self._minute = 0
+
+    def note_target(self, target: Target, now: float) -> None:
+        subject, case = target.subject, self.cases.get(target.subject)
+        if case and case.target.uid == target.uid:
+            case.history.note_change(case.target, target, now)
+            self._unlink(case.target)
+            case.target = target
+        else:
+            self.forget(subject)
+            case = self.cases[subject] = Case(target)
+        for used in target.uses:
+            self._users.setdefault(used, set()).add(subject)
+        self.context.facts.targets[subject] = target
+        self.note_change(subject)
+
+    def forget(self, subject: Subject) -> None:
+        if case := self.cases.pop(subject, None):
+            del self.context.facts.targets[subject]
+            self._unlink(case.target)
+            self._gateways_changed = True
+            self._due.discard(subject)
+            self.note_change(subject)
+
+    def _unlink(self, target: Target) -> None:
+        for used in target.uses:
+            self._users[used].discard(target.subject)
+            if not self._users[used]:
+                del self._users[used]
+
+    def note_change(self, subject: Subject) -> None:
+        """This object has changed, or something of its own has."""
+        self._stale.update(self._users.get(subject, ()), [subject])
+
+    def note_wide_change(self) -> None:
+        self._all_stale = True
+
+    def note_round(self, case: Case, record: ProbeRecord, round_: Round) -> None:
+        was_steady, certificate = record.calm and record.proven, record.certificate
+        failed = failures(round_)
+        if failed and self.excuses(case, round_):
+            record.excuse(round_)
+        else:
+            record.add(round_, self.context.settings.probe)
+        proved = any(attempt.generated for attempt in round_.attempts)
+        case.history.served |= proved
+        case.outcomes["failure" if failed else "success" if proved else "inconclusive"] += 1
+        self._gateways_changed |= record.certificate != certificate
+        if not (was_steady and record.calm and record.proven):
+            self._due.add(case.target.subject)
+
+    def note_diagnosis(self, case: Case) -> None:
+        self._due.add(case.target.subject)
+
+    def excuses(self, case: Case, round_: Round) -> bool:
+        if case.starting:
+            return not any(attempt.generated for attempt in round_.attempts)
+        target = case.target
+        just_ready = 0 <= round_.at - (target.ready_changed or 0) < self.context.settings.probe.interval
+        failed = failures(round_)
+        warming = bool(failed) and all(attempt.status == _WARMING_UP for attempt in failed)
+        return bool(target.ready) and just_ready and warming and not case.record.broken.open
+
+    def catch_up(self, now: float) -> None:
+        """Keeps plans and histories current. This much asks for no evidence, so a standby does it too."""
+        self.context.now = now
+        stale = set(self.cases) if self._all_stale else self._stale & self.cases.keys()
+        self._stale, self._all_stale = set(), False
+        for subject in stale:
+            self._guarded(self._plan, self.cases[subject])
+        self._due |= stale
+
+    def tick(self, now: float) -> list[Case]:
+        """Judges all that may have changed, and returns those cases."""
+        self.catch_up(now)
+        self._check_shared(self._active())
+        active = self._active()
+        self._due.clear()
+        self._restless.clear()
+        # Those that serve as others do come last.
+        for case in sorted(active, key=lambda case: (case.plan is None, case.twin is not None)):
+            self._guarded(self._judge, case)
+        return active
+
+    def drop_verdicts(self) -> None:
+        """Another replica has taken over, and by the time that we lead again these will be old news."""
+        self.context.shared = {}
+        for case in self.cases.values():
+            case.probes, case.billed, case.verdict = ProbeRecord(), None, Verdict()
+        self.note_wide_change()
+
+    def findings(self) -> Iterator[Finding]:
+        yield from (answer.finding for answer in self.context.shared.values() if answer.finding)
+        for case in self.cases.values():
+            yield from case.verdict.findings
+
+    def _active(self) -> list[Case]:
+        return [self.cases[subject] for subject in self._due | self._restless if subject in self.cases]
+
+    def _guarded(self, step: Callable[[Case], None], case: Case) -> None:
+        """One odd object must not stop the rest, and must not pass as healthy either."""
+        try:
+            step(case)
+        except Exception as error:
+            case.target = replace(case.target, unreadable=printable(f"{type(error).__name__}: {error}"))
+            case.plan = None
+            case.verdict = Verdict(object_finding=judge_object(case, self.context.now))
+
+    def _plan(self, case: Case) -> None:
+        target, context = case.target, self.context
+        case.history.note_life(target, context.facts.workloads.of(target.subject), context.now)
+        successors = (successor.reference for successor in target.successors)
+        case.twin = next(
+            (r.subject for r in successors if KINDS[r.resource].plan and r.subject in self.cases), None
+        )
+        plan = KINDS[target.resource].plan
+        wanted = context.settings.probe.enabled and target.options.probe
+        spared = case.history.asleep or target.deleted or target.unreadable or case.twin
+        case.plan = plan(target, context.facts) if plan and wanted and not spared else None
+        if case.plan is None and case.probes.last:
+            case.probes, case.billed = ProbeRecord(), None
+        if case.plan and case.plan.billed and context.settings.probe.external.allow_billed:
+            case.billed = case.billed or ProbeRecord()
+
+    def _judge(self, case: Case) -> None:
+        target, context, old = case.target, self.context, case.verdict
+        case.starting = self._is_starting(case)
+        gateway = next((way.gateway for way in case.plan.ways if way.gateway), None) if case.plan else None
+        serving, route_finding = old.serving, old.route_finding
+        reconcile, reconcile_finding = old.reconcile, old.reconcile_finding
+        complete = 0
+        with suppress(NotYet):
+            serving, route_finding = self._serving(case, gateway)
+            complete += 1
+        with suppress(NotYet):
+            reconcile, reconcile_finding = judge_reconcile(case, context)
+            complete += 1
+        case.verdict = Verdict(
+            serving,
+            reconcile,
+            route_finding,
+            reconcile_finding,
+            judge_object(case, context.now),
+            gateway,
+            is_silenced(target, context.now),
+        )
+        self._gateways_changed |= (serving, gateway) != (old.serving, old.gateway)
+        if complete < 2 or self._time_matters(case):
+            self._restless.add(target.subject)
+
+    def _serving(self, case: Case, gateway: Subject | None) -> State:
+        target = case.target
+        if case.twin:
+            return judge_twin(target.subject, self.cases[case.twin])
+        if not KINDS[target.resource].plan:
+            users = (self.cases[subject] for subject in self._users.get(target.subject, ()))
+            return judge_provider(target.subject, [c for c in users if c.target.provider == target.subject])
+        serving, finding = judge_serving(case, self.context)
+        finding = finding and attribute(finding, target, gateway, self.context)
+        # A cause that has no finding of its own would swallow the page.
+        if finding and finding.cause and finding.cause == target.provider:
+            provider = self.cases.get(finding.cause)
+            if not provider or provider.verdict.serving is not Serving.DOWN:
+                finding = replace(finding, cause=None)
+        return State(serving, finding)
+
+    def _is_starting(self, case: Case) -> bool:
+        target, history = case.target, case.history
+        # A kind without a status is never Ready: it has started once it has a route.
+        started = history.was_ready if target.expects_status else bool(case.plan and case.plan.ways)
+        if started or history.served or history.asleep or target.deleted or target.unreadable:
+            return False
+        began = history.began(target, self.context.facts.workloads.of(target.subject))
+        return self.context.now - began < self.context.startup(target)
+
+    def _time_matters(self, case: Case) -> bool:
+        target, verdict, history, now = case.target, case.verdict, case.history, self.context.now
+        return bool(
+            verdict.reconcile in (Reconcile.PROGRESSING, Reconcile.STUCK)
+            or (verdict.route_finding and verdict.route_finding.severity is not Severity.INFO)
+            or case.starting
+            or history.clocks
+            or target.successors
+            or not KINDS[target.resource].plan
+            or target.options.silence_until > now
+            or self.context.facts.warnings.of(target.subject)
+            or unmet_needs(target, self.context)
+        )
+
+    def _check_shared(self, active: list[Case]) -> None:
+        context = self.context
+        trouble = any(resource in context.facts.blind for resource in KINDS) or any(
+            case.verdict.reconcile is Reconcile.STUCK
+            or context.now - (case.waiting_since or context.now) >= context.patience / 2
+            for case in active
+        )
+        context.shared_pending = False
+        needy = [case for case in active if unmet_needs(case.target, context)]
+        self._answer(check_watches(context), Topic.WATCH)
+        self._answer(check_controllers(context, self._clocks[Topic.CONTROLLER], trouble), Topic.CONTROLLER)
+        self._answer(check_crds(context, needy), Topic.CRD)
+        self._answer(check_webhooks(context, self._clocks[Topic.WEBHOOK], trouble), Topic.WEBHOOK)
+        # A certificate runs out with time alone, but slowly.
+        minute = int(context.now // 60)
+        outage = any(case.verdict.serving is Serving.DOWN for case in active)
+        if self._gateways_changed or outage or minute != self._minute:
+            self._gateways_changed, self._minute = False, minute
+            self._answer(check_gateways(context, self.cases.values()), Topic.GATEWAY, Topic.CERTIFICATE)
+
+    def _answer(self, answers: Iterable[Answer], *topics: Topic) -> None:
+        """Replaces the answers on these topics, unless evidence for them is still on its way."""
+        context, clocks = self.context, self._clocks.get(topics[0], Clocks())
+        clocks.new_pass()
+        try:
+            fresh = {(answer.subject, answer.topic): answer for answer in answers}
+        except NotYet:
+            clocks.keep_all()
+            context.shared_pending = True
+            return
+        context.shared = {key: old for key, old in context.shared.items() if old.topic not in topics} | fresh

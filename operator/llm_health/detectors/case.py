@@ -1,0 +1,33 @@
+"""All that we hold about one target."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from llm_health.detectors.history import History
+from llm_health.detectors.probe_record import ProbeRecord
+from llm_health.model.findings import Subject, Verdict
+from llm_health.model.probing import Plan
+from llm_health.model.target import Target
+
+
+@dataclass(slots=True, eq=False)
+class Case:
+    target: Target
+    # None while it gets no request.
+    plan: Plan | None = None
+    history: History = field(default_factory=History)
+    probes: ProbeRecord = field(default_factory=ProbeRecord)
+    # Billed requests have their own pace, and so their own record.
+    billed: ProbeRecord | None = None
+    outcomes: Counter[str] = field(default_factory=Counter)
+    verdict: Verdict = field(default_factory=Verdict)
+    starting: bool = False
+    # Since when it has been waiting for its controller to do something.
+    waiting_since: float | None = None
+    # The migrated model that is probed in its stead.
+    twin: Subject | None = None
+
+    @property
+    def record(self) -> ProbeRecord:
+        """The billed probes see further, unless the free ones show that nothing gets as far."""
+        return self.billed if self.billed and not self.probes.broken.open else self.probes

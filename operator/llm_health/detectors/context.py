@@ -1,0 +1,66 @@
+"""What every detector is handed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Answer, Finding, Subject, Topic
+from llm_health.model.target import Target
+from llm_health.settings import Controller, Settings
+
+
+class Clocks:
+    """When each symptom began. One that is not mentioned for a whole pass has ended."""
+
+    __slots__ = ("_previous", "_running")
+
+    def __init__(self) -> None:
+        self._previous: dict[object, float] = {}
+        self._running: dict[object, float] = {}
+
+    def new_pass(self) -> None:
+        self._previous, self._running = self._running, {}
+
+    def since(self, symptom: object, now: float, proof: float | None = None) -> float:
+        """`proof` is a timestamp of the object's own at which the symptom was already there."""
+        began = min(self._running.get(symptom) or self._previous.get(symptom, now), proof or now)
+        self._running[symptom] = began
+        return began
+
+    def keep_all(self) -> None:
+        """For a pass that was cut short, and so ended nothing."""
+        self._running = self._previous | self._running
+
+    def __contains__(self, symptom: object) -> bool:
+        return symptom in self._previous
+
+    def __bool__(self) -> bool:
+        return bool(self._running)
+
+
+@dataclass
+class Context:
+    facts: Facts
+    settings: Settings
+    controllers: Mapping[str, Controller]
+    now: float = 0
+    # `check` looks once, so it cannot wait to see whether a shared fault lasts.
+    single_look: bool = False
+    shared: dict[tuple[Subject, Topic], Answer] = field(default_factory=dict)
+    # Evidence about a shared cause is on its way, and may change what a target's finding says.
+    shared_pending: bool = False
+
+    @property
+    def patience(self) -> float:
+        """How long a controller or webhook may be away, as in a restart."""
+        return min(60, self.settings.stuck.after)
+
+    def startup(self, target: Target) -> float:
+        return target.options.startup or self.settings.stuck.startup
+
+    def open_finding(self, subject: Subject, topic: Topic) -> Finding | None:
+        answer = self.shared.get((subject, topic))
+        return answer.finding if answer else None
+
+    def open_findings(self, topic: Topic) -> list[Finding]:
+        return [a.finding for a in self.shared.values() if a.finding and a.topic is topic]

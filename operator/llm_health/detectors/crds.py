@@ -1,0 +1,94 @@
+"""CRDs that are missing, and kinds that we cannot watch."""
+
+from collections.abc import Collection, Iterator
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.causes import unmet_needs
+from llm_health.detectors.context import Context
+from llm_health.detectors.controllers import wants_crds
+from llm_health.kinds import KINDS
+from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
+from llm_health.model.objects import Presence
+from llm_health.model.resources import custom_resource
+from llm_health.text import sentences, some, span
+
+VANISHED_FOR = 3600
+# A watch that reconnects within this time, as in a rolling restart of the API servers, is no news.
+_RECONNECT_GRACE = 30
+_API_VERSION = "apiextensions.k8s.io/v1"
+
+
+def check_crds(context: Context, needy: Collection[Case]) -> Iterator[Answer]:
+    """`needy` are the targets that need a missing CRD."""
+    users: dict[str, list[str]] = {}
+    for case in needy:
+        for resource in unmet_needs(case.target, context):
+            users.setdefault(resource.name, []).append(case.target.subject.path)
+    # A down target's finding names its cause, and then that cause must page.
+    fatal = {f.cause for case in needy if (f := case.verdict.route_finding)}
+    for name, presence in context.facts.crds.items():
+        subject = crd_subject(name)
+        finding = None if presence.version else _missing(name, presence, users.get(name, []), fatal, context)
+        yield Answer(subject, Topic.CRD, finding, bool(presence.version), presence.uid, _API_VERSION)
+
+
+def _missing(
+    name: str, presence: Presence, users: list[str], fatal: Collection[Subject | None], context: Context
+) -> Finding | None:
+    needing = [
+        deployment
+        for deployment in context.facts.controllers.values()
+        if name in context.controllers[deployment.controller].needs and wants_crds(deployment, context)
+    ]
+    carries = any(context.controllers[deployment.controller].carries_requests for deployment in needing)
+    gone_for = context.now - presence.since
+    reasons = {
+        f"The controller {some(d.subject.path for d in needing)} exits without it"
+        + (", and then all inference fails" if carries else ""): needing,
+        f"It is needed by {some(sorted(users))}": users,
+        f"It vanished {span(max(gone_for, 1))} ago": presence.vanished and gone_for < VANISHED_FOR,
+        "It is listed in requiredCRDs": name in context.settings.required_crds,
+    }
+    if not any(reasons.values()):
+        return None
+    resource = custom_resource(name)
+    wanted = " or ".join(resource.api_version(version) for version in resource.versions) or resource.group
+    symptom = (
+        f"The CRD {name} serves {', '.join(presence.serves_instead)}, but not {wanted}"
+        if presence.serves_instead
+        else f"The CRD {name} ({wanted}) is not installed"
+    )
+    return Finding(
+        crd_subject(name),
+        Reason.CRD_MISSING,
+        Severity.CRITICAL if carries or crd_subject(name) in fatal else Severity.WARNING,
+        Layer.CRD,
+        sentences(
+            symptom,
+            *(reason for reason, applies in reasons.items() if applies),
+            "Install it from the release that ships it, then restart the controllers that use it",
+        ),
+        presence.since,
+    )
+
+
+def check_watches(context: Context) -> Iterator[Answer]:
+    for resource in KINDS:
+        subject, blindness = crd_subject(resource.name), context.facts.blind.get(resource)
+        finding = None
+        grace = min(_RECONNECT_GRACE, context.settings.stuck.after)
+        if blindness and (
+            blindness.forbidden or context.single_look or context.now - blindness.since >= grace
+        ):
+            where = f" in {some(sorted(blindness.namespaces))}" if "" not in blindness.namespaces else ""
+            message = sentences(
+                f"llm-health cannot watch {resource.name}{where}: {blindness.why}",
+                "Their reconcile state is unknown, and probes go on for those already seen",
+                "Grant its account list and watch on them" if blindness.forbidden else "Check the API server",
+            )
+            finding = Finding(
+                subject, Reason.WATCH_FAILING, Severity.WARNING, Layer.MONITOR, message, blindness.since
+            )
+        proven = resource in context.facts.listed and not blindness
+        presence = context.facts.crds.get(resource.name)
+        yield Answer(subject, Topic.WATCH, finding, proven, presence.uid if presence else "", _API_VERSION)

@@ -1,0 +1,83 @@
+"""What the probes of all its targets say about a Gateway."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.causes import request_carrier_down
+from llm_health.detectors.commands import describe
+from llm_health.detectors.context import Context
+from llm_health.model.findings import Answer, Finding, Layer, Reason, Serving, Severity, Subject, Topic
+from llm_health.model.probing import Certificate
+from llm_health.model.resources import GATEWAYS
+from llm_health.text import rfc3339, sentences, some, span
+
+_WEEK = 7 * 86400
+
+
+def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[Answer]:
+    behind: dict[Subject, list[Case]] = defaultdict(list)
+    for case in cases:
+        if case.verdict.gateway and case.plan:
+            behind[case.verdict.gateway].append(case)
+    for subject, members in behind.items():
+        gateway = context.facts.gateways.get(subject)
+        identity = (gateway.uid if gateway else "", GATEWAYS.api_version())
+        serves = any(case.verdict.serving is Serving.OK for case in members)
+        finding = _down(subject, members, context)
+        yield Answer(subject, Topic.GATEWAY, finding, serves and not finding, *identity)
+
+        certificates = {case.probes.certificate for case in members}
+        expiring = [found for found in certificates if found and _ends_soon(found, context.now)]
+        finding = _expiring(subject, min(expiring, key=lambda c: c.not_after), context) if expiring else None
+        yield Answer(subject, Topic.CERTIFICATE, finding, any(certificates) and not finding, *identity)
+
+
+def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | None:
+    failing = [
+        finding
+        for case in members
+        if case.verdict.serving is Serving.DOWN
+        and (finding := case.verdict.route_finding)
+        and finding.layer is Layer.GATEWAY
+        and finding.reason is not Reason.ROUTE_MISSING
+    ]
+    if len(failing) < 2:
+        return None
+    probed = sum(1 for case in members if case.probes.last and not case.starting and _conclusive(case))
+    # Targets recover one by one, and the last of them must not page on their own.
+    share = 0.5 if context.open_finding(gateway, Topic.GATEWAY) else 0.8
+    if len(failing) < share * probed:
+        return None
+    first = min(failing, key=lambda finding: finding.since)
+    message = sentences(
+        f"{len(failing)} of the {probed} models behind it fail short of their engines:"
+        f" {some(sorted(finding.subject.path for finding in failing))}",
+        f"For one, {first.message.partition('. ')[0]}",
+        describe(gateway),
+    )
+    cause = request_carrier_down(context)
+    return Finding(
+        gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, Layer.GATEWAY, message, first.since, cause
+    )
+
+
+def _conclusive(case: Case) -> bool:
+    return case.verdict.serving is Serving.DOWN or case.probes.doubt is None
+
+
+def _ends_soon(certificate: Certificate, now: float) -> bool:
+    """A short-lived certificate is always within a week of its end, and is renewed with time to spare."""
+    return certificate.not_after - now < min(_WEEK, (certificate.not_after - certificate.not_before) / 10)
+
+
+def _expiring(gateway: Subject, certificate: Certificate, context: Context) -> Finding:
+    end, life = certificate.not_after, certificate.not_after - certificate.not_before
+    message = sentences(
+        f"Its certificate ends at {rfc3339(end)}"
+        + (f", in {span(end - context.now)}" if end > context.now else ""),
+        "Its renewal is overdue, and clients will refuse to connect",
+        describe(gateway),
+    )
+    since = end - min(_WEEK, life / 10)
+    return Finding(gateway, Reason.CERTIFICATE_EXPIRING, Severity.WARNING, Layer.GATEWAY, message, since)

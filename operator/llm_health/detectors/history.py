@@ -1,0 +1,55 @@
+"""What only watching a target over time can tell."""
+
+from collections.abc import Sequence
+
+from llm_health.detectors.context import Clocks
+from llm_health.model.objects import Workload
+from llm_health.model.target import Target
+
+FLIPS_THAT_MAKE_FLAPPING = 5
+# Status writes this close together are one run. A controller that only waits writes none.
+MAX_REWRITE_GAP = 3
+
+
+class History:
+    __slots__ = ("asleep", "clocks", "flips", "migrated", "rewrites", "served", "was_ready", "woke")
+
+    def __init__(self) -> None:
+        self.clocks = Clocks()
+        self.asleep = False
+        self.woke: float | None = None
+        # Both since it last woke.
+        self.was_ready = False
+        self.served = False
+        self.migrated = False
+        self.flips: tuple[float, ...] = ()
+        # The first and last time of the current run of status writes, and its length.
+        self.rewrites = (0.0, 0.0, 0)
+
+    def note_change(self, old: Target, new: Target, now: float) -> None:
+        if new.generation != old.generation or new.stopped != old.stopped:
+            self.flips, self.rewrites = (), (0, 0, 0)
+            return
+        if bool(new.ready) != bool(old.ready):
+            self.flips = (*self.flips, now)[-FLIPS_THAT_MAKE_FLAPPING:]
+        if new.status_digest != old.status_digest:
+            first, last, count = self.rewrites
+            self.rewrites = (first, now, count + 1) if now - last <= MAX_REWRITE_GAP else (now, now, 1)
+
+    def note_life(self, target: Target, workloads: Sequence[Workload], now: float) -> None:
+        engines = [workload for workload in workloads if workload.runs_engine]
+        idle = not any(engine.desired for engine in engines) if engines else target.wants_no_replicas
+        if target.stopped or idle:
+            self.asleep, self.was_ready, self.served = True, False, False
+            return
+        if self.asleep:
+            self.asleep, self.woke = False, now
+        # Ready stays True at zero replicas, so after waking it counts only once it is news.
+        stale = self.woke is not None and (target.ready_changed or 0) < int(self.woke)
+        if target.ready and (not stale or any(engine.ready for engine in engines)):
+            self.was_ready = True
+
+    def began(self, target: Target, workloads: Sequence[Workload]) -> float:
+        """When it was last created or woken. A stop deletes the workloads, so their age proves an un-stop."""
+        oldest = min((workload.created for workload in workloads if workload.runs_engine), default=0)
+        return max(target.created, oldest, self.woke or 0)

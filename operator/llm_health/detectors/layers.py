@@ -1,0 +1,101 @@
+"""Which layer a failing probe sits in, from what the probes around it saw."""
+
+from typing import NamedTuple
+
+from llm_health.detectors.commands import describe
+from llm_health.detectors.context import Context
+from llm_health.detectors.pods import pod_cause
+from llm_health.model.findings import Layer, Reason
+from llm_health.model.probing import Attempt, Diagnosis, Plan
+from llm_health.model.target import Target, Task
+from llm_health.text import some
+
+_NEVER_REACHED_THE_ROUTE = (Reason.ROUTE_UNREACHABLE, Reason.TLS_INVALID)
+# KServe sends only these through the endpoint picker.
+_PICKED = (Task.CHAT, Task.COMPLETION)
+
+_NEXT_STEPS = {
+    Layer.ENGINE: "Run: kubectl logs -n {namespace} -c main --tail 50"
+    " -l app.kubernetes.io/name={name},kserve.io/component=workload",
+    Layer.ENDPOINT_PICKER: "Run: kubectl logs -n {namespace} -c main --tail 50"
+    " -l app.kubernetes.io/name={name},app.kubernetes.io/component=llminferenceservice-router-scheduler",
+    Layer.WORKLOAD: "Run: kubectl get pods -n {namespace} -l app.kubernetes.io/name={name}",
+    Layer.GATEWAY: "Run: kubectl describe httproutes -n {namespace}",
+    Layer.PROVIDER: "Check the provider's status, and the account and key behind its Secret",
+}
+
+
+class Location(NamedTuple):
+    layer: Layer
+    cause: str = ""
+    next_step: str = ""
+
+
+def locate(
+    failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, context: Context, had_worked: bool
+) -> Location:
+    found = _by_probes(failure, diagnosis, plan)
+    if found.layer in (Layer.WORKLOAD, Layer.UNKNOWN):
+        pods = pod_cause(target, context, had_worked=had_worked)
+        if pods.layer and (found.layer is Layer.WORKLOAD or not diagnosis.engines):
+            return Location(pods.layer, pods.sentence, pods.next_step)
+        if not pods.layer and pods.sentence:
+            found = found._replace(cause=f"{found.cause}. {pods.sentence}")
+    step, gateway = next_step(found.layer, target), failure.way.gateway if failure.way else None
+    if failure.reason is Reason.TLS_INVALID:
+        step = "Renew the certificate or, if its CA is private, add that to probe.caFile"
+    elif found.layer is Layer.GATEWAY and gateway and failure.reason is Reason.ROUTE_UNREACHABLE:
+        step = describe(gateway)
+    return found._replace(next_step=step)
+
+
+def next_step(layer: Layer, target: Target) -> str:
+    subject = target.subject
+    explain = f"Run: kubectl llm-health explain {target.resource.name}/{{name}} -n {{namespace}}"
+    return _NEXT_STEPS.get(layer, explain).format(namespace=subject.namespace, name=subject.name)
+
+
+def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
+    failing = [engine for engine in diagnosis.engines if engine.attempt.failed]
+    working = [engine for engine in diagnosis.engines if engine.attempt.passed]
+    listed = diagnosis.listing is not None and diagnosis.listing.passed
+    stopped_short = failure.reason in _NEVER_REACHED_THE_ROUTE and failure.layer is None
+
+    if plan.no_ready_replica and not working and not stopped_short and failure.layer is not Layer.GATEWAY:
+        return Location(Layer.WORKLOAD, "Its workload has no ready replica")
+    if failing and not (stopped_short and working):
+        others = f", while {some(engine.name for engine in working)} answered" if working else ""
+        names = some(engine.name for engine in failing)
+        return Location(
+            Layer.ENGINE,
+            f"The engine is at fault: asked directly, {names} {failing[0].attempt.detail}{others}",
+        )
+    if failure.layer:
+        return Location(failure.layer)
+    if working and listed and plan.has_picker and failure.task in _PICKED and not stopped_short:
+        return Location(
+            Layer.ENDPOINT_PICKER,
+            "The endpoint picker is at fault: the engine generates when asked directly,"
+            " and /v1/models, which bypasses the picker, answers through the same route",
+        )
+    if working:
+        return Location(Layer.GATEWAY, "The gateway is at fault: the engine answers when asked directly")
+    if stopped_short:
+        return Location(Layer.GATEWAY, "No request gets as far as the Gateway's routes")
+    return _without_engines(failure, listed, plan)
+
+
+def _without_engines(failure: Attempt, listed: bool, plan: Plan) -> Location:
+    if not plan.service_host:
+        return Location(Layer.UNKNOWN, "The fault may be the gateway's or the provider's")
+    blind = "the workload cannot be reached from here"
+    if listed and plan.has_picker and failure.task in _PICKED:
+        return Location(
+            Layer.UNKNOWN, f"/v1/models answers, so it is the engine or the endpoint picker, but {blind}"
+        )
+    if listed and failure.reason is Reason.ROUTE_TIMEOUT:
+        return Location(
+            Layer.ENGINE,
+            "The engine is at fault: it lists its models through the same route, but generates nothing",
+        )
+    return Location(Layer.UNKNOWN, f"The layer is unknown, since {blind}")

@@ -1,0 +1,34 @@
+"""What is wrong with the object as we read it: its annotations, or its shape."""
+
+from llm_health.detectors.case import Case
+from llm_health.model.findings import Finding, Layer, Reason, Severity
+from llm_health.model.target import Target
+from llm_health.text import printable, sentences
+
+MAX_SILENCE = 30 * 86400
+
+
+def is_silenced(target: Target, now: float) -> bool:
+    return now < target.options.silence_until <= now + MAX_SILENCE
+
+
+def judge_object(case: Case, now: float) -> Finding | None:
+    target, complaints = case.target, list(case.target.options.complaints)
+    if target.options.silence_until > now + MAX_SILENCE:
+        complaints.append("llm-health/silence-until is over 30 days ahead")
+    if target.unreadable:
+        reason, message = (
+            Reason.OBJECT_UNREADABLE,
+            sentences(f"llm-health cannot read it: {target.unreadable}"),
+        )
+    elif complaints:
+        reason = Reason.ANNOTATION_INVALID
+        message = sentences(
+            f"The annotation {printable('; '.join(complaints), 600)}", "It is ignored until mended"
+        )
+    else:
+        return None
+    known = case.verdict.object_finding
+    return Finding(
+        target.subject, reason, Severity.INFO, Layer.MONITOR, message, known.since if known else now
+    )

@@ -1,0 +1,141 @@
+"""Turns a target's probe rounds into something steady enough to page on."""
+
+from llm_health.model.findings import Reason
+from llm_health.model.probing import Attempt, Certificate, Diagnosis, Outcome, Round, WayClass
+from llm_health.settings import Probe
+
+SUCCESSES_TO_CLOSE = 2
+WINDOW = 20
+# A way of these classes that fails says nothing of the model as a whole.
+_SIDE_DOORS = (WayClass.LISTING, WayClass.ADAPTER)
+
+
+class Latch:
+    """Opens after enough bad news in a row, and closes after two pieces of good news."""
+
+    __slots__ = ("open", "since", "streak")
+
+    def __init__(self) -> None:
+        self.open = False
+        self.streak = 0
+        self.since = 0.0
+
+    def note(self, bad: bool, at: float, threshold: int) -> None:
+        if bad == self.open:
+            self.streak = 0
+            return
+        if bad and not self.streak:
+            self.since = at
+        self.streak += 1
+        if self.streak >= (threshold if bad else SUCCESSES_TO_CLOSE):
+            self.open, self.streak = bad, 0
+
+    @property
+    def confirming(self) -> bool:
+        return not self.open and self.streak > 0
+
+
+class ProbeRecord:
+    def __init__(self) -> None:
+        # Some way in fails; every way does; the first token is late; a credential that worked is refused.
+        self.broken, self.dead, self.slow, self.locked_out = Latch(), Latch(), Latch(), Latch()
+        self.flaky_since: float | None = None
+        self.last: Round | None = None
+        self.last_failing: Round | None = None
+        self.diagnosis = Diagnosis()
+        # Whether the latest round that settled the matter generated output.
+        self.proven = False
+        self.ever_generated = False
+        self.token_worked = False
+        self.doubt: Attempt | None = None
+        self.doubt_since = 0.0
+        self.first_token: float | None = None
+        self.certificate: Certificate | None = None
+        # The latest rounds, newest last: "x" failed and "." did not.
+        self.window = ""
+
+    @property
+    def confirming(self) -> bool:
+        return self.broken.confirming or self.dead.confirming or self.locked_out.confirming
+
+    @property
+    def calm(self) -> bool:
+        return not (self.confirming or self.broken.open or self.slow.open or self.flaky_since)
+
+    def add(self, round_: Round, settings: Probe) -> None:
+        self.last = round_
+        attempts, threshold = round_.attempts, settings.failure_threshold
+        generated = [attempt for attempt in attempts if attempt.generated]
+        self.first_token = max((attempt.first_token or 0 for attempt in generated), default=None)
+        self.certificate = next((a.certificate for a in attempts if a.certificate), self.certificate)
+        self._note_doubt(round_, threshold)
+        if generated:
+            self.proven = self.ever_generated = True
+            self.token_worked = any(attempt.with_token for attempt in generated)
+            self.slow.note((self.first_token or 0) > settings.slow, round_.at, threshold)
+
+        failed = failures(round_)
+        if not failed and self.doubt and not self._refusal_clears(round_):
+            self.broken.streak = self.dead.streak = 0
+            return
+        if failed:
+            self.last_failing = round_
+        elif not generated:
+            self.proven = False
+        self.broken.note(bool(failed), round_.at, threshold)
+        if successes(round_) or not failed:
+            self.dead.note(False, round_.at, threshold)
+        elif any(not _is_side_door(attempt) for attempt in failed):
+            self.dead.note(True, round_.at, threshold)
+        self._note_flakiness(bool(failed), round_.at)
+
+    def excuse(self, round_: Round) -> None:
+        """A failure that is expected for now. It counts for nothing, and proves nothing either."""
+        self.last, self.proven, self.first_token, self.doubt = round_, False, None, None
+        self.broken.streak = self.dead.streak = 0
+
+    def _note_doubt(self, round_: Round, threshold: int) -> None:
+        main = [attempt for attempt in round_.attempts if not _is_side_door(attempt)] or round_.attempts
+        doubt = main[0] if all(attempt.outcome is Outcome.INCONCLUSIVE for attempt in main) else None
+        if doubt and not (self.doubt and self.doubt.reason is doubt.reason):
+            self.doubt_since = round_.at
+        self.doubt = doubt
+        refused = doubt is not None and doubt.reason is Reason.PROBE_UNAUTHORIZED
+        # A token that we could not renew was not refused.
+        ours = self.token_worked and (self.locked_out.open or (doubt is not None and doubt.with_token))
+        self.locked_out.note(refused and ours, round_.at, threshold)
+        if doubt:
+            self.proven = False
+
+    def _refusal_clears(self, round_: Round) -> bool:
+        """Where we have never got past auth, a refusal is all that a healthy route ever gives us."""
+        if self.ever_generated or not round_.engines:
+            return False
+        if any(engine.attempt.passed for engine in round_.engines):
+            return True
+        route_failed = self.last_failing is not None and not self.last_failing.engines
+        return route_failed and not any(engine.attempt.status for engine in round_.engines)
+
+    def _note_flakiness(self, failed: bool, at: float) -> None:
+        self.window = (self.window + ("x" if failed else "."))[-WINDOW:]
+        outages = len(self.window.replace(".", " ").split())
+        if outages >= 3 and self.window.count("x") * 5 >= WINDOW:
+            self.flaky_since = self.flaky_since or at
+        # Closing sooner would reopen it with the very next failure.
+        elif outages < 2:
+            self.flaky_since = None
+
+
+def _is_side_door(attempt: Attempt) -> bool:
+    return attempt.way is not None and attempt.way.way_class in _SIDE_DOORS
+
+
+def failures(round_: Round) -> list[Attempt]:
+    """The main ways first."""
+    failed = [a for a in (*round_.attempts, *(engine.attempt for engine in round_.engines)) if a.failed]
+    return sorted(failed, key=_is_side_door)
+
+
+def successes(round_: Round) -> list[Attempt]:
+    """A model list that answers beside completions that hang is no way in that works."""
+    return [a for a in round_.attempts if a.passed and not (a.way and a.way.way_class is WayClass.LISTING)]

@@ -1,0 +1,29 @@
+"""Targets that get no request of their own, and serve as others do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.serving import State
+from llm_health.model.findings import Layer, Serving, Subject
+from llm_health.text import some
+
+
+def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
+    """`models` use this provider alone. One that fails short of the provider says nothing of it."""
+    serves = any(model.verdict.serving in (Serving.OK, Serving.DEGRADED) for model in models)
+    findings = [f for m in models if (f := m.verdict.route_finding) and f.layer is Layer.PROVIDER]
+    # While another model gets through, the fault is that one model's own, such as a name that was retired.
+    down = [model for model in models if model.verdict.serving is Serving.DOWN]
+    if serves or not findings or not down:
+        return State(Serving.OK if serves else Serving.UNKNOWN)
+    first = min(findings, key=lambda finding: (finding.severity, finding.since))
+    message = f"Its models fail ({some(finding.subject.name for finding in findings)}). {first.message}"
+    return State(Serving.DOWN, replace(first, subject=provider, message=message, cause=None))
+
+
+def judge_twin(legacy: Subject, migrated: Case) -> State:
+    verdict, finding = migrated.verdict, migrated.verdict.route_finding
+    if finding:
+        finding = replace(finding, subject=legacy, cause=finding.cause or migrated.target.subject)
+    return State(verdict.serving, finding)

@@ -1,0 +1,194 @@
+"""Whether a symptom has lasted long enough to be a stuck reconcile, and what to say of it."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.causes import controller_deployment, shared_cause
+from llm_health.detectors.commands import describe, diagnose_log
+from llm_health.detectors.context import Context
+from llm_health.detectors.migration import schema_objection
+from llm_health.detectors.pods import pod_cause
+from llm_health.detectors.symptoms import Symptom, exists, symptoms
+from llm_health.model.evidence import NamespaceDeleted, NotYet
+from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity
+from llm_health.model.objects import WarningEvent, Workload
+from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
+from llm_health.model.target import Condition, Reference, Target
+from llm_health.text import printable, sentences, some, span
+
+# A working controller would end these by itself.
+_WAITS_FOR_CONTROLLER = (Reason.DELETION_STUCK, Reason.MIGRATION_STUCK, Reason.RECONCILE_NOT_OBSERVED)
+
+
+class Account(NamedTuple):
+    layer: Layer
+    symptom: str
+    cause: str = ""
+    next_step: str = ""
+
+
+def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | None]:
+    target = case.target
+    if target.unreadable or not context.facts.sees(target.resource, target.subject.namespace):
+        return Reconcile.UNKNOWN, None
+    case.history.clocks.new_pass()
+    present = list(symptoms(case, context))
+    case.waiting_since = min((s.since for s in present if s.reason in _WAITS_FOR_CONTROLLER), default=None)
+    pending = False
+    for symptom in present:
+        lasted = context.now - symptom.since >= context.settings.stuck.after
+        # Flapping is counted over a window of its own.
+        if not lasted and symptom.reason is not Reason.RECONCILE_FLAPPING:
+            pending = True
+        elif account := _ACCOUNTS[symptom.reason](case, symptom, context):
+            return Reconcile.STUCK, _finding(case, symptom, account, context)
+        else:
+            pending |= symptom.reason in (Reason.STARTUP_STALLED, Reason.ROLLOUT_STALLED)
+    if pending:
+        return Reconcile.PROGRESSING, None
+    claims_nothing = target.expects_status and target.ready is None and not target.stopped
+    return Reconcile.UNKNOWN if claims_nothing else Reconcile.OK, None
+
+
+def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -> Finding:
+    subject, reason, cause = case.target.subject, symptom.reason, None
+    terminating = context.facts.evidence.ask(NamespaceDeleted(subject.namespace))
+    if context.shared_pending and not case.verdict.reconcile_finding:
+        raise NotYet
+    if isinstance(terminating, float):
+        reason = Reason.NAMESPACE_TERMINATING
+        account = Account(
+            Layer.CONTROLLER,
+            f"Its namespace {subject.namespace} has been terminating for {span(context.now - terminating)},"
+            " and refuses all that the controller tries to create there",
+            sentences(account.symptom, account.cause),
+            f"Run: kubectl describe namespace {subject.namespace}",
+        )
+    elif shared := shared_cause(case.target, reason in _WAITS_FOR_CONTROLLER, account.layer, context):
+        cause = shared.subject
+        account = Account(shared.layer, account.symptom, shared.sentence, shared.next_step)
+    message = sentences(account.symptom, account.cause, account.next_step or describe(subject))
+    return Finding(subject, reason, Severity.WARNING, account.layer, message, symptom.since, cause)
+
+
+def _age(symptom: Symptom, context: Context) -> str:
+    return span(context.now - symptom.since)
+
+
+def _log_step(target: Target, context: Context) -> str:
+    deployment = controller_deployment(target, context)
+    return diagnose_log(deployment) if deployment else ""
+
+
+def _deletion(case: Case, symptom: Symptom, context: Context) -> Account:
+    def with_owner(finalizer: str) -> str:
+        owners = (
+            f"{finalizer}, which {controller.name} should remove"
+            for controller in context.controllers.values()
+            if any(fnmatchcase(finalizer, pattern) for pattern in controller.finalizers)
+        )
+        return next(owners, f"{finalizer}, whose controller is unknown to us")
+
+    held = some(map(with_owner, case.target.finalizers))
+    cause = f"It is held by the finalizer {printable(held, 400)}" if held else ""
+    return Account(
+        Layer.CONTROLLER,
+        f"It was deleted {_age(symptom, context)} ago",
+        cause,
+        _log_step(case.target, context),
+    )
+
+
+def _migration(case: Case, symptom: Symptom, context: Context) -> Account | None:
+    absent = [s for s in case.target.successors if exists(s.reference, context) is False]
+    if not absent:
+        return None
+    kinds = " and ".join(successor.reference.resource.kind for successor in absent)
+    objections = filter(None, (schema_objection(successor, context) for successor in absent))
+    layer, cause, step = next(objections, (Layer.CONTROLLER, "Only the controller's log can say why", ""))
+    said = f"After {_age(symptom, context)} it still lacks its migrated {kinds}"
+    return Account(layer, said, cause, step or _log_step(case.target, context))
+
+
+def _not_observed(case: Case, symptom: Symptom, context: Context) -> Account:
+    target, age = case.target, _age(symptom, context)
+    said = (
+        f"It has had no status for {age}"
+        if target.observed_generation is None
+        else f"Its generation is {target.generation}, but for {age} its status has been that of"
+        f" generation {target.observed_generation}"
+    )
+    cause = "Its controller is not running, or fails before it can write the status"
+    return Account(Layer.CONTROLLER, said, cause, _log_step(target, context))
+
+
+def _reference(case: Case, symptom: Symptom, context: Context) -> Account | None:
+    sign, step = symptom.sign, "Create it, or correct the name in the spec"
+    if isinstance(sign, Condition):
+        return Account(sign.layer, "It names something that does not exist", str(sign), step)
+    assert isinstance(sign, Reference)
+    if exists(sign, context) is not False:
+        return None
+    layer = Layer.GATEWAY if sign.resource in (GATEWAYS, HTTP_ROUTES) else Layer.CONTROLLER
+    return Account(layer, f"It names the {printable(str(sign.subject))}, which does not exist", "", step)
+
+
+def _failing(case: Case, symptom: Symptom, context: Context) -> Account:
+    sign = symptom.sign
+    cause = f"The latest Warning Event says: {sign.message}" if isinstance(sign, WarningEvent) else str(sign)
+    said = f"Its reconcile has been failing for {_age(symptom, context)}"
+    return Account(Layer.CONTROLLER, said, cause, _log_step(case.target, context))
+
+
+def _unready(case: Case, symptom: Symptom, context: Context) -> Account | None:
+    target, age = case.target, _age(symptom, context)
+    fell = symptom.reason is Reason.NOT_READY
+    pods = pod_cause(target, context, had_worked=fell)
+    if not (fell or pods.hopeless or context.now - symptom.since >= context.startup(target)):
+        return None
+    said = f"It was Ready, and has not been for {age}" if fell else f"It is not Ready {age} after its start"
+    deepest = target.failing[0] if target.failing else None
+    layer = pods.layer or (deepest.layer if deepest else Layer.UNKNOWN)
+    return Account(layer, said, sentences(pods.sentence, str(deepest or "")), pods.next_step)
+
+
+def _rollout(case: Case, symptom: Symptom, context: Context) -> Account | None:
+    workload = symptom.sign
+    assert isinstance(workload, Workload)
+    pods = pod_cause(case.target, context)
+    # A Deployment's deadline is ten minutes, and a large model may need longer to load.
+    overdue = context.now - symptom.since >= context.startup(case.target)
+    if not (pods.hopeless or overdue or (workload.past_deadline and not pods.layer)):
+        return None
+    said = f"The rollout of {workload.subject} has made no progress for {_age(symptom, context)}"
+    return Account(
+        pods.layer or Layer.WORKLOAD, said, pods.sentence, pods.next_step or describe(workload.subject)
+    )
+
+
+def _flapping(case: Case, symptom: Symptom, context: Context) -> Account:
+    if symptom.sign == "flips":
+        said, cause = (
+            "Ready keeps flipping with no change of spec",
+            "A pod may be failing its readiness probe",
+        )
+        return Account(Layer.UNKNOWN, said, cause)
+    said = f"Its status has been rewritten {case.history.rewrites[2]} times in {_age(symptom, context)}"
+    cause = "The controller is in a hot loop, or two controllers are undoing each other's work"
+    return Account(Layer.CONTROLLER, said, cause, _log_step(case.target, context))
+
+
+# None means that the evidence clears it, for now.
+_ACCOUNTS: dict[Reason, Callable[[Case, Symptom, Context], Account | None]] = {
+    Reason.DELETION_STUCK: _deletion,
+    Reason.MIGRATION_STUCK: _migration,
+    Reason.RECONCILE_NOT_OBSERVED: _not_observed,
+    Reason.REFERENCE_MISSING: _reference,
+    Reason.RECONCILE_FAILING: _failing,
+    Reason.STARTUP_STALLED: _unready,
+    Reason.NOT_READY: _unready,
+    Reason.ROLLOUT_STALLED: _rollout,
+    Reason.RECONCILE_FLAPPING: _flapping,
+}

@@ -1,0 +1,169 @@
+"""Whether a target serves, from the record of its probes."""
+
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.context import Context
+from llm_health.detectors.layers import Location, locate, next_step
+from llm_health.detectors.probe_record import failures, successes
+from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity
+from llm_health.model.probing import Attempt, Plan, Round, WayClass
+from llm_health.model.target import Task
+from llm_health.text import printable, sentences, span
+
+_DOUBT_LAYERS = {Reason.PROBE_UNAUTHORIZED: Layer.AUTH, Reason.PROBE_THROTTLED: Layer.UNKNOWN}
+# What a gateway answers when no route matches, or the route's backend does not resolve.
+_NO_ROUTE_STATUSES = (404, 500)
+
+
+class State(NamedTuple):
+    serving: Serving
+    finding: Finding | None = None
+
+
+def judge_serving(case: Case, context: Context) -> State:
+    if case.history.asleep:
+        return State(Serving.STOPPED if case.target.stopped else Serving.IDLE)
+    if case.starting:
+        return State(Serving.STARTING)
+    if case.plan is None:
+        return State(Serving.UNKNOWN)
+    if case.record.calm and case.record.proven:
+        return State(Serving.OK)
+    for rule in (_saturated, _failing, _doubted, _slow):
+        if state := rule(case, case.plan, context):
+            return state
+    return State(Serving.OK if case.record.proven else Serving.UNKNOWN)
+
+
+def request_line(attempt: Attempt) -> str:
+    if not attempt.url:
+        return "It"
+    line = f"{'GET' if attempt.task is Task.MODELS else 'POST'} {attempt.url}"
+    if attempt.way and attempt.way.way_class is WayClass.ADAPTER:
+        line += f" for adapter {attempt.model}"
+    if attempt.headers:
+        line += " with " + ", ".join(f"{key}: {value}" for key, value in attempt.headers)
+    return printable(line, 260)
+
+
+def _finding(
+    case: Case, reason: Reason, severity: Severity, since: float, symptom: str, at: Location
+) -> Finding:
+    message = sentences(symptom, at.cause, at.next_step)
+    return Finding(case.target.subject, reason, severity, at.layer, message, since)
+
+
+def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
+    record = case.record
+    busy = max(record.diagnosis.engines, key=lambda engine: engine.queue, default=None)
+    failing = record.last_failing if record.broken.open or record.flaky_since else None
+    late = failures(failing)[0].reason is Reason.ROUTE_TIMEOUT if failing else record.slow.open
+    if not (busy and busy.queue and late):
+        return None
+    at = Location(
+        Layer.ENGINE,
+        f"The engine is busy, not hung: {busy.name} is generating tokens, with {busy.queue} requests waiting",
+        "Add replicas, or limit the load",
+    )
+    since = record.broken.since if failing else record.slow.since
+    symptom = "Probes time out" if failing else "Probes are slow"
+    return State(
+        Serving.DEGRADED, _finding(case, Reason.ENGINE_SATURATED, Severity.WARNING, since, symptom, at)
+    )
+
+
+def _failing(case: Case, plan: Plan, context: Context) -> State | None:
+    record, round_ = case.record, case.record.last_failing
+    if not round_ or not (record.broken.open or record.flaky_since):
+        return None
+    # The next round will tell degraded from down, and one finding is better than two.
+    if record.dead.confirming:
+        return State(case.verdict.serving, case.verdict.route_finding)
+    failure = failures(round_)[0]
+    reason = failure.reason or Reason.ROUTE_ERROR
+    symptom = f"{request_line(failure)} {failure.detail}"
+    listed = record.diagnosis.listing is not None and record.diagnosis.listing.passed
+    if plan.no_route and (not failure.url or (failure.status in _NO_ROUTE_STATUSES and not listed)):
+        reason = Reason.ROUTE_MISSING
+        at = Location(Layer.GATEWAY, plan.no_route, next_step(Layer.GATEWAY, case.target))
+    else:
+        at = locate(failure, record.diagnosis, case.target, plan, context, case.history.served)
+
+    if record.dead.open:
+        claim = ", though its status says Ready" if case.target.ready else ""
+        return State(
+            Serving.DOWN, _finding(case, reason, Severity.CRITICAL, record.broken.since, symptom + claim, at)
+        )
+    since = record.broken.since
+    if record.flaky_since:
+        failed = f"{record.window.count('x')} of the last {len(record.window)} probes failed"
+        reason, since, symptom = Reason.ROUTE_FLAKY, record.flaky_since, f"{failed}. In the latest, {symptom}"
+    elif working := successes(round_):
+        symptom += f", while {request_line(working[0])} works"
+        at = _blame_our_network(round_, at)
+    serving = Serving.DEGRADED if record.proven else Serving.UNKNOWN
+    return State(serving, _finding(case, reason, Severity.WARNING, since, symptom, at))
+
+
+def _blame_our_network(round_: Round, at: Location) -> Location:
+    def internal(attempt: Attempt) -> bool:
+        return attempt.way is not None and attempt.way.internal
+
+    if any(map(internal, failures(round_))) or not all(map(internal, successes(round_))):
+        return at
+    return Location(
+        Layer.UNKNOWN,
+        "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
+        "Try that address from outside the cluster",
+    )
+
+
+def _doubted(case: Case, plan: Plan, context: Context) -> State | None:
+    record, doubt = case.record, case.record.doubt
+    if not doubt or not doubt.reason or not record.last:
+        return None
+    # A refusal of a token that worked is reported once it is confirmed, and then as a warning.
+    if record.locked_out.confirming:
+        return State(Serving.UNKNOWN)
+    cause, step = "", ""
+    if doubt.reason is Reason.PROBE_UNAUTHORIZED:
+        cause, step = _about_tokens(case, doubt, plan, context)
+        if any(engine.attempt.generated for engine in record.last.engines):
+            cause = sentences("Asked directly, the engine generates, the route is unverified", cause)
+    elif doubt.reason is Reason.PROBE_THROTTLED:
+        cause, step = "Probes are backing off", "Raise the rate limit for the probe's identity"
+    at = Location(_DOUBT_LAYERS.get(doubt.reason, Layer.MONITOR), cause, step)
+    severity = Severity.WARNING if record.locked_out.open else Severity.INFO
+    symptom = f"{request_line(doubt)} {doubt.detail}"
+    return State(Serving.UNKNOWN, _finding(case, doubt.reason, severity, record.doubt_since, symptom, at))
+
+
+def _about_tokens(case: Case, doubt: Attempt, plan: Plan, context: Context) -> tuple[str, str]:
+    probe, namespace = context.settings.probe, case.target.subject.namespace
+    if case.record.locked_out.open:
+        return "The same credential worked before", "Check whether it has expired or lost its access"
+    if urlsplit(doubt.url).scheme == "http" and not probe.tokens_over_http:
+        return "No token is sent over plain HTTP", "Give the route TLS, or set probe.tokensOverHTTP"
+    cause = "The probe's token was refused" if doubt.with_token else "The probe has no token"
+    if plan.billed:
+        return cause, f"Add a key for this host and namespace {namespace} to probe.credentials"
+    return cause, (
+        f"To grant one, create the ServiceAccount {probe.service_account} in {namespace} with a Role that may"
+        f" get llminferenceservices, or add {namespace} to the chart's probeAccounts"
+    )
+
+
+def _slow(case: Case, plan: Plan, context: Context) -> State | None:
+    record, limit = case.record, context.settings.probe.slow
+    if not record.slow.open or not record.proven:
+        return None
+    slow_engine = any((engine.attempt.first_token or 0) > limit for engine in record.diagnosis.engines)
+    layer = Layer.ENGINE if slow_engine else Layer.UNKNOWN
+    cause = "The engine is as slow when asked directly" if slow_engine else ""
+    at = Location(layer, cause, next_step(layer, case.target))
+    symptom = f"The first token keeps taking longer than {span(limit)}"
+    return State(
+        Serving.DEGRADED, _finding(case, Reason.ROUTE_SLOW, Severity.WARNING, record.slow.since, symptom, at)
+    )

@@ -1,0 +1,145 @@
+"""The signs that a reconcile may be stuck, and since when. Seeing them costs no request."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.context import Context
+from llm_health.detectors.history import FLIPS_THAT_MAKE_FLAPPING, MAX_REWRITE_GAP
+from llm_health.model.evidence import Names, Unreadable
+from llm_health.model.findings import Reason
+from llm_health.model.objects import WarningEvent
+from llm_health.model.target import Condition, Fault, Reference, Target
+
+# controller-runtime's longest pause between retries, and a little more.
+_MAX_RETRY_PAUSE = 1100
+_REWRITES_THAT_MAKE_A_LOOP = 5
+
+
+class Symptom(NamedTuple):
+    reason: Reason
+    since: float
+    # What shows it: a condition, an Event, a reference or a workload.
+    sign: object = None
+
+
+def symptoms(case: Case, context: Context) -> Iterator[Symptom]:
+    """In the order in which they take precedence."""
+    target, clocks, now = case.target, case.history.clocks, context.now
+    if target.deleted:
+        yield Symptom(Reason.DELETION_STUCK, target.deleted)
+        return
+    yield from _unmigrated(case, context)
+    observed = target.observed_generation
+    if target.expects_status and (observed is None or observed < target.generation):
+        proof = target.created if observed is None else target.spec_written
+        # A controller that keeps up with a stream of edits is always a step behind, but never the same step.
+        yield Symptom(Reason.RECONCILE_NOT_OBSERVED, clocks.since(("unobserved", observed), now, proof))
+    if target.stopped:
+        return
+    yield from _missing_references(case, context)
+    if error := first_failing(target, Fault.ERROR):
+        yield Symptom(Reason.RECONCILE_FAILING, clocks.since("error", now, error.since), error)
+    elif warning := _repeated_warning(target, context):
+        yield Symptom(Reason.RECONCILE_FAILING, warning.first, warning)
+    if not case.history.asleep:
+        yield from _unready(case, context)
+    yield from _flapping(case, context)
+
+
+def first_failing(target: Target, fault: Fault) -> Condition | None:
+    return next((condition for condition in target.failing if condition.fault is fault), None)
+
+
+def exists(reference: Reference, context: Context) -> bool | Unreadable:
+    """The watches may be narrowed by a selector, so an absence is confirmed before it is reported."""
+    if context.facts.has(reference.subject):
+        return True
+    if not context.facts.installed(reference.resource):
+        return not context.facts.missing(reference.resource)
+    names = context.facts.evidence.ask(Names(reference.resource, reference.namespace))
+    return names if isinstance(names, Unreadable) else reference.name in names
+
+
+def _unmigrated(case: Case, context: Context) -> Iterator[Symptom]:
+    facts, history = context.facts, case.history
+    references = [successor.reference for successor in case.target.successors]
+    if not references or not all(facts.installed(reference.resource) for reference in references):
+        return
+    if all(facts.has(reference.subject) for reference in references):
+        history.migrated = True
+        return
+    installed = max(facts.crds[reference.resource.name].since for reference in references)
+    proof = None if history.migrated else max(case.target.created, installed)
+    yield Symptom(Reason.MIGRATION_STUCK, history.clocks.since("unmigrated", context.now, proof))
+
+
+def _missing_references(case: Case, context: Context) -> Iterator[Symptom]:
+    target, facts, clocks = case.target, context.facts, case.history.clocks
+    if condition := first_failing(target, Fault.REFERENCE):
+        yield Symptom(
+            Reason.REFERENCE_MISSING, clocks.since("reference", context.now, condition.since), condition
+        )
+    # An object that is Ready may have lost the thing at any time, so only a failing one proves an age.
+    proof = target.ready_changed if target.ready is False else None
+    for reference in target.references:
+        watched = bool(reference.namespace)
+        absent = facts.sees(reference.resource, reference.namespace) and not facts.has(reference.subject)
+        if absent if watched else target.ready is False:
+            yield Symptom(Reason.REFERENCE_MISSING, clocks.since(reference, context.now, proof), reference)
+
+
+def _repeated_warning(target: Target, context: Context) -> WarningEvent | None:
+    """The latest, stretched back over the run of Warning Events that it belongs to."""
+    events = [
+        event for event in context.facts.warnings.of(target.subject) if event.owner_uid in ("", target.uid)
+    ]
+    if not events:
+        return None
+    after = context.settings.stuck.after
+    events.sort(key=lambda event: event.last, reverse=True)
+    run = events[0]
+    for event in events[1:]:
+        if run.first - event.last <= after:
+            run = run._replace(first=min(run.first, event.first), repeats=run.repeats + event.repeats)
+    # Retries double their pause, so the next is due within the time that the run has lasted.
+    lasted = run.last - run.first
+    goes_on = context.now - run.last <= max(after, min(1.1 * lasted, _MAX_RETRY_PAUSE))
+    mended = target.ready and (target.ready_changed or 0) > run.last
+    return run if run.repeats >= 3 and lasted >= after and goes_on and not mended else None
+
+
+def _unready(case: Case, context: Context) -> Iterator[Symptom]:
+    target, history, now = case.target, case.history, context.now
+    workloads = context.facts.workloads.of(target.subject)
+    if target.ready is False:
+        began = history.began(target, workloads)
+        # Ready that changed long after the start was True before, though we were not there to see it.
+        fell = history.was_ready or (target.ready_changed or 0) > began + context.startup(target)
+        if fell and "starting" not in history.clocks:
+            yield Symptom(Reason.NOT_READY, history.clocks.since("unready", now, target.ready_changed))
+        else:
+            history.clocks.since("starting", now)
+            yield Symptom(Reason.STARTUP_STALLED, began)
+    for workload in workloads:
+        if workload.rolling:
+            step = (workload.subject, workload.updated, workload.ready)
+            yield Symptom(
+                Reason.ROLLOUT_STALLED, history.clocks.since(step, now, workload.progressed), workload
+            )
+
+
+def _flapping(case: Case, context: Context) -> Iterator[Symptom]:
+    flips, after, now = case.history.flips, context.settings.stuck.after, context.now
+    clocks = case.history.clocks
+    first, last, count = case.history.rewrites
+    # Once it flaps, it is over only when Ready has held still for a whole window.
+    edge = (
+        flips[-1:]
+        if "flapping" in clocks
+        else flips[-FLIPS_THAT_MAKE_FLAPPING : 1 - FLIPS_THAT_MAKE_FLAPPING]
+    )
+    if edge and now - edge[0] <= 2 * after:
+        yield Symptom(Reason.RECONCILE_FLAPPING, clocks.since("flapping", now, flips[0]), "flips")
+    elif count >= _REWRITES_THAT_MAKE_A_LOOP and last - first >= after and now - last <= MAX_REWRITE_GAP:
+        yield Symptom(Reason.RECONCILE_FLAPPING, first, "rewrites")
