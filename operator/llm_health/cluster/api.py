@@ -1,0 +1,102 @@
+"""Requests to the API server. Objects stay plain dicts, since we keep only a few fields of each."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import aiohttp
+import orjson
+
+from llm_health.cluster.connection import Connection
+from llm_health.kinds.fields import Body, text
+from llm_health.model.resources import Resource
+from llm_health.text import printable
+
+PAGE_SIZE = 250
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+
+
+class ApiError(Exception):
+    """A status of 0 means that there was no answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @classmethod
+    def refusal(cls, status: int, body: bytes) -> "ApiError":
+        try:
+            message = text(orjson.loads(body), "message")
+        except orjson.JSONDecodeError:
+            message = body[:1000].decode(errors="replace")
+        return cls(status, f"the API server answered {status}: {printable(message, 300)}")
+
+    @classmethod
+    def silence(cls, error: Exception) -> "ApiError":
+        return cls(0, f"the API server does not answer ({printable(str(error)) or 'timed out'})")
+
+
+class Api:
+    def __init__(self, connection: Connection, timeout: float = 10) -> None:
+        self.connection = connection
+        self._session = connection.session()
+        self._timeout = aiohttp.ClientTimeout(connect=timeout, sock_read=timeout, total=6 * timeout)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Body | None = None,
+        params: Mapping[str, str] | None = None,
+        accept: str = "application/json",
+    ) -> dict[str, Any]:
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        try:
+            async with self._session.request(
+                method,
+                self.connection.server + path,
+                params={key: value for key, value in (params or {}).items() if value},
+                data=orjson.dumps(body) if body else None,
+                headers={"Accept": accept, "Content-Type": content_type},
+                timeout=self._timeout,
+                allow_redirects=False,
+            ) as response:
+                content = await response.read()
+            if response.status >= 300:
+                raise ApiError.refusal(response.status, content)
+            return dict(orjson.loads(content))
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise ApiError.silence(error) from None
+
+    async def get(self, path: str, *, metadata_only: bool = False) -> dict[str, Any] | None:
+        try:
+            accept = _METADATA_ONLY.format("") if metadata_only else "application/json"
+            return await self.request("GET", path, accept=accept)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def each(
+        self, path: str, *, labels: str = "", fields: str = "", metadata_only: bool = False
+    ) -> AsyncIterator[dict[str, Any]]:
+        params = {"labelSelector": labels, "fieldSelector": fields, "limit": str(PAGE_SIZE)}
+        accept = _METADATA_ONLY.format("List") if metadata_only else "application/json"
+        while True:
+            page = await self.request("GET", path, params=params, accept=accept)
+            for item in page.get("items") or ():
+                yield item
+            params["continue"] = text(page, "metadata", "continue")
+            if not params["continue"]:
+                return
+
+    async def may_list_everywhere(self, resource: Resource) -> bool:
+        attributes = {"group": resource.group, "resource": resource.plural, "verb": "list"}
+        review = await self.request(
+            "POST",
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+            {"spec": {"resourceAttributes": attributes}},
+        )
+        return bool(review["status"]["allowed"])

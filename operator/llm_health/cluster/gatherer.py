@@ -1,0 +1,182 @@
+"""Reads the evidence that detectors have asked for."""
+
+import asyncio
+import time
+from collections import defaultdict
+from functools import singledispatchmethod
+from typing import Any, TypeVar
+
+from llm_health.cluster.api import Api, ApiError
+from llm_health.kinds import KINDS
+from llm_health.kinds.fields import Body, dig, items, moment, number, text
+from llm_health.kinds.pods import NODE_IS_COMING, is_live, parse_pod, unschedulable
+from llm_health.kinds.workloads import CHILD_SELECTOR
+from llm_health.model import evidence
+from llm_health.model.evidence import NotYet, Query, Unreadable
+from llm_health.model.facts import Facts
+from llm_health.model.objects import Definition, Hook, Lease, Pod, Service
+from llm_health.model.resources import (
+    CORE_EVENTS,
+    CRDS,
+    ENDPOINT_SLICES,
+    LEASES,
+    NAMESPACES,
+    PODS,
+    SERVICES,
+    WEBHOOK_CONFIGURATIONS,
+    Resource,
+    custom_resource,
+)
+
+T = TypeVar("T")
+
+MAX_CONCURRENT_READS = 4
+
+
+class Gatherer:
+    def __init__(self, api: Api, facts: Facts) -> None:
+        self._api, self._facts = api, facts
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT_READS)
+        self._reads: dict[Query[Any], asyncio.Task[None]] = {}
+
+    def grant_wishes(self) -> list[asyncio.Task[None]]:
+        """Starts a read for each wish that has none, and returns all that are under way."""
+        for query in self._facts.evidence.wishes:
+            self._start(query)
+        return list(self._reads.values())
+
+    async def fresh(self, query: Query[T]) -> T | Unreadable:
+        """For a caller that can wait. Those that ask together share one read."""
+        store = self._facts.evidence
+        while True:
+            try:
+                answer = store.ask(query)
+                if query not in store.wishes:
+                    return answer
+            except NotYet:
+                pass
+            await asyncio.shield(self._start(query))
+
+    def _start(self, query: Query[Any]) -> asyncio.Task[None]:
+        if query not in self._reads:
+            self._reads[query] = asyncio.create_task(self._grant(query))
+        return self._reads[query]
+
+    async def _grant(self, query: Query[Any]) -> None:
+        stamp = self._facts.evidence.wishes[query]
+        try:
+            async with self._slots:
+                answer = await self._read(query)
+        except Exception as error:
+            forbidden = isinstance(error, ApiError) and error.status == 403
+            # These sentences reach tenants, who need not learn our account's name from the server's text.
+            why = "may not read" if forbidden else "could not read"
+            answer = Unreadable(f"llm-health {why} {query}", passing=not forbidden)
+        self._facts.evidence.store(query, answer, stamp)
+        del self._reads[query]
+
+    @singledispatchmethod
+    async def _read(self, query: Query[Any]) -> Any:
+        raise TypeError(query)
+
+    @_read.register
+    async def _namespace(self, query: evidence.NamespaceDeleted) -> float | None:
+        return moment(await self._api.get(NAMESPACES.path(name=query.name)), "metadata", "deletionTimestamp")
+
+    @_read.register
+    async def _workload_pods(self, query: evidence.WorkloadPods) -> dict[str, list[Pod]]:
+        by_service = defaultdict(list)
+        for pod in await self._pods(query.namespace, CHILD_SELECTOR):
+            by_service[pod.service].append(pod)
+        return dict(by_service)
+
+    @_read.register
+    async def _controller_pods(self, query: evidence.ControllerPods) -> list[Pod]:
+        return await self._pods(query.namespace, query.selector)
+
+    async def _pods(self, namespace: str, selector: str) -> list[Pod]:
+        pods: list[Pod] = []
+        awaiting_node: set[str] | None = None
+        async for body in self._api.each(PODS.path(namespace), labels=selector):
+            if awaiting_node is None and unschedulable(body):
+                awaiting_node = await self._awaiting_node(namespace)
+            if is_live(body):
+                pods.append(parse_pod(body, awaiting_node or ()))
+        return pods
+
+    async def _awaiting_node(self, namespace: str) -> set[str]:
+        path, names = CORE_EVENTS.path(namespace), set()
+        try:
+            for reason in NODE_IS_COMING:
+                async for event in self._api.each(path, fields=f"involvedObject.kind=Pod,reason={reason}"):
+                    names.add(text(event, "involvedObject", "name"))
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        return names
+
+    @_read.register
+    async def _names(self, query: evidence.Names) -> frozenset[str]:
+        path = query.resource.path(
+            query.namespace, version=self._facts.crds[query.resource.name].version or ""
+        )
+        return frozenset(
+            [item["metadata"]["name"] async for item in self._api.each(path, metadata_only=True)]
+        )
+
+    @_read.register
+    async def _definition(self, query: evidence.DefinitionOf) -> Definition | None:
+        crd = await self._api.get(CRDS.path(name=query.crd))
+        if not crd:
+            return None
+        resource = custom_resource(query.crd)
+        schemas = {item["name"]: item.get("schema") for item in items(crd, "spec", "versions")}
+        # Only what a migration writes is ever validated, and the other schemas run to megabytes.
+        schema = (
+            schemas.get(resource.versions[0]) if resource in KINDS and len(resource.versions) == 1 else None
+        )
+        return Definition(
+            created=moment(crd, "metadata", "creationTimestamp") or 0,
+            conversion=_hook(CRDS, crd, [dig(crd, "spec", "conversion", "webhook")]),
+            spec_schema=dig(schema, "openAPIV3Schema", "properties", "spec") or {},
+        )
+
+    @_read.register
+    async def _lease(self, query: evidence.LeaseOf) -> Lease | None:
+        spec = dig(await self._api.get(LEASES.path(query.namespace, query.name)), "spec")
+        renewed = moment(spec, "renewTime")
+        if not renewed:
+            return None
+        expiry = renewed + (number(spec, "leaseDurationSeconds") or 0)
+        return Lease(time.time() - expiry, expiry)
+
+    @_read.register
+    async def _hooks(self, query: evidence.HooksNamed) -> list[Hook]:
+        found = []
+        for resource in WEBHOOK_CONFIGURATIONS:
+            if body := await self._api.get(resource.path(name=query.name)):
+                strict = [hook for hook in items(body, "webhooks") if text(hook, "failurePolicy") != "Ignore"]
+                found.append(_hook(resource, body, strict))
+        return found
+
+    @_read.register
+    async def _service_fault(self, query: evidence.ServiceFault) -> str:
+        service = query.service
+        body = await self._api.get(SERVICES.path(service.namespace, service.name))
+        if not body:
+            return f"the Service {service} does not exist"
+        selector = f"kubernetes.io/service-name={service.name}"
+        slices = [
+            item async for item in self._api.each(ENDPOINT_SLICES.path(service.namespace), labels=selector)
+        ]
+        ready = any(dig(e, "conditions", "ready") is not False for s in slices for e in items(s, "endpoints"))
+        external = text(body, "spec", "type") == "ExternalName"
+        return "" if ready or external else f"the Service {service} has no ready endpoint"
+
+
+def _hook(resource: Resource, body: Body, webhooks: list[Any]) -> Hook:
+    named = filter(None, (dig(webhook, "clientConfig", "service") for webhook in webhooks))
+    services = dict.fromkeys(Service(text(service, "namespace"), text(service, "name")) for service in named)
+    return Hook(
+        resource.subject("", text(body, "metadata", "name")), text(body, "metadata", "uid"), tuple(services)
+    )

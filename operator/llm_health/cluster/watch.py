@@ -1,0 +1,189 @@
+"""One feed, watched by a kopf of its own.
+
+kopf cancels every task on its loop when it ends, and ends when any kind that it watches is deleted. So each
+feed gets a thread, a loop and a kopf to itself, and one that ends takes nothing else with it.
+
+kopf tells its handlers neither that a list is complete nor that the server is away. We lend it our HTTP
+session, and learn both from the requests that pass.
+"""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import Any, Protocol
+
+import aiohttp
+import kopf
+import orjson
+
+from llm_health.backoff import backoff
+from llm_health.cluster.api import PAGE_SIZE, ApiError
+from llm_health.cluster.connection import Connection
+from llm_health.cluster.feeds import Feed, Item
+from llm_health.kinds.fields import Body, text
+from llm_health.model.findings import Subject
+from llm_health.text import printable
+
+
+class Listener(Protocol):
+    """Called on the loop that started the watch, in order. A scope is a namespace, or empty for all."""
+
+    def put(self, feed: Feed, subject: Subject, item: Item | None) -> None: ...
+    def sweep(self, feed: Feed, scope: str, keep: Collection[Subject]) -> None: ...
+    def succeed(self, feed: Feed, scope: str) -> None: ...
+    def fail(self, feed: Feed, scope: str, error: ApiError) -> None: ...
+
+
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """kopf copies and compares each object to find what changed, which we never ask."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
+class Watch:
+    def __init__(
+        self,
+        connection: Connection,
+        feed: Feed,
+        version: str,
+        scopes: list[str],
+        listener: Listener,
+        timeout: float,
+    ) -> None:
+        self.version, self.scopes = version, scopes
+        self._connection, self._feed, self._listener, self._timeout = connection, feed, listener, timeout
+        self._home = asyncio.get_running_loop()
+        self._stop: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._paths = {feed.resource.path(scope, version=version): scope for scope in scopes}
+        self._failures: Counter[str] = Counter()
+        # By scope: the objects of a list that is still being paged, and those that kopf has yet to hand us.
+        self._listed: dict[str, set[Subject]] = {}
+        self._awaited: dict[str, set[Subject]] = {}
+        self._thread = threading.Thread(target=self._run, name=f"watch {feed.resource.name}", daemon=True)
+        self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def stop(self) -> None:
+        if not self._stop.done():
+            self._stop.set_result(None)
+
+    def _tell(self, method: Callable[..., None], *arguments: object) -> None:
+        def deliver() -> None:
+            if not self._stop.done():
+                method(self._feed, *arguments)
+
+        if not self._stop.done():
+            self._home.call_soon_threadsafe(deliver)
+
+    def _run(self) -> None:
+        try:
+            asyncio.run(self._operate())
+        except Exception as error:
+            for scope in self.scopes:
+                why = printable(f"its watch ended with {type(error).__name__}: {error}")
+                self._tell(self._listener.fail, scope, ApiError(500, why))
+
+    async def _operate(self) -> None:
+        resource, registry = self._feed.resource, kopf.OperatorRegistry()
+        kopf.on.event(resource.group, self.version, resource.plural, registry=registry, id="feed")(
+            self._handle
+        )
+
+        @kopf.on.login(registry=registry)
+        async def login(**_: Any) -> kopf.AiohttpSession:
+            session = self._connection.session(self._observe)
+            return kopf.AiohttpSession(server=self._connection.server, aiohttp_session=session)
+
+        await kopf.operator(
+            registry=registry,
+            settings=self._settings(),
+            standalone=True,
+            clusterwide=self.scopes == [""],
+            namespaces=list(filter(None, self.scopes)),
+            stop_flag=self._stop,
+        )
+
+    def _settings(self) -> kopf.OperatorSettings:
+        settings = kopf.OperatorSettings()
+        settings.scanning.disabled = True
+        settings.posting.enabled = False
+        settings.process.ultimate_exiting_timeout = None
+        settings.persistence.diffbase_storage = _NoDiffBase()
+        settings.networking.error_backoffs = ()
+        settings.networking.connect_timeout = 10
+        settings.networking.request_timeout = 60
+        # A worker holds its object's body for as long as it idles.
+        settings.queueing.idle_timeout = 0.05
+        settings.watching.chunk_size = PAGE_SIZE
+        # The server ends a healthy watch first, so one that outlasts this has gone silent.
+        settings.watching.server_timeout = max(1, int(0.9 * self._timeout))
+        settings.watching.client_timeout = settings.watching.inactivity_timeout = max(2, self._timeout)
+        key = (self._feed.resource.group, self.version, self._feed.resource.plural)
+        settings.watching.label_selectors[key] = self._feed.labels
+        settings.watching.field_selectors[key] = self._feed.fields
+        return settings
+
+    async def _handle(self, event: kopf.RawEvent, **_: Any) -> None:
+        body: Body = event["object"]
+        subject = self._feed.subject(body)
+        self._tell(self._listener.put, subject, None if event["type"] == "DELETED" else self._feed.read(body))
+        scope = "" if self.scopes == [""] else subject.namespace
+        if scope in self._awaited:
+            self._awaited[scope].discard(subject)
+            self._succeed_if_caught_up(scope)
+
+    def _succeed_if_caught_up(self, scope: str) -> None:
+        if scope not in self._listed and not self._awaited.get(scope):
+            self._awaited.pop(scope, None)
+            self._tell(self._listener.succeed, scope)
+
+    async def _observe(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        scope = next((scope for path, scope in self._paths.items() if request.url.path.endswith(path)), None)
+        if scope is None:
+            return await send(request)
+        try:
+            response = await send(request)
+            # The kind is gone, or our place in its history is: kopf ends, and is started afresh.
+            if response.status in (404, 410):
+                return response
+            if response.status != 200:
+                raise ApiError.refusal(response.status, await response.read())
+            if "watch" not in request.url.query:
+                self._note_page(
+                    scope, orjson.loads(await response.read()), "continue" not in request.url.query
+                )
+        except (ApiError, aiohttp.ClientError, TimeoutError) as error:
+            self._tell(
+                self._listener.fail, scope, error if isinstance(error, ApiError) else ApiError.silence(error)
+            )
+            self._failures[scope] += 1
+            await asyncio.sleep(backoff(self._failures[scope]))
+            # The one kind of error after which kopf just tries again, from where it was.
+            raise aiohttp.ClientConnectionError from None
+        self._failures[scope] = 0
+        self._succeed_if_caught_up(scope)
+        return response
+
+    def _note_page(self, scope: str, page: Body, first: bool) -> None:
+        if first:
+            self._listed[scope], self._awaited[scope] = set(), set()
+        subjects = set(map(self._feed.subject, page.get("items") or ()))
+        self._listed[scope] |= subjects
+        self._awaited[scope] |= subjects
+        if not text(page, "metadata", "continue"):
+            # What was deleted while we were away gets no event.
+            self._tell(self._listener.sweep, scope, self._listed.pop(scope))
