@@ -1,0 +1,218 @@
+"""Asks one target for output through one way in, and remembers how it likes to be asked."""
+
+import time
+from collections import deque
+from typing import NamedTuple
+
+from llm_health.model.findings import Layer, Reason
+from llm_health.model.probing import MODEL, Attempt, Outcome, Plan, Way, WayClass
+from llm_health.model.target import Target, Task
+from llm_health.probes.credentials import Credentials
+from llm_health.probes.dialects import PATHS, Dialect
+from llm_health.probes.judge import complaint, judge
+from llm_health.probes.output import listed_models
+from llm_health.probes.transport import End, Reply, Request, Transport
+from llm_health.settings import Probe
+from llm_health.text import printable
+
+_DAY = 86400
+# The lookup must not use up the time in which a hang is to be found.
+_NAME_LOOKUP_TIMEOUT = 2
+_CHAT = Dialect(Task.CHAT)
+
+
+class Tools(NamedTuple):
+    settings: Probe
+    transport: Transport
+    credentials: Credentials
+
+
+class Caller:
+    """What it learns holds for one generation, so that a broken endpoint never passes as another."""
+
+    __slots__ = (
+        "_billed",
+        "_dialects",
+        "_model",
+        "_scheme",
+        "_spent",
+        "_tools",
+        "_wants_token",
+        "plan",
+        "target",
+    )
+
+    def __init__(self, tools: Tools, target: Target, plan: Plan, billed: bool) -> None:
+        self._tools, self.target, self.plan, self._billed = tools, target, plan, billed
+        # A custom route may offer other endpoints than the rest, so it has an entry of its own.
+        self._dialects: dict[tuple[str, Task | None], Dialect] = {}
+        self._model: str | None = None
+        self._wants_token = False
+        self._scheme = "http"
+        self._spent: deque[float] | None = deque() if billed else None
+
+    def follow(self, target: Target, plan: Plan) -> None:
+        if (target.generation, target.options) != (self.target.generation, self.target.options):
+            self._dialects, self._model, self._wants_token = {}, None, False
+        self.target, self.plan = target, plan
+
+    @property
+    def timeout(self) -> float:
+        return self.target.options.timeout or self._tools.settings.timeout
+
+    @property
+    def model(self) -> str:
+        listed = None if self.plan.model_is_certain else self._model
+        return self.target.options.model or listed or self.plan.model
+
+    async def learn_model(self, way: Way) -> None:
+        """A name in baseRefs beats the one in the spec, and older releases show it nowhere but here."""
+        if self._model or self.plan.model_is_certain or self.target.options.model:
+            return
+        timeout = min(_NAME_LOOKUP_TIMEOUT, self.timeout)
+        _, reply = await self._send(way, Dialect(Task.MODELS), self.model, False, timeout)
+        names = [name for name in listed_models(reply.body) or () if name.isprintable()]
+        if names:
+            plain = [name for name in names if not name.startswith("publishers/")] or names
+            self._model = self.plan.model if self.plan.model in names else plain[0]
+
+    async def ask(self, way: Way, fresh: bool = False) -> Attempt:
+        model, fixed = way.model or self.model, self._fixed_task(way)
+        key = (way.url if way.way_class is WayClass.CUSTOM else "", fixed)
+        known = self._dialects.get(key)
+        dialect: Dialect | None = known or (Dialect(fixed, stream=not self.plan.billed) if fixed else _CHAT)
+        first = None
+        while dialect:
+            attempt, reply = await self._try(way, dialect, model, fresh)
+            if attempt.passed:
+                self._dialects[key] = dialect if known else self._dialects.get(key, dialect)
+                if attempt.generated and not way.model:
+                    self._model = model
+            if not attempt.failed or not reply.status or attempt.reason is Reason.MODEL_NOT_SERVED:
+                return attempt
+            first, said = first or attempt, complaint(reply)
+            reworded = dialect.reworded(reply.status, said)
+            if not reworded and (known or fixed or (attempt.status >= 500 and attempt is not first)):
+                return attempt
+            dialect = reworded or dialect.next_task(reply.status, said)
+        # No task worked, and the refusal of the usual one says most.
+        return first or attempt
+
+    def _fixed_task(self, way: Way) -> Task | None:
+        chosen = self.target.options.task
+        if way.task is Task.MODELS or (self.plan.billed and not self._billed):
+            return Task.MODELS
+        return chosen or (Task.MODELS if self.plan.may_sleep else way.task)
+
+    async def _try(self, way: Way, dialect: Dialect, model: str, fresh: bool) -> tuple[Attempt, Reply]:
+        if not self._may_spend():
+            limit = self._tools.settings.external.daily_limit
+            detail = f"is not being verified: its {limit} billed probes for these 24 hours are spent"
+            detail += ". Raise probe.external.dailyLimit, or probe.external.interval"
+            return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BUDGET_EXHAUSTED, detail), Reply()
+        request, reply = await self._send(way, dialect, model, fresh, self.timeout)
+        attempt = judge(request, reply, dialect, external=self.plan.billed)
+        if (
+            dialect.task is Task.MODELS
+            and attempt.passed
+            and way.task is not Task.MODELS
+            and not self.plan.billed
+        ):
+            attempt = _require_listed(attempt, model, reply)
+        if request.direct and not reply.status and reply.end is not End.TIMEOUT:
+            attempt = self._unreached(attempt)
+        return attempt._replace(
+            status=reply.status,
+            certificate=reply.certificate,
+            way=way,
+            task=dialect.task,
+            model=model,
+            url=request.url,
+            headers=request.headers,
+            body=request.body or b"",
+            with_token=request.token is not None,
+        ), reply
+
+    def _unreached(self, attempt: Attempt) -> Attempt:
+        """Failing to connect to a workload proves nothing, unless it is known to have no ready pod."""
+        if self.plan.no_ready_replica and attempt.failed:
+            return attempt
+        return attempt._replace(
+            outcome=Outcome.INCONCLUSIVE, reason=None if attempt.failed else attempt.reason
+        )
+
+    def _may_spend(self) -> bool:
+        if self._spent is None:
+            return True
+        now = time.monotonic()
+        while self._spent and now - self._spent[0] >= _DAY:
+            self._spent.popleft()
+        if len(self._spent) >= self._tools.settings.external.daily_limit:
+            return False
+        self._spent.append(now)
+        return True
+
+    async def _send(
+        self, way: Way, dialect: Dialect, model: str, fresh: bool, timeout: float
+    ) -> tuple[Request, Reply]:
+        headers = tuple((name, value.replace(MODEL, model)) for name, value in way.headers)
+        if dialect.task is Task.MESSAGES:
+            headers += (("anthropic-version", "2023-06-01"),)
+        # A billed request gets a new connection, since it cannot be repeated if a pooled one proves stale.
+        request = Request(
+            way.url + PATHS[dialect.task],
+            way.dial,
+            timeout,
+            dialect.body(model),
+            headers,
+            None,
+            way.direct,
+            fresh or self._billed,
+        )
+        return await (self._send_direct(request) if way.direct else self._send_routed(request))
+
+    async def _send_routed(self, request: Request) -> tuple[Request, Reply]:
+        credentials, namespace = self._tools.credentials, self.target.subject.namespace
+        if self.plan.billed and not self._billed:
+            return request, await self._exchange(request)
+        if token := credentials.from_file(request.url, namespace):
+            request = request._replace(token=token)
+            return request, await self._exchange(request)
+        if self._wants_token:
+            request = request._replace(token=await credentials.of_account(request.url, namespace))
+        reply = await self._exchange(request)
+        if reply.status in (401, 403) and not self.plan.billed:
+            self._wants_token = True
+            expired = reply.status == 401 and request.token is not None
+            token = await credentials.of_account(request.url, namespace, refused=expired)
+            if token and token != request.token:
+                request = request._replace(token=token)
+                reply = await self._exchange(request)
+        return request, reply
+
+    async def _send_direct(self, request: Request) -> tuple[Request, Reply]:
+        """A backend speaks HTTP or TLS, and nothing that we can read says which."""
+        tried = []
+        for scheme in ("https", "http") if self._scheme == "https" else ("http", "https"):
+            asked = request._replace(url=scheme + request.url.removeprefix("http"))
+            reply = await self._exchange(asked)
+            wrong_scheme = reply.status == 400 and "https" in complaint(reply)
+            if reply.end is End.TIMEOUT or (reply.status and not wrong_scheme):
+                self._scheme = scheme
+                return asked, reply
+            tried.append((asked, reply))
+        return tried[0]
+
+    async def _exchange(self, request: Request) -> Reply:
+        reply = await self._tools.transport.send(request)
+        # The server may close an idle connection just as we take it from the pool.
+        if reply.end is End.CUT and not reply.status and not request.fresh:
+            return await self._tools.transport.send(request._replace(fresh=True))
+        return reply
+
+
+def _require_listed(attempt: Attempt, model: str, reply: Reply) -> Attempt:
+    if any(name == model or name.endswith(f"/models/{model}") for name in listed_models(reply.body) or ()):
+        return attempt
+    detail = f"does not list the model {printable(model)}"
+    return Attempt(Outcome.FAILED, Reason.MODEL_NOT_SERVED, detail, layer=Layer.ENGINE)

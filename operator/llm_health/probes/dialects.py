@@ -1,0 +1,70 @@
+"""The smallest request of each kind, and how to reword one that a server does not take."""
+
+import re
+import secrets
+from typing import Any, NamedTuple
+
+import orjson
+
+from llm_health.model.target import Task
+
+PATHS = {
+    Task.CHAT: "/v1/chat/completions",
+    Task.COMPLETION: "/v1/completions",
+    Task.EMBEDDING: "/v1/embeddings",
+    Task.RERANK: "/v1/rerank",
+    Task.MODELS: "/v1/models",
+    Task.MESSAGES: "/v1/messages",
+    Task.RESPONSES: "/v1/responses",
+}
+_NEXT_TASK = {Task.CHAT: Task.COMPLETION, Task.COMPLETION: Task.EMBEDDING, Task.EMBEDDING: Task.RERANK}
+# The least that OpenAI's Responses API takes, and the hosts that copy it.
+_TOKEN_FLOOR = 16
+
+_WRONG_TASK_STATUSES = (400, 404, 405, 422, 501)
+_WRONG_TASK = re.compile(r"chat.template|does not support")
+_LIMIT_TOO_LOW = re.compile(r">=|at least|minimum|greater than|too (small|low)|higher max|\b16\b")
+
+
+class Dialect(NamedTuple):
+    task: Task
+    stream: bool = True
+    limit_key: str = "max_tokens"
+    limit: int = 1
+
+    def body(self, model: str) -> bytes | None:
+        if self.task is Task.MODELS:
+            return None
+        # The nonce comes first, so that routing by prefix cache does not send every probe to one pod.
+        prompt = f"{secrets.token_hex(4)} ping"
+        request: dict[str, Any] = {"model": model}
+        match self.task:
+            case Task.EMBEDDING:
+                request["input"] = prompt
+            case Task.RERANK:
+                request |= {"query": prompt, "documents": ["pong"]}
+            case Task.RESPONSES:
+                request |= {"input": prompt, "max_output_tokens": _TOKEN_FLOOR, "store": False}
+            case Task.COMPLETION:
+                request |= {"prompt": prompt, self.limit_key: self.limit, "stream": self.stream}
+            case _:
+                messages = [{"role": "user", "content": prompt}]
+                request |= {"messages": messages, self.limit_key: self.limit, "stream": self.stream}
+        return orjson.dumps(request)
+
+    def reworded(self, status: int, complaint: str) -> "Dialect | None":
+        """The same task, asked in the way that a 400 says that it wants."""
+        if status not in (400, 422):
+            return None
+        if self.limit < _TOKEN_FLOOR and "tokens" in complaint and _LIMIT_TOO_LOW.search(complaint):
+            return self._replace(limit=_TOKEN_FLOOR)
+        if self.limit_key == "max_tokens" and "max_completion_tokens" in complaint:
+            return self._replace(limit_key="max_completion_tokens")
+        if self.stream and re.search(r"\bstream(ing)?\b", complaint):
+            return self._replace(stream=False)
+        return None
+
+    def next_task(self, status: int, complaint: str) -> "Dialect | None":
+        """Only a refusal of the task moves on. A time-out or a 5xx is a fault, and must show as one."""
+        refused = status in _WRONG_TASK_STATUSES or _WRONG_TASK.search(complaint)
+        return Dialect(_NEXT_TASK[self.task]) if refused and self.task in _NEXT_TASK else None

@@ -1,0 +1,165 @@
+"""What one reply means. Pure: a request and its reply in, an attempt out."""
+
+import re
+from bisect import bisect_left
+from http import HTTPStatus
+from typing import Any
+
+from llm_health.model.findings import Layer, Reason
+from llm_health.model.probing import Attempt, Outcome
+from llm_health.model.target import Task
+from llm_health.probes.dialects import Dialect
+from llm_health.probes.output import error_of, listed_models, parse_json, read_output
+from llm_health.probes.transport import End, Reply, Request
+from llm_health.text import printable, span
+
+_UNKNOWN_MODEL = re.compile(
+    r"model_not_found|unknown model|no such model|(model|adapter)\b.{0,300}(not exist|not found|not served)"
+)
+_OUT_OF_CREDIT = re.compile(
+    r"insufficient_quota|credit balance|usage limits?\b.{0,80}regain|spend(ing)? (cap|limit)"
+)
+# Envoy's words for a backend that it could not reach, which for an external model is the provider.
+_BEYOND_THE_GATEWAY = re.compile(r"upstream (connect error|request timeout)")
+_PHRASES = {status.value: f" {status.phrase}" for status in HTTPStatus}
+
+
+def complaint(reply: Reply) -> str:
+    """The start of the body, to match words in. It is never shown."""
+    return reply.body[:2000].decode(errors="replace").lower()
+
+
+def judge(request: Request, reply: Reply, dialect: Dialect, external: bool = False) -> Attempt:
+    if not reply.status:
+        return _no_answer(request, reply)
+    if external and dialect.task is Task.MODELS:
+        return _keyless(request, reply)
+    if reply.status >= 300:
+        return (_provider_refusal(request, reply) if external else None) or _refusal(request, reply, external)
+    if dialect.task is Task.MODELS:
+        return _model_list(request, reply)
+    return _generation(request, reply, dialect, external)
+
+
+def _failed(reason: Reason, detail: str, layer: Layer | None = None, **more: Any) -> Attempt:
+    return Attempt(Outcome.FAILED, reason, detail, layer=layer, **more)
+
+
+def _quote(request: Request, said: str) -> str:
+    """A direct probe goes around the gateway's auth, so nothing of its reply may reach an Event."""
+    if request.direct or not said.strip():
+        return ""
+    if said.lstrip().startswith("<"):
+        return " with an HTML page"
+    if request.token:
+        said = said.replace(request.token, "[redacted]")
+    return f': "{printable(said, 140)}"'
+
+
+def _answered(request: Request, reply: Reply) -> str:
+    said = error_of(parse_json(reply.body)) or reply.body[:8192].decode(errors="replace")
+    return f"answered {reply.status}{_PHRASES.get(reply.status, '')}{_quote(request, said)}"
+
+
+def _no_answer(request: Request, reply: Reply) -> Attempt:
+    if reply.end is End.TIMEOUT:
+        return _failed(Reason.ROUTE_TIMEOUT, f"gave no answer within {span(request.timeout)}")
+    if reply.end is End.BAD_CERTIFICATE:
+        return _failed(
+            Reason.TLS_INVALID, f"met a certificate that does not verify: {printable(reply.error)}"
+        )
+    if reply.end is End.BLOCKED:
+        return Attempt(
+            Outcome.INCONCLUSIVE, Reason.PROBE_BLOCKED, f"was not sent: {printable(reply.error, 400)}"
+        )
+    if reply.end is End.OUR_FAULT:
+        return Attempt(Outcome.INCONCLUSIVE, None, f"proved nothing: {reply.error}")
+    if reply.end is End.CUT:
+        return _failed(Reason.ROUTE_ERROR, f"got no HTTP answer: {reply.error}")
+    return _failed(Reason.ROUTE_UNREACHABLE, f"could not connect: {reply.error}")
+
+
+def _keyless(request: Request, reply: Reply) -> Attempt:
+    """Providers answer in JSON, and the gateway itself does not."""
+    if reply.status >= 500 and parse_json(reply.body) is None:
+        return _failed(Reason.ROUTE_ERROR, _answered(request, reply), _external_layer(reply))
+    return Attempt(Outcome.ANSWERED, detail=f"answered {reply.status}")
+
+
+def _external_layer(reply: Reply) -> Layer | None:
+    return None if _BEYOND_THE_GATEWAY.search(complaint(reply)) else Layer.GATEWAY
+
+
+def _provider_refusal(request: Request, reply: Reply) -> Attempt | None:
+    document = parse_json(reply.body)
+    if reply.status == 402 or (document is not None and _OUT_OF_CREDIT.search(complaint(reply))):
+        detail = f"found the provider out of credit: it {_answered(request, reply)}"
+        return _failed(Reason.PROVIDER_QUOTA_EXHAUSTED, detail, Layer.PROVIDER)
+    if document is None or "x-ext-auth-reason" in reply.headers:
+        return None
+    if reply.status in (401, 403) and request.token:
+        # Providers echo the key that they refuse, in shapes that no pattern can know.
+        detail = f"passed the gateway, but the provider refuses its key ({reply.status})"
+        return _failed(Reason.PROVIDER_UNAVAILABLE, detail, Layer.PROVIDER)
+    if reply.status >= 500 or reply.status == 404:
+        detail = f"reached the provider, which {_answered(request, reply)}"
+        return _failed(Reason.PROVIDER_UNAVAILABLE, detail, Layer.PROVIDER)
+    return None
+
+
+def _refusal(request: Request, reply: Reply, external: bool) -> Attempt:
+    if reply.status in (401, 403):
+        return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_UNAUTHORIZED, f"answered {reply.status}")
+    detail = _answered(request, reply)
+    if reply.status == 429:
+        wait = reply.headers.get("Retry-After", "")[:6]
+        return Attempt(
+            Outcome.INCONCLUSIVE,
+            Reason.PROBE_THROTTLED,
+            detail,
+            retry_after=int(wait) if wait.isdecimal() else 0,
+        )
+    # A gateway's own 404 is plain text, and says nothing of what the engine knows.
+    is_json = parse_json(reply.body) is not None
+    if reply.status in (400, 404) and is_json and _UNKNOWN_MODEL.search(complaint(reply)):
+        return _failed(Reason.MODEL_NOT_SERVED, detail, Layer.PROVIDER if external else Layer.ENGINE)
+    return _failed(Reason.ROUTE_ERROR, detail, _external_layer(reply) if external and not is_json else None)
+
+
+def _timed_out(request: Request, reply: Reply) -> Attempt:
+    return _failed(
+        Reason.ROUTE_TIMEOUT, f"answered {reply.status}, then gave no output within {span(request.timeout)}"
+    )
+
+
+def _model_list(request: Request, reply: Reply) -> Attempt:
+    if listed_models(reply.body) is not None:
+        return Attempt(Outcome.ANSWERED, detail="listed its models")
+    if reply.end is End.TIMEOUT:
+        return _timed_out(request, reply)
+    return _failed(Reason.ROUTE_BAD_RESPONSE, f"{_answered(request, reply)}, which is no model list")
+
+
+def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool) -> Attempt:
+    output = read_output(reply.body)
+    if output.error:
+        detail = f"answered {reply.status} with an error{_quote(request, output.error)}"
+        return _failed(Reason.ROUTE_BAD_RESPONSE, detail, Layer.PROVIDER if external else None)
+    if output.first_token_at is not None:
+        # A server that ignores the token limit is still generating when we hang up.
+        endless = output.pieces > dialect.limit and reply.end in (End.TIMEOUT, End.TOO_LARGE)
+        if not output.finished and not endless:
+            return _failed(
+                Reason.ROUTE_BAD_RESPONSE, "began to stream, but the stream was cut before its end"
+            )
+        _, seconds = reply.arrivals[bisect_left(reply.arrivals, (output.first_token_at, 0))]
+        return Attempt(Outcome.GENERATED, detail="generated", first_token=seconds)
+    if reply.end is End.TIMEOUT and not output.finished:
+        return _timed_out(request, reply)
+    if reply.end is End.TOO_LARGE:
+        return _failed(
+            Reason.ROUTE_BAD_RESPONSE, f"answered {reply.status} with over 1 MiB and no output in it"
+        )
+    if output.streamed or not reply.body:
+        return _failed(Reason.ROUTE_BAD_RESPONSE, f"answered {reply.status} with an empty stream or body")
+    return _failed(Reason.ROUTE_BAD_RESPONSE, f"{_answered(request, reply)}, but generated nothing")

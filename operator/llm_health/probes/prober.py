@@ -1,0 +1,117 @@
+"""One target's probes: a round through its ways in, and the direct probes that tell the layers apart."""
+
+import asyncio
+import random
+import re
+import time
+from collections.abc import Sequence
+
+from llm_health.model.findings import Layer, Reason
+from llm_health.model.objects import Pod
+from llm_health.model.probing import Attempt, Diagnosis, EngineCheck, Outcome, Plan, Round, Way, WayClass
+from llm_health.model.target import Target, Task
+from llm_health.probes.caller import Caller, Tools
+from llm_health.probes.rota import Rota
+from llm_health.probes.transport import Request
+
+MAX_PODS_ASKED = 8
+_SERVICE = "the workload Service"
+_METRICS_TIMEOUT = 2
+_SAMPLE = re.compile(
+    rb"^vllm:(generation_tokens_total|num_requests_waiting)(?:\{.*\})? (\d{1,18}(?:\.\d+)?(?:e\+?\d\d?)?)\b",
+    re.M,
+)
+_NO_ADDRESS = (
+    "has no address that llm-health can see. Let it read HTTPRoutes and Gateways,"
+    " and add the Gateway's namespace to platformNamespaces"
+)
+
+
+class Prober:
+    __slots__ = ("_caller", "_rota", "_tools")
+
+    def __init__(self, tools: Tools, target: Target, plan: Plan, billed: bool = False) -> None:
+        self._tools, self._caller, self._rota = tools, Caller(tools, target, plan, billed), Rota()
+
+    async def round(self, target: Target, plan: Plan, retry: bool = False) -> Round:
+        """A retry takes new connections, so that one bad connection is not mistaken for a bad route."""
+        caller, began = self._caller, time.time()
+        caller.follow(target, plan)
+        ways = self._rota.choose(plan.ways)
+        if not ways:
+            return Round(began, (_no_way_in(plan),))
+        if not retry:
+            await caller.learn_model(next((way for way in ways if not way.headers), ways[0]))
+        if len(ways) == 1:
+            attempts = [await self._ask(ways[0], retry)]
+        else:
+            attempts = await asyncio.gather(*(self._ask(way, retry) for way in ways))
+        self._rota.note(attempts)
+        locked_out = not any(attempt.generated for attempt in attempts) and any(
+            attempt.reason is Reason.PROBE_UNAUTHORIZED for attempt in attempts
+        )
+        if not locked_out or not plan.service_host or ways[0].direct or any(a.failed for a in attempts):
+            return Round(began, tuple(attempts))
+        way = Way.to_workload(plan.service_host)
+        await caller.learn_model(way)
+        return Round(began, tuple(attempts), (EngineCheck(_SERVICE, await caller.ask(way, retry)),))
+
+    async def _ask(self, way: Way, fresh: bool) -> Attempt:
+        attempt = await self._caller.ask(way, fresh)
+        # A policy may close one address to us, such as the publisher path, and leave the usual one open.
+        closed = attempt.reason in (Reason.PROBE_UNAUTHORIZED, Reason.PROBE_BLOCKED)
+        if closed and way.way_class is WayClass.PATH and way != self._rota.usual(way):
+            return await self._caller.ask(self._rota.usual(way), fresh)
+        return attempt
+
+    async def diagnose(self, attempt: Attempt, pods: Sequence[Pod]) -> Diagnosis:
+        """`attempt` is the one that failed or was slow."""
+        plan, way = self._caller.plan, attempt.way
+        if not plan.service_host or not way:
+            return Diagnosis()
+        engines = [pod for pod in pods if pod.role == "engine" and pod.ready and pod.address]
+        asked = sorted(random.sample(engines, min(len(engines), MAX_PODS_ASKED)))
+        hosts = {f"pod {pod.name}": pod.address for pod in asked} or {_SERVICE: plan.service_host}
+        task = way.task if way.task is not Task.MODELS else None
+        checks = asyncio.gather(
+            *(
+                self._check(name, Way.to_workload(host)._replace(model=way.model, task=task))
+                for name, host in hosts.items()
+            )
+        )
+        if way.direct:
+            return Diagnosis(tuple(await checks))
+        found, listing = await asyncio.gather(
+            checks, self._caller.ask(way._replace(task=Task.MODELS), fresh=True)
+        )
+        return Diagnosis(tuple(found), listing)
+
+    async def _check(self, name: str, way: Way) -> EngineCheck:
+        before, attempt = await asyncio.gather(self._load(way), self._caller.ask(way, fresh=True))
+        late = (
+            attempt.reason is Reason.ROUTE_TIMEOUT or (attempt.first_token or 0) > self._tools.settings.slow
+        )
+        after = await self._load(way) if late and before else None
+        busy = before and after and after[0] > before[0]
+        return EngineCheck(name, attempt, int(after[1]) if after and busy else 0)
+
+    async def _load(self, way: Way) -> tuple[float, float] | None:
+        """The tokens that the engine has generated so far, and the requests that wait for it."""
+        for scheme in ("http", "https"):
+            url = f"{scheme}{way.url.removeprefix('http')}/metrics"
+            timeout = min(_METRICS_TIMEOUT, self._caller.timeout)
+            reply = await self._tools.transport.send(Request(url, way.dial, timeout, direct=True, fresh=True))
+            if reply.status == 200:
+                totals = {b"generation_tokens_total": 0.0, b"num_requests_waiting": 0.0}
+                for series, value in _SAMPLE.findall(reply.body):
+                    totals[series] += float(value)
+                return totals[b"generation_tokens_total"], totals[b"num_requests_waiting"]
+        return None
+
+
+def _no_way_in(plan: Plan) -> Attempt:
+    if plan.no_route:
+        return Attempt(
+            Outcome.FAILED, Reason.ROUTE_MISSING, "cannot be reached by any client", layer=Layer.GATEWAY
+        )
+    return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BLOCKED, _NO_ADDRESS)

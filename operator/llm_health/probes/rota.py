@@ -1,0 +1,50 @@
+"""Which ways in to try this time: one of each class, in turn, staying on one that fails."""
+
+from collections.abc import Iterable
+
+from llm_health.model.probing import Attempt, Way, WayClass
+
+
+class Rota:
+    __slots__ = ("_by_class", "_failing", "_turns", "_ways")
+
+    def __init__(self) -> None:
+        self._ways: tuple[Way, ...] = ()
+        self._by_class: dict[WayClass, list[Way]] = {}
+        self._turns: dict[WayClass, int] = {}
+        self._failing: dict[WayClass, Way] = {}
+
+    def choose(self, ways: tuple[Way, ...]) -> list[Way]:
+        if ways is not self._ways:
+            self._ways, self._by_class = ways, {}
+            for way in ways:
+                self._by_class.setdefault(way.way_class, []).append(way)
+        chosen = []
+        for way_class, members in self._by_class.items():
+            failing = self._failing.get(way_class)
+            if failing and failing in members:
+                chosen.append(failing)
+                # One more tells a single broken way from a broken model. The least alike tells it soonest.
+                others = (way for way in members if way != failing)
+                members = sorted(others, key=lambda way: way.internal == failing.internal)
+            if members:
+                chosen.append(members[self._turns.get(way_class, 0) % len(members)])
+        return chosen
+
+    def usual(self, way: Way) -> Way:
+        return self._by_class[way.way_class][0]
+
+    def note(self, attempts: Iterable[Attempt]) -> None:
+        results = {attempt.way: attempt for attempt in attempts if attempt.way}
+        for way_class in self._by_class:
+            tried = [way for way in results if way.way_class is way_class]
+            failing = next((way for way in tried if results[way].failed), None)
+            if not failing:
+                self._failing.pop(way_class, None)
+            elif self._failing.get(way_class) != failing:
+                self._failing[way_class], self._turns[way_class] = failing, 0
+                continue
+            # While one fails, keep to another that works, or the state would swing with the turn.
+            found_one = failing and any(results[way].passed for way in tried)
+            if not found_one or way_class is WayClass.ADAPTER:
+                self._turns[way_class] = self._turns.get(way_class, 0) + 1

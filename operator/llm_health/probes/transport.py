@@ -1,0 +1,224 @@
+"""One HTTP exchange, within fixed limits of time and size. It never raises: an error is a kind of reply."""
+
+import asyncio
+import errno
+import os
+import resource
+import ssl
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.http_exceptions import HttpProcessingError
+from yarl import URL
+
+from llm_health import USER_AGENT
+from llm_health.model.objects import Headers
+from llm_health.model.probing import Certificate
+from llm_health.probes.guard import Blocked, destination, guarded_socket
+from llm_health.probes.pulse import Pulse
+from llm_health.settings import BadSettings, Probe
+
+MAX_REPLY_BYTES = 1 << 20
+# A NetworkPolicy drops packets silently, and a workload that we cannot reach must not delay a finding.
+DIRECT_CONNECT_TIMEOUT = 2
+# An error's status is the news. Its body gets this long.
+_ERROR_BODY_TIMEOUT = 2
+_OUR_OWN_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM)
+_ROUTES_REMEMBERED = 1 << 16
+
+
+class Request(NamedTuple):
+    url: str
+    dial: str
+    timeout: float
+    # None makes it a GET.
+    body: bytes | None = None
+    headers: Headers = ()
+    token: str | None = None
+    # To a workload: TLS is not verified, and so no token is ever sent.
+    direct: bool = False
+    fresh: bool = False
+
+
+class End(Enum):
+    COMPLETE = auto()
+    TIMEOUT = auto()
+    TOO_LARGE = auto()
+    CUT = auto()
+    NO_CONNECTION = auto()
+    BAD_CERTIFICATE = auto()
+    BLOCKED = auto()
+    OUR_FAULT = auto()
+
+
+@dataclass(slots=True)
+class Reply:
+    end: End = End.COMPLETE
+    error: str = ""
+    status: int = 0
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytearray = field(default_factory=bytearray)
+    # For each piece of the body: the length so far, and the seconds since the request began.
+    arrivals: list[tuple[int, float]] = field(default_factory=list)
+    certificate: Certificate | None = None
+
+
+class _Response(aiohttp.ClientResponse):
+    """Gives pooled connections a bounded life, so that a broken handshake or a new certificate is seen."""
+
+    life = 0.0
+    known: "WeakKeyDictionary[object, tuple[float, Certificate | None]]"
+    certificate: Certificate | None = None
+
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        protocol, transport, now = connection.protocol, connection.transport, time.monotonic()
+        if protocol and transport:
+            if protocol not in self.known:
+                self.known[protocol] = (now, _certificate(transport.get_extra_info("peercert")))
+            born, self.certificate = self.known[protocol]
+            if now - born > self.life:
+                protocol.force_close()
+        return await super().start(connection)
+
+
+def _certificate(peer: Mapping[str, Any] | None) -> Certificate | None:
+    if not peer:
+        return None
+    return Certificate(
+        ssl.cert_time_to_seconds(peer["notBefore"]), ssl.cert_time_to_seconds(peer["notAfter"])
+    )
+
+
+class Transport:
+    def __init__(self, settings: Probe, pulse: Pulse) -> None:
+        self._settings, self._pulse = settings, pulse
+        self._tls = ssl.create_default_context()
+        if settings.ca_file:
+            try:
+                self._tls.load_verify_locations(settings.ca_file)
+            except OSError as error:
+                raise BadSettings(
+                    f"bad settings: probe.caFile: {settings.ca_file}: {error.strerror}"
+                ) from None
+        self._sessions: dict[tuple[bool, bool], aiohttp.ClientSession] = {}
+        self._route = lru_cache(_ROUTES_REMEMBERED)(self._find_route)
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        files = min(most, 65536) if most > 0 else 10240
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, most))
+        # The rest are for idle connections, the watches and our own server.
+        self._sockets = asyncio.Semaphore(files * 3 // 4)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(session.close() for session in self._sessions.values()))
+
+    async def send(self, request: Request) -> Reply:
+        async with self._sockets:
+            reply, lost = Reply(), self._pulse.lost
+            await self._exchange(request, reply)
+        stalled = self._pulse.lost - lost
+        if reply.end in (End.TIMEOUT, End.NO_CONNECTION) and stalled > request.timeout / 4:
+            reply.end, reply.error = End.OUR_FAULT, "llm-health itself was stalled"
+        elif stalled:
+            reply.arrivals = [(length, max(0.0, seconds - stalled)) for length, seconds in reply.arrivals]
+        return reply
+
+    async def _exchange(self, request: Request, reply: Reply) -> None:
+        try:
+            async with asyncio.timeout(request.timeout) as deadline:
+                await self._read(request, reply, deadline)
+        except Blocked as error:
+            reply.end, reply.error = End.BLOCKED, error.why
+        except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
+            reply.end, reply.error = _classify(error)
+
+    async def _read(self, request: Request, reply: Reply, deadline: asyncio.Timeout) -> None:
+        url, host, name, exempt = self._route(request.url, request.dial)
+        headers = dict(request.headers, Host=host)
+        if request.body:
+            headers["Content-Type"] = "application/json"
+        if request.token and not request.direct:
+            headers["Authorization"] = f"Bearer {request.token}"
+        began = time.monotonic()
+        connect_timeout = min(DIRECT_CONNECT_TIMEOUT, request.timeout / 2) if request.direct else None
+        async with self._session(exempt, request.fresh).request(
+            "POST" if request.body else "GET",
+            url,
+            data=request.body,
+            headers=headers,
+            allow_redirects=False,
+            ssl=False if request.direct else self._tls,
+            server_hostname=name,
+            timeout=aiohttp.ClientTimeout(total=None, connect=connect_timeout),
+        ) as response:
+            assert isinstance(response, _Response)
+            reply.status, reply.headers, reply.certificate = (
+                response.status,
+                response.headers,
+                response.certificate,
+            )
+            if response.status >= 300:
+                soon = asyncio.get_running_loop().time() + _ERROR_BODY_TIMEOUT
+                deadline.reschedule(min(deadline.when() or soon, soon))
+            while piece := await response.content.read(1 << 16):
+                reply.body += piece
+                reply.arrivals.append((len(reply.body), time.monotonic() - began))
+                if len(reply.body) > MAX_REPLY_BYTES:
+                    del reply.body[MAX_REPLY_BYTES:]
+                    reply.end = End.TOO_LARGE
+                    return
+
+    def _find_route(self, address: str, dial: str) -> tuple[URL, str, str | None, bool]:
+        """As with curl's --connect-to, the Host header and the TLS name stay those of the address."""
+        url = URL(address)
+        to = destination(url.raw_host or "", url.port or 0, dial, self._settings)
+        name = url.raw_host if url.scheme == "https" else None
+        return url.with_host(to.host).with_port(to.port), url.host_port_subcomponent or "", name, to.exempt
+
+    def _session(self, exempt: bool, fresh: bool) -> aiohttp.ClientSession:
+        if (exempt, fresh) not in self._sessions:
+            life = 2 * self._settings.interval
+            factory = None if exempt else guarded_socket
+            self._sessions[exempt, fresh] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, force_close=True, socket_factory=factory)
+                if fresh
+                else aiohttp.TCPConnector(limit=0, keepalive_timeout=0.6 * life, socket_factory=factory),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
+                response_class=type("Response", (_Response,), {"life": life, "known": WeakKeyDictionary()}),
+            )
+        return self._sessions[exempt, fresh]
+
+
+def _classify(error: Exception) -> tuple[End, str]:
+    """Libraries' own texts name the address that was dialled, which is not the tenant's business."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return End.BAD_CERTIFICATE, getattr(error.certificate_error, "verify_message", "")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return _classify_connect(error)
+    table: list[tuple[type[Exception], End, str]] = [
+        (aiohttp.ConnectionTimeoutError, End.NO_CONNECTION, "connecting timed out"),
+        (TimeoutError, End.TIMEOUT, ""),
+        (aiohttp.ClientResponseError, End.CUT, "the answer is not HTTP"),
+        (ValueError, End.BLOCKED, "its address or one of its headers is not valid"),
+        (Exception, End.CUT, "the connection was closed"),
+    ]
+    return next((end, why) for kind, end, why in table if isinstance(error, kind))
+
+
+def _classify_connect(error: aiohttp.ClientConnectorError) -> tuple[End, str]:
+    cause = error.os_error
+    if "probe.connectTo" in str(cause):
+        return End.BLOCKED, cause.why if isinstance(cause, Blocked) else "all of its addresses are refused"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return End.NO_CONNECTION, "its name does not resolve"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return End.NO_CONNECTION, "the TLS handshake failed"
+    why = os.strerror(cause.errno).lower() if cause.errno else "the connection was closed"
+    return End.OUR_FAULT if cause.errno in _OUR_OWN_ERRNOS else End.NO_CONNECTION, why
