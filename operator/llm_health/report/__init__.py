@@ -1,0 +1,1 @@
+"""How findings reach people: Events, metrics and our own log."""

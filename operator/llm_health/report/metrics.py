@@ -1,0 +1,105 @@
+"""The /metrics page, built from the current state at each scrape, so that a deleted object leaves nothing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from llm_health.detectors.case import Case
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Finding, Serving, Subject
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+HELP = {
+    "serving_up": "1 if the target serves, even if degraded; 0 if it is down; absent if neither is proved.",
+    "serving_state": "1 for the target's current serving state.",
+    "reconcile_state": "1 for the target's current reconcile state.",
+    "finding": "1 while the finding is open.",
+    "finding_since_timestamp_seconds": "When the finding began.",
+    "finding_cause": "1 while another open finding explains this one.",
+    "target_info": "1, with the target's Gateway and the labels that metrics.labels lists.",
+    "probes_total": "Probe rounds by outcome.",
+    "probe_first_token_seconds": "Time to the first token of the last probe, if it succeeded.",
+    "silenced": "1 while the target is silenced.",
+    "crd_installed": "Whether the CRD is installed and serves a version that we read.",
+    "watch_up": "Whether the resource is being watched.",
+    "leader": "Whether this replica probes and reports.",
+    "probed_targets": "Targets that are due to be probed.",
+    "last_probe_timestamp_seconds": "When the latest probe of any target ended.",
+    "events_dropped_total": "Events that were never written.",
+    "tasks": "Tasks on the event loop.",
+    "build_info": "1, with the version.",
+}
+_UP = {Serving.OK: 1, Serving.DEGRADED: 1, Serving.DOWN: 0}
+_OUTCOMES = ("success", "failure", "inconclusive")
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+def _labels(**values: str) -> str:
+    return ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in values.items())
+
+
+def _identity(subject: Subject) -> str:
+    return _labels(
+        group=subject.group, kind=subject.kind, target_namespace=subject.namespace, name=subject.name
+    )
+
+
+class Page:
+    """Writes the text format itself, so that a target's labels are escaped once and not for each series.
+
+    prometheus-client's writer takes over twice the time that a scrape of 5,000 targets is allowed.
+    """
+
+    def __init__(self) -> None:
+        self._samples: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, series: str, value: float, **labels: str) -> None:
+        self._samples[series].append(f"{{{_labels(**labels)}}} {value}" if labels else f" {value}")
+
+    def add_cluster(self, facts: Facts) -> None:
+        for name, presence in facts.crds.items():
+            self.add("crd_installed", int(bool(presence.version)), crd=name)
+        for resource in sorted(facts.listed | facts.blind.keys()):
+            self.add("watch_up", int(resource not in facts.blind), resource=resource.name)
+
+    def add_findings(self, findings: Iterable[Finding]) -> None:
+        samples = self._samples
+        for finding in findings:
+            which = f'{_identity(finding.subject)},reason="{finding.reason}"'
+            samples["finding"].append(f'{{{which},severity="{finding.severity}",layer="{finding.layer}"}} 1')
+            samples["finding_since_timestamp_seconds"].append(f"{{{which}}} {finding.since:.0f}")
+            if cause := finding.cause:
+                blamed = _labels(
+                    cause_kind=cause.kind, cause_namespace=cause.namespace, cause_name=cause.name
+                )
+                samples["finding_cause"].append(f"{{{which},{blamed}}} 1")
+
+    def add_targets(self, cases: Iterable[Case], label_keys: Sequence[str]) -> None:
+        names = {key: "label_" + re.sub(r"[^a-zA-Z0-9]", "_", key) for key in label_keys}
+        for case in cases:
+            self._add_target(case, names)
+
+    def _add_target(self, case: Case, label_names: Mapping[str, str]) -> None:
+        samples, verdict, who = self._samples, case.verdict, _identity(case.target.subject)
+        if verdict.serving in _UP:
+            samples["serving_up"].append(f"{{{who}}} {_UP[verdict.serving]}")
+        samples["serving_state"].append(f'{{{who},state="{verdict.serving}"}} 1')
+        samples["reconcile_state"].append(f'{{{who},state="{verdict.reconcile}"}} 1')
+        owners = {label_names[key]: value for key, value in case.target.labels}
+        info = _labels(gateway=verdict.gateway.path if verdict.gateway else "", **owners)
+        samples["target_info"].append(f"{{{who},{info}}} 1")
+        if case.plan or case.outcomes:
+            samples["probes_total"] += [f'{{{who},outcome="{o}"}} {case.outcomes[o]}' for o in _OUTCOMES]
+        if (seconds := case.record.first_token) is not None:
+            samples["probe_first_token_seconds"].append(f"{{{who}}} {seconds:.4f}")
+        if verdict.silenced:
+            samples["silenced"].append(f"{{{who}}} 1")
+
+    def render(self) -> bytes:
+        blocks = []
+        for series, explanation in HELP.items():
+            name, kind = f"llmhealth_{series}", "counter" if series.endswith("_total") else "gauge"
+            if samples := self._samples.pop(series, None):
+                head = f"# HELP {name} {explanation}\n# TYPE {name} {kind}"
+                blocks.append((f"\n{name}".join([head, *samples]) + "\n").encode())
+        return b"".join(blocks)
