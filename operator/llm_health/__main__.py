@@ -1,0 +1,3 @@
+from llm_health.cli.main import main
+
+main()

@@ -1,0 +1,93 @@
+"""One step of probing a target: a round, the diagnosis that it calls for, and the entry in the record."""
+
+import asyncio
+
+from llm_health.cluster.gatherer import Gatherer
+from llm_health.detectors.assessor import Assessor
+from llm_health.detectors.case import Case
+from llm_health.detectors.probe_record import ProbeRecord, failures
+from llm_health.model.evidence import Unreadable, WorkloadPods
+from llm_health.model.findings import Reason
+from llm_health.model.objects import Pod
+from llm_health.model.probing import Attempt, Diagnosis, Plan, Round
+from llm_health.probes.caller import Tools
+from llm_health.probes.prober import Prober
+
+# How long a hard error waits for its diagnosis. A later one still corrects the layer.
+_DIAGNOSIS_GRACE = 2
+_PODS_TIMEOUT = 1
+
+
+class Examiner:
+    __slots__ = ("_assessor", "_diagnosis", "_gatherer", "_prober", "_tools", "case", "record")
+
+    def __init__(
+        self,
+        tools: Tools,
+        assessor: Assessor,
+        gatherer: Gatherer,
+        case: Case,
+        plan: Plan,
+        record: ProbeRecord,
+    ) -> None:
+        self._tools, self._assessor, self._gatherer, self.case, self.record = (
+            tools,
+            assessor,
+            gatherer,
+            case,
+            record,
+        )
+        self._prober = Prober(tools, case.target, plan, billed=record is case.billed)
+        self._diagnosis: asyncio.Task[None] | None = None
+
+    async def step(self) -> None:
+        case, record = self.case, self.record
+        if case.plan is None:
+            return
+        round_ = await self._prober.round(case.target, case.plan, retry=record.confirming)
+        suspect = self._suspect(round_)
+        if suspect and not self._assessor.excuses(case, round_):
+            await self._look_into(suspect, round_)
+        self._assessor.note_round(case, record, round_)
+
+    async def diagnose(self, attempt: Attempt) -> None:
+        self.record.diagnosis = await self._prober.diagnose(attempt, await self._pods())
+        self._assessor.note_diagnosis(self.case)
+
+    def cancel(self) -> None:
+        if self._diagnosis:
+            self._diagnosis.cancel()
+
+    def _suspect(self, round_: Round) -> Attempt | None:
+        slow = (a for a in round_.attempts if (a.first_token or 0) > self._tools.settings.slow)
+        return next(iter(failures(round_)), None) or next(slow, None)
+
+    async def _look_into(self, suspect: Attempt, round_: Round) -> None:
+        """The diagnosis runs beside the retries, so that naming the layer adds no time to a finding."""
+        record, settings = self.record, self._tools.settings
+        latch = record.broken if suspect.failed else record.slow
+        if not (latch.open or latch.streak or record.flaky_since):
+            record.diagnosis = Diagnosis(round_.engines)
+        confirms = not latch.open and latch.streak + 1 >= settings.failure_threshold
+        running = self._diagnosis is not None and not self._diagnosis.done()
+        # One diagnosis serves a whole confirmation. An open finding gets a new one with each round.
+        if not running and (latch.open or not latch.streak):
+            self._diagnosis, running = asyncio.create_task(self.diagnose(suspect)), True
+        if confirms and running and self._diagnosis:
+            patient = (
+                suspect.reason is Reason.ROUTE_TIMEOUT
+                or not suspect.failed
+                or self._assessor.context.single_look
+            )
+            await asyncio.wait([self._diagnosis], timeout=None if patient else _DIAGNOSIS_GRACE)
+
+    async def _pods(self) -> list[Pod]:
+        subject = self.case.target.subject
+        if not self.case.target.runs_pods:
+            return []
+        try:
+            timeout = max(_PODS_TIMEOUT, self._tools.settings.timeout / 4)
+            found = await asyncio.wait_for(self._gatherer.fresh(WorkloadPods(subject.namespace)), timeout)
+        except TimeoutError:
+            return []
+        return [] if isinstance(found, Unreadable) else found.get(subject.name, [])

@@ -1,0 +1,140 @@
+"""Keeps the facts current from what the feeds deliver, and tells the assessor what has changed."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from llm_health.cluster.api import Api, ApiError
+from llm_health.cluster.discovery import discover
+from llm_health.cluster.feeds import Feed, Item, feeds
+from llm_health.detectors.assessor import Assessor
+from llm_health.detectors.context import Context
+from llm_health.kinds import KINDS
+from llm_health.kinds.controllers import controller_table
+from llm_health.model.evidence import Evidence
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Subject
+from llm_health.model.objects import Blindness, Gateway
+from llm_health.model.resources import CUSTOM, Resource, custom_resource
+from llm_health.model.target import Target
+from llm_health.settings import Settings
+
+# A server that answers "not now" usually answers soon, and the watch then resumes with nothing missed.
+_BUSY_GRACE = 30
+
+
+class _Failure(NamedTuple):
+    error: ApiError
+    since: float
+
+
+class Inventory:
+    def __init__(self, settings: Settings, single_look: bool = False) -> None:
+        controllers = controller_table(settings.controllers)
+        self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), time.time))
+        self.assessor = Assessor(Context(self.facts, settings, controllers, single_look=single_look))
+        self.feeds = feeds(settings, controllers.values())
+        self.on_forget: Callable[[Subject], None] = lambda subject: None
+        needed = (name for controller in controllers.values() for name in controller.needs)
+        self._crds = {*CUSTOM.values(), *map(custom_resource, (*settings.required_crds, *needed))}
+        self._members: dict[Feed, set[Subject]] = {feed: set() for feed in self.feeds}
+        # For each feed that is being read, its scopes, and whether each has been listed in full.
+        self._scopes: dict[Feed, dict[str, bool]] = {}
+        self._failures: dict[tuple[Feed, str], _Failure] = {}
+        self._outage: _Failure | None = None
+
+    async def discover(self, api: Api) -> None:
+        try:
+            crds = await discover(api, self._crds, self.facts.crds, time.time())
+        except ApiError as error:
+            self._outage = _Failure(error, self._outage.since if self._outage else time.time())
+            raise
+        self._outage = None
+        if crds != self.facts.crds:
+            self.facts.crds = crds
+            self.assessor.note_wide_change()
+
+    def open(self, feed: Feed, scopes: list[str]) -> None:
+        known = self._scopes.get(feed, {})
+        self._scopes[feed] = {scope: known.get(scope, False) for scope in scopes}
+
+    def close(self, feed: Feed) -> None:
+        """Its CRD is gone, and its objects with it."""
+        for scope in self._scopes.pop(feed, ()):
+            self._failures.pop((feed, scope), None)
+        self.sweep(feed, "", ())
+
+    def put(self, feed: Feed, subject: Subject, item: Item | None) -> None:
+        shelf = getattr(self.facts, feed.shelf)
+        old = shelf.get(subject)
+        if item is None:
+            self._members[feed].discard(subject)
+        else:
+            self._members[feed].add(item.subject)
+        if item == old:
+            return
+        if isinstance(old, Target) and not (isinstance(item, Target) and item.uid == old.uid):
+            self.assessor.forget(subject)
+            self.on_forget(subject)
+        if isinstance(item, Target):
+            self.assessor.note_target(item, time.time())
+            return
+        if item is None:
+            shelf.pop(subject, None)
+        else:
+            shelf[item.subject] = item
+        if isinstance(old or item, Gateway):
+            self.assessor.note_wide_change()
+        for changed in filter(None, (subject, getattr(old, "owner", None), getattr(item, "owner", None))):
+            self.assessor.note_change(changed)
+
+    def sweep(self, feed: Feed, scope: str, keep: Collection[Subject]) -> None:
+        for subject in [s for s in self._members[feed] if scope in ("", s.namespace) and s not in keep]:
+            self.put(feed, subject, None)
+
+    def succeed(self, feed: Feed, scope: str) -> None:
+        self._failures.pop((feed, scope), None)
+        self._scopes[feed][scope] = True
+
+    def fail(self, feed: Feed, scope: str, error: ApiError) -> None:
+        earlier = self._failures.get((feed, scope))
+        self._failures[feed, scope] = _Failure(error, earlier.since if earlier else time.time())
+
+    @property
+    def complete(self) -> bool:
+        """Whether every feed has been listed, or has failed to be."""
+        return bool(self._scopes or self._outage) and all(map(self._has_answered, self._scopes))
+
+    def _has_answered(self, feed: Feed) -> bool:
+        return all(listed or (feed, scope) in self._failures for scope, listed in self._scopes[feed].items())
+
+    def update_sight(self, now: float) -> None:
+        waiting = {feed.resource for feed in self._scopes if not self._has_answered(feed)}
+        listed = {feed.resource for feed in self._scopes} - waiting
+        blind: dict[Resource, Blindness] = {}
+        for resource, scope, failure in self._current_failures(now):
+            known = blind.get(resource)
+            namespaces = frozenset([scope]) | (known.namespaces if known else frozenset())
+            since = min(failure.since, known.since if known else now)
+            blind[resource] = Blindness(namespaces, str(failure.error), since, failure.error.status == 403)
+        facts = self.facts
+        reach = [{r: b.namespaces for r, b in found.items()} for found in (blind, facts.blind)]
+        if listed != facts.listed or reach[0] != reach[1]:
+            self.assessor.note_wide_change()
+        facts.listed, facts.blind = listed, blind
+
+    def _current_failures(self, now: float) -> list[tuple[Resource, str, _Failure]]:
+        def counts(failure: _Failure, listed: bool) -> bool:
+            busy = failure.error.status in (401, 429) or failure.error.status >= 500
+            return not (busy and listed) or now - failure.since >= _BUSY_GRACE
+
+        found = [
+            (feed.resource, scope, failure)
+            for (feed, scope), failure in self._failures.items()
+            if counts(failure, self._scopes[feed][scope])
+        ]
+        # A frozen server keeps its watches open, so discovery is the first to know.
+        if self._outage and counts(self._outage, bool(self._scopes)):
+            resources = {feed.resource for feed in self._scopes} or set(KINDS)
+            found += [(resource, "", self._outage) for resource in resources]
+        return found

@@ -1,0 +1,89 @@
+"""The operator's heartbeat: at each tick it judges what has changed, and reports it."""
+
+import asyncio
+import time
+
+from llm_health import __version__
+from llm_health.app.inventory import Inventory
+from llm_health.app.reporter import Reporter
+from llm_health.app.scheduler import Scheduler
+from llm_health.cluster.api import Api
+from llm_health.cluster.gatherer import Gatherer
+from llm_health.cluster.lease import Election
+from llm_health.model.findings import Subject
+from llm_health.probes.caller import Tools
+from llm_health.report.metrics import Page
+from llm_health.settings import Settings
+
+# Without a tick for this long we are of no use, and the kubelet should restart us.
+MAX_SILENCE = 90
+
+
+class Monitor:
+    def __init__(self, api: Api, tools: Tools, settings: Settings) -> None:
+        self._settings = settings
+        self.inventory = Inventory(settings)
+        self.inventory.on_forget = self._forget
+        self.election = Election(api, settings.leader_election)
+        self.reporter = Reporter(api, settings, self.election.identity)
+        self._assessor, self._facts = self.inventory.assessor, self.inventory.facts
+        self._gatherer = Gatherer(api, self._facts)
+        self.scheduler = Scheduler(tools, self._assessor, self._gatherer, lambda: self.election.certain)
+        self._started = self._ticked = time.monotonic()
+        self._leading = False
+        self.ready = False
+
+    @property
+    def healthy(self) -> bool:
+        return time.monotonic() - self._ticked < MAX_SILENCE
+
+    async def run(self) -> None:
+        settings = self._settings
+        period = max(0.05, min(1, settings.probe.interval / 10, settings.stuck.after / 10))
+        while True:
+            # Judged before its route and workload are known, a healthy target would look broken.
+            self.ready |= self.inventory.complete or time.monotonic() - self._started > 60
+            self.inventory.update_sight(time.time())
+            if self.ready and self.election.leading:
+                await self._lead()
+            elif self.ready:
+                self._stand_by()
+            self._ticked = time.monotonic()
+            await asyncio.sleep(period if self.ready else 0.05)
+
+    async def _lead(self) -> None:
+        if self._facts.listed:
+            await self.reporter.resume()
+        now = time.time()
+        judged = self._assessor.tick(now)
+        self._leading = True
+        self.scheduler.follow(judged)
+        self.reporter.report(self._assessor.context.shared, judged, now)
+        self._gatherer.grant_wishes()
+        self._facts.evidence.forget_unused(2 * self._facts.evidence.max_age + 5)
+
+    def _stand_by(self) -> None:
+        if self._leading:
+            self._leading = False
+            self.scheduler.forget_all()
+            self.reporter.stand_down()
+            self._assessor.drop_verdicts()
+        self._assessor.catch_up(time.time())
+
+    def _forget(self, subject: Subject) -> None:
+        self.scheduler.forget(subject)
+        self.reporter.forget(subject)
+
+    def metrics(self) -> bytes:
+        page = Page()
+        page.add("build_info", 1, version=__version__)
+        page.add("leader", int(self._leading))
+        page.add("tasks", len(asyncio.all_tasks()))
+        page.add("events_dropped_total", self.reporter.writer.dropped)
+        page.add_cluster(self._facts)
+        if self._leading:
+            page.add("probed_targets", len(self.scheduler))
+            page.add("last_probe_timestamp_seconds", round(self.scheduler.last_probe))
+            page.add_targets(self._assessor.cases.values(), self._settings.metrics.labels)
+            page.add_findings(self._assessor.findings())
+        return page.render()

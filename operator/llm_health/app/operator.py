@@ -1,0 +1,78 @@
+"""The operator as a process: its server, its background tasks and its end."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from llm_health import __version__
+from llm_health.app.monitor import Monitor
+from llm_health.app.supervisor import Supervisor
+from llm_health.app.tools import probe_tools
+from llm_health.backoff import backoff
+from llm_health.cluster.api import Api
+from llm_health.report.metrics import CONTENT_TYPE
+from llm_health.settings import BadSettings, Settings, split_host_port
+
+log = logging.getLogger(__name__)
+
+
+async def operate(api: Api, settings: Settings) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with probe_tools(api, settings.probe) as tools:
+        monitor = Monitor(api, tools, settings)
+        supervisor = Supervisor(api, monitor.inventory, settings)
+        server = await _serve(monitor, settings.listen)
+        log.info("started", extra={"version": __version__, "listen": settings.listen})
+        jobs = (supervisor.run, monitor.election.run, monitor.reporter.writer.run, monitor.run)
+        tasks = [asyncio.create_task(keep_running(job)) for job in jobs]
+        await stop.wait()
+        for task in tasks:
+            task.cancel()
+        supervisor.stop()
+        monitor.scheduler.forget_all()
+        await monitor.election.resign()
+        await server.cleanup()
+    log.info("stopped")
+
+
+async def keep_running(job: Callable[[], Awaitable[None]]) -> None:
+    failures = 0
+    while True:
+        try:
+            return await job()
+        except Exception:
+            failures += 1
+            log.exception("a background task failed, and starts again", extra={"task": job.__qualname__})
+            await asyncio.sleep(backoff(failures))
+
+
+async def _serve(monitor: Monitor, listen: str) -> web.AppRunner:
+    process = CollectorRegistry()
+    ProcessCollector(registry=process)
+
+    async def metrics(_: web.Request) -> web.Response:
+        body = monitor.metrics() + generate_latest(process)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n") if monitor.healthy else web.Response(status=503, text="stalled\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n") if monitor.ready else web.Response(status=503, text="listing\n")
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    host, port = split_host_port(listen)
+    try:
+        await web.TCPSite(runner, host or None, port).start()
+    except OSError as error:
+        raise BadSettings(f"bad settings: listen: cannot listen on {listen}: {error.strerror}") from None
+    return runner

@@ -1,0 +1,112 @@
+"""When each target is probed. Each runs on its own, so one that hangs delays no other."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Callable, Collection
+
+from llm_health.app.examiner import Examiner
+from llm_health.cluster.gatherer import Gatherer
+from llm_health.detectors.assessor import Assessor
+from llm_health.detectors.case import Case
+from llm_health.model.findings import Reason, Subject
+from llm_health.probes.caller import Tools
+
+# Probes that fall in the same hundredth of the interval start together, which saves most of the wake-ups.
+_SLOTS = 100
+_FIRST_PROBES_PER_SECOND = 400
+MAX_BACKOFF_INTERVALS = 10
+
+log = logging.getLogger(__name__)
+
+
+class _Job:
+    __slots__ = ("billed", "due", "examiner", "pending", "rounds", "throttled")
+
+    def __init__(self, examiner: Examiner, billed: bool) -> None:
+        self.examiner, self.billed = examiner, billed
+        self.pending: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self.due = 0.0
+        self.rounds = self.throttled = 0
+
+
+class Scheduler:
+    def __init__(
+        self, tools: Tools, assessor: Assessor, gatherer: Gatherer, may_spend: Callable[[], bool]
+    ) -> None:
+        self._tools, self._assessor, self._gatherer, self._may_spend = tools, assessor, gatherer, may_spend
+        self._loop = asyncio.get_running_loop()
+        self._jobs: dict[Subject, list[_Job]] = {}
+        self.last_probe = 0.0
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def follow(self, cases: Collection[Case]) -> None:
+        """Starts probing those that have a plan, and stops probing those that have none."""
+        settings, new = self._tools.settings, []
+        for case in cases:
+            jobs = self._jobs.get(case.target.subject)
+            if jobs and (case.plan is None or jobs[0].examiner.record is not case.probes):
+                self.forget(case.target.subject)
+            if case.plan and case.target.subject not in self._jobs:
+                new.append((case, case.plan))
+        window = min(settings.interval / 2, len(new) / _FIRST_PROBES_PER_SECOND)
+        for case, plan in new:
+            jobs = self._jobs[case.target.subject] = []
+            for record in filter(None, (case.probes, case.billed)):
+                examiner = Examiner(self._tools, self._assessor, self._gatherer, case, plan, record)
+                jobs.append(_Job(examiner, billed=record is case.billed))
+                # The first billed request waits, so that a crash loop of ours spends nothing.
+                wait = (
+                    settings.external.interval * random.uniform(0.1, 1)
+                    if jobs[-1].billed
+                    else window * random.random()
+                )
+                self._schedule(jobs[-1], self._loop.time() + wait)
+
+    def forget(self, subject: Subject) -> None:
+        for job in self._jobs.pop(subject, ()):
+            job.examiner.cancel()
+            if job.pending:
+                job.pending.cancel()
+
+    def forget_all(self) -> None:
+        for subject in list(self._jobs):
+            self.forget(subject)
+
+    def _schedule(self, job: _Job, due: float, exactly: bool = False) -> None:
+        slot = self._tools.settings.interval / _SLOTS
+        job.due = due
+        job.pending = self._loop.call_at(due if exactly else math.floor(due / slot) * slot, self._start, job)
+
+    def _start(self, job: _Job) -> None:
+        job.pending = self._loop.create_task(self._run(job))
+
+    async def _run(self, job: _Job) -> None:
+        examiner, settings = job.examiner, self._tools.settings
+        try:
+            # While the free probe fails, a billed one could only fail with it.
+            if not job.billed or (self._may_spend() and not examiner.case.probes.broken.open):
+                await examiner.step()
+                self.last_probe = time.time()
+        except Exception:
+            log.exception(
+                "a probe failed on our side", extra={"subject": examiner.case.target.subject._asdict()}
+            )
+        interval = settings.external.interval if job.billed else settings.interval
+        doubt, now = examiner.record.doubt, self._loop.time()
+        job.rounds += 1
+        job.throttled = job.throttled + 1 if doubt and doubt.reason is Reason.PROBE_THROTTLED else 0
+        if doubt and job.throttled:
+            wait = max(doubt.retry_after, interval * 2 ** min(job.throttled, 4))
+            self._schedule(job, now + min(wait, MAX_BACKOFF_INTERVALS * interval))
+        elif (examiner.record.confirming and not doubt) or examiner.record.locked_out.confirming:
+            self._schedule(job, now + interval / 10, exactly=True)
+        elif job.rounds == 1 and not job.billed:
+            # The first round came as soon as it could, and the second takes a random place in the interval.
+            self._schedule(job, now + interval * random.random())
+        else:
+            self._schedule(job, max(job.due + interval, now + interval / 10))

@@ -1,0 +1,1 @@
+"""The commands. Only `main` is loaded for --help and --version, and it imports nothing heavy."""

@@ -1,0 +1,38 @@
+"""Runs a command against the cluster, and turns each way of not getting there into one line."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import uvloop
+
+from llm_health import settings as settings_file
+from llm_health.cli.exit_status import CouldNotLook
+from llm_health.cluster.api import Api, ApiError
+from llm_health.cluster.connection import Connection, NoCluster
+from llm_health.settings import BadSettings, Settings
+
+T = TypeVar("T")
+
+
+class Access(NamedTuple):
+    config: Path | None
+    kubeconfig: Path | None
+    context: str | None
+
+
+def with_cluster(access: Access, command: Callable[[Api, Settings], Awaitable[T]]) -> T:
+    async def connected() -> T:
+        settings = settings_file.load(access.config)
+        api = Api(await Connection.open(access.kubeconfig, access.context))
+        try:
+            return await command(api, settings)
+        except ApiError as error:
+            raise CouldNotLook(f"{api.connection.server}: {error}") from None
+        finally:
+            await api.close()
+
+    try:
+        return uvloop.run(connected())
+    except (BadSettings, NoCluster) as error:
+        raise CouldNotLook(str(error)) from None
