@@ -1,0 +1,138 @@
+"""From a run of probes to a serving state."""
+
+import pytest
+
+from tests.detectors.world import (
+    ANSWERED,
+    GENERATED,
+    HOUR,
+    HUNG,
+    MINUTE,
+    THROTTLED,
+    UNAUTHORIZED,
+    UNAVAILABLE,
+)
+from tests.rig.objects import llm_stack
+
+RESULTS = {
+    ".": GENERATED,
+    "x": HUNG,
+    "5": UNAVAILABLE,
+    "a": UNAUTHORIZED,
+    "t": THROTTLED,
+    "m": ANSWERED,
+    "s": GENERATED._replace(first_token=12),
+    "K": GENERATED._replace(with_token=True),
+    "k": UNAUTHORIZED._replace(with_token=True),
+}
+
+
+def run(world, probes):
+    world.probe("chat", *(RESULTS[letter] for letter in probes))
+    verdict = world.verdict("chat")
+    return verdict.serving, *(f"{finding.severity} {finding.reason}" for finding in verdict.findings)
+
+
+@pytest.mark.parametrize(
+    ("probes", "expected"),
+    [
+        ("", ("unknown",)),
+        (".", ("ok",)),
+        ("xx", ("unknown",)),
+        (".xx", ("ok",)),
+        (".xx.", ("ok",)),
+        ("xxx", ("down", "critical RouteTimeout")),
+        (".xx5", ("down", "critical RouteError")),
+        ("xxx.", ("down", "critical RouteTimeout")),
+        ("xxx.x.", ("down", "critical RouteTimeout")),
+        ("xxx..", ("ok",)),
+        ("xxxaaaa", ("down", "critical RouteTimeout")),
+        ("xxxtttt", ("down", "critical RouteTimeout")),
+        (".xxtx", ("unknown",)),
+        (".a", ("unknown", "info ProbeUnauthorized")),
+        (".t", ("unknown", "info ProbeThrottled")),
+        ("Kkkk", ("unknown", "warning ProbeUnauthorized")),
+        ("kkkk", ("unknown", "info ProbeUnauthorized")),
+        ("Kaaa", ("unknown", "info ProbeUnauthorized")),
+        ("mmm", ("unknown",)),
+        ("mxxx", ("down", "critical RouteTimeout")),
+        ("xxxmm", ("unknown",)),
+        ("ss", ("ok",)),
+        ("sss", ("degraded", "warning RouteSlow")),
+        ("sss..", ("ok",)),
+        (".x....x....x....", ("ok",)),
+        (".xx..x..x.", ("degraded", "warning RouteFlaky")),
+        (".xx..x..x" + "." * 20, ("ok",)),
+    ],
+)
+def test_a_run_of_probes(world, probes, expected):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    assert run(world, probes) == expected
+
+
+def test_a_finding_dates_from_the_first_failure_and_doubts_the_status(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    run(world, ".x")
+    first_failure = world.now
+    run(world, "xxxx")
+
+    finding = world.finding("RouteTimeout")
+    assert finding.since == first_failure
+    assert finding.message.startswith(
+        "POST http://llm.example.com/llm/chat/v1/chat/completions gave no answer within 20s,"
+        " though its status says Ready."
+    )
+
+
+@pytest.mark.parametrize(
+    ("age", "ready", "probes", "serving"),
+    [
+        (0, False, "5555", "starting"),
+        (0, False, "55.", "ok"),
+        (0, False, ".555", "down"),
+        (0, True, "xxx", "down"),
+        (HOUR, False, "555", "down"),
+    ],
+)
+def test_only_a_provably_new_service_is_starting(world, age, ready, probes, serving):
+    world.apply(*llm_stack("llm", "chat", ready=ready), age=age)
+    assert run(world, probes)[0] == serving
+
+
+def test_a_start_that_outlasts_its_deadline_is_down(world):
+    world.apply(*llm_stack("llm", "chat", ready=False), age=19 * MINUTE)
+    assert run(world, "5")[0] == "starting"
+    assert run(world, "5555")[0] == "down"
+
+
+@pytest.mark.parametrize("asleep", [{"stopped": True}, {"replicas": 0}])
+def test_waking_is_a_new_start(world, asleep):
+    world.apply(*llm_stack("llm", "chat"))
+    run(world, "..")
+    world.apply(*llm_stack("llm", "chat", **asleep))
+    world.wait(HOUR, step=MINUTE)
+
+    world.apply(*llm_stack("llm", "chat", ready=False))
+    assert run(world, "5555") == ("starting",)
+
+
+def test_a_stop_ends_an_outage_and_leaves_no_finding(world):
+    world.apply(*llm_stack("llm", "chat"))
+    assert run(world, "xxx")[0] == "down"
+    world.apply(*llm_stack("llm", "chat", stopped=True))
+    assert run(world, "") == ("stopped",)
+
+
+def test_an_object_that_is_created_again_starts_clean(world):
+    service = world.apply(*llm_stack("llm", "chat"))
+    assert run(world, "xxx")[0] == "down"
+    world.delete(service)
+    world.apply(*llm_stack("llm", "chat"))
+    assert run(world, ".") == ("ok",)
+
+
+@pytest.mark.parametrize("settings", [{}, {"probe": {"enabled": False}}])
+def test_a_target_that_is_not_probed_is_unknown(new_world, settings):
+    world = new_world(**settings)
+    world.apply(*llm_stack("llm", "chat", annotations={} if settings else {"llm-health/probe": "false"}))
+    assert (world.case("chat").plan, world.verdict("chat").serving) == (None, "unknown")

@@ -1,0 +1,181 @@
+"""A cluster held in memory, on a clock that the test moves. It runs at the default settings."""
+
+import itertools
+from collections import defaultdict
+
+from llm_health.cluster.feeds import feeds
+from llm_health.detectors.assessor import Assessor
+from llm_health.detectors.context import Context
+from llm_health.kinds.controllers import controller_table
+from llm_health.kinds.pods import parse_pod
+from llm_health.model import evidence
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Reason
+from llm_health.model.objects import Presence
+from llm_health.model.probing import Attempt, Diagnosis, Outcome, Round, WayClass
+from llm_health.model.resources import CUSTOM
+from llm_health.model.target import Target
+from llm_health.settings import Settings
+from llm_health.text import rfc3339
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+START = 1_800_000_000
+
+GENERATED = Attempt(Outcome.GENERATED, detail="generated", status=200, first_token=0.1)
+ANSWERED = Attempt(Outcome.ANSWERED, detail="listed its models", status=200)
+HUNG = Attempt(Outcome.FAILED, Reason.ROUTE_TIMEOUT, "gave no answer within 20s")
+REFUSED = Attempt(Outcome.FAILED, Reason.ROUTE_UNREACHABLE, "could not connect: connection refused")
+UNAVAILABLE = Attempt(Outcome.FAILED, Reason.ROUTE_ERROR, "answered 503 Service Unavailable", 503)
+UNAUTHORIZED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_UNAUTHORIZED, "answered 401", 401)
+THROTTLED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_THROTTLED, "answered 429", 429)
+
+
+class World:
+    def __init__(self, **settings):
+        self.now = START
+        self.settings = Settings(**settings)
+        controllers = controller_table(self.settings.controllers)
+        self.facts = Facts(evidence.Evidence(30, lambda: self.now))
+        self.assessor = Assessor(Context(self.facts, self.settings, controllers))
+        self._feeds = feeds(self.settings, controllers.values())
+        self.facts.listed = {feed.resource for feed in self._feeds}
+        self.facts.crds = {name: Presence(crd.versions[0], "uid") for name, crd in CUSTOM.items()}
+        # Answers that a test gives in place of those that follow from the objects, and all that was asked.
+        self.evidence = {}
+        self.asked = []
+        self._stored = {}
+        self._serial = itertools.count(1)
+
+    def apply(self, *bodies, age=DAY, **metadata):
+        """Stores objects as the API server would. `age` counts for those that are new."""
+        for body in bodies:
+            key, serial = _key(body), str(next(self._serial))
+            kept = self._stored.get(key, {}).get("metadata", {})
+            body["metadata"] = {
+                "uid": kept.get("uid", f"uid-{serial}"),
+                "creationTimestamp": kept.get("creationTimestamp", rfc3339(self.now - age)),
+                "generation": 1,
+                **body["metadata"],
+                "resourceVersion": serial,
+                **metadata,
+            }
+            self._stored[key] = body
+            self._deliver(body, present=True)
+        self.judge()
+        return bodies[0]
+
+    def delete(self, *bodies):
+        for body in bodies:
+            self._deliver(self._stored.pop(_key(body)), present=False)
+        self.judge()
+
+    def remove_crds(self, *names, vanished=False):
+        self.facts.crds |= {name: Presence(None, since=self.now, vanished=vanished) for name in names}
+        self.assessor.note_wide_change()
+        self.judge()
+
+    def install_crds(self, *names):
+        self.facts.crds |= {name: Presence(CUSTOM[name].versions[0], "new", since=self.now) for name in names}
+        self.assessor.note_wide_change()
+        self.judge()
+
+    def wait(self, seconds, step=10):
+        end = self.now + seconds
+        while self.now < end:
+            self.now = min(end, self.now + step)
+            self.judge()
+
+    def probe(self, name, *results, engines=(), listing=None):
+        """One round for each result, an interval apart. A dict gives each class of way its own result."""
+        case = self.case(name)
+        for result in results:
+            self.wait(self.settings.probe.interval)
+            by_class = result if isinstance(result, dict) else {WayClass.PATH: result}
+            attempts = []
+            for way_class, attempt in by_class.items():
+                way = next(way for way in case.plan.ways if way.way_class is way_class)
+                url = f"{way.url}/v1/chat/completions"
+                attempts.append(attempt._replace(way=way, url=url, model=way.model or name))
+            case.record.diagnosis = Diagnosis(tuple(engines), listing)
+            self.assessor.note_round(case, case.record, Round(self.now, tuple(attempts)))
+            self.judge()
+
+    def judge(self):
+        """Findings lean on evidence and on each other, so one moment takes several passes."""
+        quiet = 0
+        while quiet < 3:
+            self.assessor.tick(self.now)
+            wishes = dict(self.facts.evidence.wishes)
+            for query, stamp in wishes.items():
+                self.asked.append(query)
+                self.facts.evidence.store(query, self.evidence.get(query, self._answer(query)), stamp)
+            quiet = 0 if wishes else quiet + 1
+
+    def case(self, name, group=""):
+        """By name. Among namesakes, `group` is part of the group or kind of the one that is meant."""
+        cases = self.assessor.cases
+        [case] = [cases[s] for s in cases if s.name == name and group in f"{s.group}/{s.kind}"]
+        return case
+
+    def verdict(self, name, group=""):
+        return self.case(name, group).verdict
+
+    def reasons(self):
+        return sorted(finding.reason for finding in self.assessor.findings())
+
+    def finding(self, reason, name=None):
+        found = [f for f in self.assessor.findings() if f.reason == reason and name in (None, f.subject.name)]
+        assert len(found) == 1, list(self.assessor.findings())
+        return found[0]
+
+    def _deliver(self, body, present):
+        for feed in self._feeds:
+            if feed.resource.kind == body["kind"] and _selects(feed, body):
+                self._put(feed, feed.subject(body), feed.parse(body) if present else None)
+                return
+
+    def _put(self, feed, subject, item):
+        shelf = getattr(self.facts, feed.shelf)
+        if isinstance(item, Target):
+            self.assessor.note_target(item, self.now)
+        elif feed.shelf == "targets":
+            self.assessor.forget(subject)
+        elif item:
+            shelf[subject] = item
+        else:
+            shelf.pop(subject, None)
+        self.assessor.note_wide_change()
+
+    def _answer(self, query):
+        def stored(kind, namespace):
+            found = self._stored.items()
+            return [body for key, body in found if key[1] == kind and namespace in ("", key[2])]
+
+        match query:
+            case evidence.WorkloadPods(namespace):
+                by_service = defaultdict(list)
+                for pod in map(parse_pod, stored("Pod", namespace)):
+                    by_service[pod.service].append(pod)
+                return dict(by_service)
+            case evidence.ControllerPods(namespace, selector):
+                key, _, value = selector.partition("=")
+                pods = stored("Pod", namespace)
+                return [parse_pod(pod) for pod in pods if pod["metadata"]["labels"].get(key) == value]
+            case evidence.Names(resource, namespace):
+                return frozenset(body["metadata"]["name"] for body in stored(resource.kind, namespace))
+            case evidence.HooksNamed():
+                return []
+            case evidence.ServiceFault():
+                return ""
+        return None
+
+
+def _key(body):
+    metadata = body["metadata"]
+    return body["apiVersion"].rpartition("/")[0], body["kind"], metadata.get("namespace"), metadata["name"]
+
+
+def _selects(feed, body):
+    is_child = "app.kubernetes.io/part-of" in body["metadata"].get("labels", {})
+    other_deployment = body["kind"] == "Deployment" and is_child != (feed.shelf == "workloads")
+    return feed.resource.group == _key(body)[0] and not other_deployment
