@@ -1,0 +1,71 @@
+"""What the targets of one Gateway add up to."""
+
+import pytest
+
+from llm_health.model.probing import Certificate, EngineCheck
+from tests.detectors.world import DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
+from tests.rig.objects import llm_stack
+
+# What the route gives, and what the engine gives when asked directly.
+TARGETS = {".": (GENERATED, None), "g": (HUNG, GENERATED), "e": (HUNG, HUNG), "a": (UNAUTHORIZED, None)}
+
+
+def probe_all(world, letters):
+    for number, letter in enumerate(letters):
+        route, engine = TARGETS[letter]
+        world.probe(f"model-{number}", *[route] * 3, engines=[EngineCheck("pod", engine)] if engine else [])
+
+
+def fleet(world, letters):
+    for number in range(len(letters)):
+        world.apply(*llm_stack("llm", f"model-{number}", age=HOUR))
+    probe_all(world, letters)
+
+
+@pytest.mark.parametrize(
+    ("letters", "down"),
+    [
+        ("g", False),
+        ("gg", True),
+        (".gggg", True),
+        (".ggg", False),
+        ("eeee", False),
+        ("aaaagg", True),
+    ],
+)
+def test_it_takes_two_and_four_in_five(world, letters, down):
+    fleet(world, letters)
+    assert world.reasons().count("GatewayDown") == down
+
+
+def test_only_those_that_fail_for_it_point_to_it(world):
+    fleet(world, "egggg")
+    gateway = world.finding("GatewayDown").subject
+    causes = [world.verdict(f"model-{number}").route_finding.cause for number in range(5)]
+    assert causes == [None, *[gateway] * 4]
+
+
+def test_it_stays_open_while_its_targets_recover_one_by_one(world):
+    fleet(world, "ggggg")
+    probe_all(world, "..")
+    assert "GatewayDown" in world.reasons()
+
+    probe_all(world, ".....")
+    assert world.reasons() == []
+
+
+@pytest.mark.parametrize(
+    ("life", "left", "warned"),
+    [
+        (90 * DAY, 8 * DAY, False),
+        (90 * DAY, 6 * DAY, True),
+        (DAY, 8 * HOUR, False),
+        (DAY, 2 * HOUR, True),
+    ],
+)
+def test_a_certificate_must_be_near_its_end_and_late_in_its_life(world, life, left, warned):
+    world.apply(*llm_stack("llm", "chat"))
+    end = world.now + left
+    world.probe("chat", GENERATED._replace(certificate=Certificate(end - life, end)))
+    assert world.reasons() == ["CertificateExpiring"] * warned
+    assert world.verdict("chat").serving == "ok"

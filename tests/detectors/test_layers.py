@@ -1,0 +1,88 @@
+"""Which layer is named, from what the probes around a failure saw."""
+
+import pytest
+
+from llm_health.model.findings import Reason
+from llm_health.model.probing import Attempt, EngineCheck, Outcome, WayClass
+from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, REFUSED, UNAVAILABLE
+from tests.rig import objects
+from tests.rig.objects import llm_stack
+
+OUT_OF_REACH = Attempt(Outcome.INCONCLUSIVE, detail="could not connect")
+BAD_CERTIFICATE = Attempt(Outcome.FAILED, Reason.TLS_INVALID, "met a certificate that does not verify")
+
+
+def pods(*attempts, queue=0):
+    return [EngineCheck(f"pod chat-{number}", attempt, queue) for number, attempt in enumerate(attempts)]
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "route", "listing", "engines", "layer", "words"),
+    [
+        (True, HUNG, ANSWERED, pods(HUNG), "engine", "asked directly, pod chat-0 gave no answer"),
+        (
+            True,
+            HUNG,
+            ANSWERED,
+            pods(GENERATED, HUNG),
+            "engine",
+            "pod chat-1 gave no answer within 20s, while",
+        ),
+        (True, HUNG, ANSWERED, pods(GENERATED), "endpoint-picker", "bypasses the picker"),
+        (True, UNAVAILABLE, ANSWERED, pods(GENERATED), "endpoint-picker", "router-scheduler"),
+        (False, HUNG, ANSWERED, pods(GENERATED), "gateway", "the engine answers when asked directly"),
+        (True, HUNG, HUNG, pods(GENERATED), "gateway", "the engine answers when asked directly"),
+        (True, REFUSED, REFUSED, pods(OUT_OF_REACH), "gateway", "kubectl describe gateway."),
+        (True, BAD_CERTIFICATE, BAD_CERTIFICATE, pods(GENERATED), "gateway", "probe.caFile"),
+        (False, HUNG, ANSWERED, pods(OUT_OF_REACH), "engine", "lists its models through the same route"),
+        (True, HUNG, ANSWERED, pods(OUT_OF_REACH), "unknown", "the engine or the endpoint picker"),
+        (False, HUNG, HUNG, pods(OUT_OF_REACH), "unknown", "cannot be reached from here"),
+    ],
+)
+def test_the_layer_of_an_outage(world, scheduler, route, listing, engines, layer, words):
+    world.apply(*llm_stack("llm", "chat", scheduler=scheduler, age=HOUR))
+    world.probe("chat", route, route, route, engines=engines, listing=listing)
+
+    finding = world.finding(route.reason)
+    assert (world.verdict("chat").serving, finding.layer) == ("down", layer)
+    assert words in finding.message
+
+
+@pytest.mark.parametrize(
+    ("route", "serving", "reason"),
+    [
+        (HUNG, "degraded", "EngineSaturated"),
+        (GENERATED._replace(first_token=15), "degraded", "EngineSaturated"),
+        # A queue is no excuse for an error.
+        (UNAVAILABLE, "down", "RouteError"),
+    ],
+)
+def test_a_busy_engine_is_not_an_outage(world, route, serving, reason):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.probe("chat", route, route, route, engines=pods(HUNG, queue=40), listing=ANSWERED)
+    assert (world.verdict("chat").serving, world.reasons()) == (serving, [reason])
+
+
+def test_one_failing_way_among_working_ones_is_named(world):
+    world.apply(*llm_stack("llm", "chat", adapters=["sql"], age=HOUR))
+    world.probe("chat", *[{WayClass.PATH: GENERATED, WayClass.ADAPTER: HUNG}] * 3)
+
+    finding = world.finding("RouteTimeout")
+    assert (world.verdict("chat").serving, finding.severity) == ("degraded", "warning")
+    assert "for adapter sql" in finding.message
+
+
+def test_a_model_list_that_answers_does_not_soften_an_outage(world):
+    world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
+    world.probe("chat", *[{WayClass.PATH: HUNG, WayClass.HEADER: HUNG, WayClass.LISTING: ANSWERED}] * 3)
+    assert world.verdict("chat").serving == "down"
+
+
+def test_a_refused_route_gives_the_gateways_own_reason(world):
+    service = world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.apply(objects.http_route(service, rejected="NotAllowedByListeners"))
+    world.probe("chat", *[UNAVAILABLE._replace(status=404)] * 3)
+
+    finding = world.finding("RouteMissing")
+    assert (finding.severity, finding.layer) == ("critical", "gateway")
+    assert "Gateway ingress/llm says Accepted=False, NotAllowedByListeners" in finding.message
