@@ -3,16 +3,26 @@
 PYTHON ?= python3
 # For example: make test PYTEST_ARGS="-k migration -n 0"
 PYTEST_ARGS ?=
+# `make demo KEEP=1` leaves the cluster up, to explore.
+KEEP ?=
 
 BIN := .venv/bin
 VENV := .venv/.installed
 TOOLS := .tools/.installed
+MODEL_VENV := .venv-model/.installed
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header
 
-.PHONY: test lint lock install
+.PHONY: test demo test-model lint lock install
 
 test: lint $(TOOLS)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(PYTEST_ARGS)
+
+demo: $(VENV) $(TOOLS)
+	@exec $(BIN)/python -m hack.demo $(if $(filter 1,$(KEEP)),--keep)
+
+# Not part of `test`: it downloads PyTorch and a model.
+test-model: $(VENV) $(TOOLS) $(MODEL_VENV)
+	@exec $(BIN)/python -m hack.real_model
 
 lint: $(VENV)
 	$(BIN)/ruff check .
@@ -38,4 +48,11 @@ $(VENV): pyproject.toml requirements-dev.txt | $(BIN)/uv
 
 $(TOOLS): hack/install_tools.py | $(VENV)
 	$(BIN)/python hack/install_tools.py .tools
+	touch $@
+
+# With pip, so that a CPU build of PyTorch that pip is configured to find is used.
+$(MODEL_VENV):
+	$(PYTHON) -m venv .venv-model
+	.venv-model/bin/pip install --quiet torch==2.13.0
+	.venv-model/bin/pip install --quiet 'transformers[serving]==5.27.1'
 	touch $@
