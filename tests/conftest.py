@@ -13,7 +13,8 @@ from functools import cache
 import hypothesis
 import pytest
 
-from tests.rig import Authority, Cluster, Operator, Server, crds, objects, run_cli, write_settings
+from tests.rig import Authority, Cluster, Server, crds, objects, run_cli, write_settings
+from tests.rig.permissions import audited_operator
 from tests.rig.tools import MissingTool, tool
 
 hypothesis.settings.register_profile(
@@ -144,21 +145,20 @@ def aim(request, gateway):
 
 
 @pytest.fixture
-def start_operator(aim, new_directory):
-    """Starts the operator on this test's namespace, or on all of a private cluster that it is given."""
-    started = []
+def start_operator(aim, cleanup, new_directory):
+    """Starts the operator on this test's namespace, or on all of a private cluster that it is given.
+
+    The teardown fails if the audit log shows a write that the operator may not make, or a read of a Secret.
+    """
 
     def start(cluster=None, *, wait=True, **settings):
         cluster, settings = aim(cluster, settings)
-        operator = Operator(cluster, new_directory("operator"), **settings)
-        started.append(operator)
+        operator = cleanup.enter_context(audited_operator(cluster, new_directory("operator"), **settings))
+        # pytest shows what a teardown printed only if the test failed.
+        cleanup.callback(lambda: print(f"--- {operator.log_file}\n{operator.output()}"))
         return operator.wait_ready() if wait else operator
 
-    yield start
-    for operator in started:
-        operator.kill()
-        # pytest shows what a teardown printed only if the test failed.
-        print(f"--- {operator.log_file}\n{operator.output()}")
+    return start
 
 
 @pytest.fixture

@@ -42,6 +42,15 @@ class AuditLog:
         entries = {entry["auditID"]: entry for entry in map(json.loads, whole_lines)}
         return [_parse(entry) for entry in entries.values() if entry["user"].get("username") == user]
 
+    def product_requests(self, user: str, since: int = 0) -> list[ApiRequest]:
+        """Those of that user, and those that the product made under any other account."""
+        entries = map(json.loads, self.path.read_bytes()[since:].split(b"\n")[:-1])
+        return [
+            _parse(entry)
+            for entry in entries
+            if entry["user"].get("username") == user or entry.get("userAgent", "").startswith("llm-health/")
+        ]
+
 
 def _parse(entry: dict) -> ApiRequest:
     subject = entry.get("objectRef", {})
