@@ -16,6 +16,7 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
+    model_validator,
 )
 from pydantic.alias_generators import to_camel
 from pydantic_settings import (
@@ -28,12 +29,17 @@ from pydantic_settings import (
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from llm_health.errors import CouldNotLook
 from llm_health.text import printable
 
 MAX_FILE_BYTES = 1 << 20
+_PLAIN_WORDS = {
+    "extra_forbidden": "unknown key",
+    "model_type": "must hold keys and values, each colon followed by a plain space",
+}
 
 
-class BadSettings(Exception):
+class BadSettings(CouldNotLook):
     """Its text names the file or key at fault, in one line."""
 
 
@@ -65,6 +71,12 @@ HostPort = Annotated[str, AfterValidator(_check_host_port)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_empty(cls, keys: object) -> object:
+        """YAML reads a section whose keys are all commented out as null."""
+        return {} if keys is None else keys
 
 
 class Stuck(Section):
@@ -187,12 +199,11 @@ def load(path: Path | None) -> Settings:
         return Settings(**_read(path) if path else {})
     except ValidationError as error:
         problems = [
-            ".".join(map(str, problem["loc"]))
-            + ": "
-            + ("unknown key" if problem["type"] == "extra_forbidden" else problem["msg"])
+            ".".join(map(str, problem["loc"])) + ": " + _PLAIN_WORDS.get(problem["type"], problem["msg"])
             for problem in error.errors()[:5]
         ]
-        raise BadSettings("bad settings: " + "; ".join(problems).replace("Value error, ", "")) from None
+        said = printable("; ".join(problems).replace("Value error, ", ""), 600)
+        raise BadSettings(f"bad settings: {said}") from None
     except SettingsError as error:
         raise BadSettings(f"bad LLMHEALTH_ variable (write a list as JSON): {error}") from None
 
@@ -212,5 +223,5 @@ def _read(path: Path) -> dict[str, Any]:
         raise BadSettings(f"{path} must hold keys and values, such as 'probe: {{interval: 30s}}'")
     # pydantic-settings would take a key with a leading underscore as an option of its own.
     if odd := [key for key in document or {} if not str(key)[:1].isalpha() or not isinstance(key, str)]:
-        raise BadSettings(f"bad settings: {odd[0]}: unknown key")
+        raise BadSettings(f"bad settings: {printable(str(odd[0]))}: unknown key")
     return document or {}

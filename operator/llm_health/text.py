@@ -19,8 +19,10 @@ _CREDENTIAL = re.compile(
 def printable(text: str, limit: int = 200) -> str:
     """One short line with no control character and nothing that looks like a credential."""
     head = text[: limit * 4]
-    line = " ".join("".join(c if c.isprintable() else " " for c in head).split())
-    line = _CREDENTIAL.sub("[redacted]", line)
+    visible = head if head.isprintable() else "".join(c if c.isprintable() else " " for c in head)
+    line = " ".join(visible.split())
+    # Only we may put a command before the user.
+    line = _CREDENTIAL.sub("[redacted]", line).replace("Run: ", "Run ")
     return line if len(line) <= limit and head == text else line[: limit - 3] + "..."
 
 
@@ -29,10 +31,20 @@ def sentences(*parts: str) -> str:
     return " ".join(p if p.endswith(".") or p.startswith("Run: ") else p + "." for p in parts if p)
 
 
+def split_command(message: str) -> tuple[str, str]:
+    """A message, and the command that it ends with, if it ends with one."""
+    story, found, command = message.rpartition("Run: ")
+    return (story.strip(), command) if found else (message, "")
+
+
 def some(names: Iterable[str], most: int = 3) -> str:
     listed = list(names)
     more = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + more
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def span(seconds: float) -> str:

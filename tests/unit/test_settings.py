@@ -26,7 +26,7 @@ def test_durations_become_seconds_and_the_rest_keeps_its_default(read):
     assert (settings.stuck.startup, settings.probe.timeout) == (1200, 20)
 
 
-@pytest.mark.parametrize("content", ["", "\n\n", "# Nothing yet\n", "---\n"])
+@pytest.mark.parametrize("content", ["", "\n\n", "# Nothing yet\n", "---\n", "probe:\n  # interval: 5s\n"])
 def test_an_empty_file_gives_the_defaults(read, content):
     assert read(content) == Settings()
 
@@ -54,6 +54,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         ("probe: {interval: 30}", "probe.interval: write a duration"),
         ("probe: {interval: 0s}", "probe.interval"),
         ("probe: {failureThreshold: 0}", "probe.failureThreshold"),
+        ("stuck:\n  after:\xa05m", "stuck: must hold keys and values, each colon followed by a plain space"),
         ("listen: nowhere", "listen: write host:port"),
         ("requiredCRDs: [ExternalModel]", "requiredCRDs.0"),
         ("probe: {connectTo: [{from: '*'}]}", "probe.connectTo.0.to"),

@@ -7,10 +7,11 @@ from rich.text import Text
 
 from llm_health.app.look import Look, for_one_look
 from llm_health.app.tools import probe_tools
-from llm_health.cli.exit_status import CouldNotLook, Exit, exit_status
+from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
 from llm_health.cli.table import print_findings, print_targets, worst_first
 from llm_health.cluster.api import Api
+from llm_health.errors import CouldNotLook
 from llm_health.model.findings import Serving
 from llm_health.settings import Settings
 from llm_health.text import printable

@@ -13,10 +13,6 @@ class Exit(IntEnum):
     UNVERIFIED = 3
 
 
-class CouldNotLook(Exception):
-    """Its text is the one line that the user gets."""
-
-
 def exit_status(findings: Iterable[Finding], states: Iterable[Serving] = ()) -> Exit:
     if any(finding.severity is not Severity.INFO for finding in findings):
         return Exit.FINDING

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from llm_health import __version__
-from llm_health.cli.exit_status import CouldNotLook, Exit
+from llm_health.cli.exit_status import Exit
+from llm_health.errors import CouldNotLook
 
 app = typer.Typer(
     add_completion=False,
@@ -84,6 +85,27 @@ def check(
 
     command = Check(name, namespace, all_namespaces, allow_billed, output is Output.JSON)
     raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
+
+
+@app.command()
+def logs(
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Plain or gzip; - is standard input.")
+    ],
+    output: Format = Output.TABLE,
+    config: Config = None,
+    # Taken and ignored, so that one alias can give every command the same flags.
+    kubeconfig: Annotated[str | None, typer.Option(hidden=True)] = None,
+    context: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Diagnose a controller from its logs, with no cluster.
+
+    Exits 0 if nothing is stuck, 1 on a finding, and 2 if a file could not be read or is no controller's log.
+    """
+    from llm_health.cli.logs import diagnose_logs
+    from llm_health.settings import load
+
+    raise typer.Exit(diagnose_logs(files, load(config), output is Output.JSON))
 
 
 def main() -> None:

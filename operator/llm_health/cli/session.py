@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 import uvloop
 
 from llm_health import settings as settings_file
-from llm_health.cli.exit_status import CouldNotLook
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.connection import Connection, NoCluster
-from llm_health.settings import BadSettings, Settings
+from llm_health.errors import CouldNotLook
+from llm_health.settings import Settings
 
 T = TypeVar("T")
 
@@ -34,5 +34,5 @@ def with_cluster(access: Access, command: Callable[[Api, Settings], Awaitable[T]
 
     try:
         return uvloop.run(connected())
-    except (BadSettings, NoCluster) as error:
+    except NoCluster as error:
         raise CouldNotLook(str(error)) from None

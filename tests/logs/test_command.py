@@ -1,0 +1,87 @@
+"""`llm-health logs` as a process."""
+
+import gzip
+
+import pytest
+
+from tests.logs.samples import TERMINATING, failures, log, success
+from tests.rig import run_cli
+from tests.rig.tools import REPO
+
+INCIDENTS = REPO.parent / "shared/incidents"
+EXPECTED = {
+    "terminating-namespace": [("NamespaceTerminating", "ipp-route-d7a9b9", 10, "being terminated")],
+    "migration-loop": [
+        (
+            "MigrationStuck",
+            name,
+            count,
+            'spec.auth.type: Unsupported value: "apikey": supported values: "simple"',
+        )
+        for name, count in (("e2e-cleanup-test", 11), ("e2e-external-model", 13))
+    ],
+    "crds-missing": [
+        ("CRDMissing", f"{plural}.inference.opendatahub.io", count, "exited because of that")
+        for plural, count in (("externalmodels", 12), ("externalproviders", 24))
+    ],
+    "quiet-controller": [],
+}
+
+
+@pytest.mark.skipif(not INCIDENTS.is_dir(), reason="the real incidents' logs are not beside the checkout")
+@pytest.mark.parametrize("incident", EXPECTED)
+def test_a_real_incident(incident):
+    result = run_cli("logs", INCIDENTS / f"{incident}.log", "-o", "json")
+    found = sorted(result.json["findings"], key=lambda finding: finding["name"])
+
+    assert result.code == bool(EXPECTED[incident])
+    for finding, (reason, name, count, words) in zip(found, EXPECTED[incident], strict=True):
+        assert (finding["reason"], finding["name"], finding["count"]) == (reason, name, count)
+        assert words in finding["message"]
+
+
+def test_standard_input_is_diagnosed_in_plain_text():
+    result = run_cli("logs", "-", stdin=log(failures(TERMINATING)))
+
+    assert (result.code, result.stderr) == (1, "")
+    assert "warning NamespaceTerminating [controller] llmisvc llm/chat\n" in result.stdout
+    assert "3 times from 2026-09-21T14:13:20Z to 2026-09-21T14:13:22Z" in result.stdout
+    assert "  $ kubectl describe namespace llm\n" in result.stdout
+
+
+def test_a_healthy_log_says_how_much_was_read():
+    result = run_cli("logs", "-", stdin=log([success(0)]) + "noise\n")
+    assert (result.code, result.stdout) == (
+        0,
+        "No stuck reconcile. Read 1 log record, and skipped 1 other line.\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "has no line in"),
+        (b'hello\n{"a": 1}\n', "has no line in"),
+        (None, "cannot be read: No such file"),
+    ],
+)
+def test_what_is_no_log_is_never_healthy(tmp_path, content, words):
+    file = tmp_path / "controller.log"
+    if content is not None:
+        file.write_bytes(content)
+
+    alone, beside = run_cli("logs", file), run_cli("logs", file, "-", stdin=log([success(0)]))
+
+    assert (alone.code, alone.stdout, beside.code) == (2, "", 2)
+    assert alone.stderr.startswith(f"llm-health: {file} {words}")
+    assert alone.stderr.count("\n") == 1
+
+
+def test_a_download_that_was_cut_gives_what_it_holds(tmp_path):
+    file = tmp_path / "controller.log.gz"
+    file.write_bytes(gzip.compress(log(failures(TERMINATING, 500)).encode())[:-200])
+
+    result = run_cli("logs", file, "-o", "json")
+
+    assert [finding["reason"] for finding in result.json["findings"]] == ["NamespaceTerminating"]
+    assert "is cut short" in result.stderr
