@@ -12,7 +12,7 @@ from llm_health.model.evidence import (
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Topic, crd_subject
 from llm_health.model.objects import ControllerDeployment, Lease, Pod
 from llm_health.model.resources import DEPLOYMENTS, custom_resource
-from llm_health.text import sentences, span
+from llm_health.text import sentences, some, span
 
 # A container that ran for longer is no longer backed off by the kubelet either.
 _SHORT_RUN = 600
@@ -55,9 +55,7 @@ def check_controllers(context: Context, clocks: Clocks, trouble: bool) -> Iterat
                 Reason.CONTROLLER_DOWN,
                 Severity.CRITICAL if controller.carries_requests else Severity.WARNING,
                 Layer.CRD if cause else Layer.CONTROLLER,
-                sentences(
-                    fault[0], f"It exits for want of the CRD {cause.name}" if cause else "", effect, fault[2]
-                ),
+                sentences(fault[0], f"It exits without {some(missing)}" if cause else "", effect, fault[2]),
                 since,
                 cause,
             )

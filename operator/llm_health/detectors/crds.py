@@ -44,7 +44,7 @@ def _missing(
     gone_for = context.now - presence.since
     reasons = {
         f"The controller {some(d.subject.path for d in needing)} exits without it"
-        + (", and then all inference fails" if carries else ""): needing,
+        + (", and then all inference through its Gateway fails" if carries else ""): needing,
         f"It is needed by {some(sorted(users))}": users,
         f"It vanished {span(max(gone_for, 1))} ago": presence.vanished and gone_for < VANISHED_FOR,
         "It is listed in requiredCRDs": name in context.settings.required_crds,

@@ -44,7 +44,8 @@ def locate(
     step, gateway = next_step(found.layer, target), failure.way.gateway if failure.way else None
     if failure.reason is Reason.TLS_INVALID:
         step = "Renew the certificate or, if its CA is private, add that to probe.caFile"
-    elif found.layer is Layer.GATEWAY and gateway and failure.reason is Reason.ROUTE_UNREACHABLE:
+    # A Gateway that gives no status at all has more wrong with it than one route.
+    elif found.layer is Layer.GATEWAY and gateway and not (diagnosis.listing or failure).status:
         step = describe(gateway)
     return found._replace(next_step=step)
 

@@ -45,6 +45,6 @@ def _field(error: ValidationError) -> str:
 def _complaint(error: ValidationError) -> str:
     if error.validator == "enum" and isinstance(error.validator_value, list):
         return printable(
-            f'is "{error.instance}", and may only be {", ".join(map(str, error.validator_value))}'
+            f'is "{error.instance}", and must be one of {", ".join(map(str, error.validator_value))}'
         )
     return printable(f"is invalid, since {error.message}", 300)

@@ -95,7 +95,7 @@ def _deletion(case: Case, symptom: Symptom, context: Context) -> Account:
     cause = f"It is held by the finalizer {printable(held, 400)}" if held else ""
     return Account(
         Layer.CONTROLLER,
-        f"It was deleted {_age(symptom, context)} ago",
+        f"The object was deleted {_age(symptom, context)} ago, and is still there",
         cause,
         _log_step(case.target, context),
     )
