@@ -19,7 +19,16 @@ _PODS_TIMEOUT = 1
 
 
 class Examiner:
-    __slots__ = ("_assessor", "_diagnosis", "_gatherer", "_prober", "_tools", "case", "record")
+    __slots__ = (
+        "_assessor",
+        "_diagnosis",
+        "_gatherer",
+        "_prober",
+        "_tools",
+        "_unconfirmed",
+        "case",
+        "record",
+    )
 
     def __init__(
         self,
@@ -39,20 +48,27 @@ class Examiner:
         )
         self._prober = Prober(tools, case.target, plan, billed=record is case.billed)
         self._diagnosis: asyncio.Task[None] | None = None
+        self._unconfirmed: Diagnosis | None = None
 
     async def step(self) -> None:
         case, record = self.case, self.record
         if case.plan is None:
             return
+        earlier, self._unconfirmed = self._unconfirmed, None
         round_ = await self._prober.round(case.target, case.plan, retry=record.confirming)
         suspect = self._suspect(round_)
         if suspect and not self._assessor.excuses(case, round_):
+            record.diagnosis = earlier or record.diagnosis
             await self._look_into(suspect, round_)
         self._assessor.note_round(case, record, round_)
 
     async def diagnose(self, attempt: Attempt) -> None:
         self.record.diagnosis = await self._prober.diagnose(attempt, await self._pods())
         self._assessor.note_diagnosis(self.case)
+
+    async def _diagnose_again(self, attempt: Attempt) -> None:
+        """Counts only if a later round fails too, or an engine's recovery would accuse the gateway."""
+        self._unconfirmed = await self._prober.diagnose(attempt, await self._pods())
 
     def cancel(self) -> None:
         if self._diagnosis:
@@ -72,7 +88,8 @@ class Examiner:
         running = self._diagnosis is not None and not self._diagnosis.done()
         # One diagnosis serves a whole confirmation. An open finding gets a new one with each round.
         if not running and (latch.open or not latch.streak):
-            self._diagnosis, running = asyncio.create_task(self.diagnose(suspect)), True
+            diagnose = self._diagnose_again if latch.open else self.diagnose
+            self._diagnosis, running = asyncio.create_task(diagnose(suspect)), True
         if confirms and running and self._diagnosis:
             patient = (
                 suspect.reason is Reason.ROUTE_TIMEOUT
