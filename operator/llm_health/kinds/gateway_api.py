@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from llm_health.kinds.fields import Body, conditions, items, number, text, word, words
+from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word, words
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
 from llm_health.model.objects import Gateway, Listener, Match, Parent, Route
@@ -91,12 +91,15 @@ def _matches(body: Body) -> Iterator[Match]:
     for rule in items(body, "spec", "rules"):
         backends = tuple(text(ref, "name") for ref in items(rule, "backendRefs"))
         for match in items(rule, "matches") or [{}]:
-            tests = [match.get("path") if isinstance(match, dict) else None, *items(match, "headers")]
+            tests, path = [dig(match, "path"), *items(match, "headers")], text(match, "path", "value")
             # We could not make up a request that is sure to meet these.
             if items(match, "queryParams") or any(text(t, "type") == "RegularExpression" for t in tests):
                 continue
+            one_page = text(match, "path", "type") == "Exact" and "/v1/" not in path
+            if one_page or text(match, "method") not in ("", "POST"):
+                continue
             headers = tuple((word(item, "name"), text(item, "value")) for item in items(match, "headers"))
-            yield Match(text(match, "path", "value").rstrip("/"), headers, backends)
+            yield Match(path.rstrip("/"), headers, backends)
 
 
 class Entrance(NamedTuple):

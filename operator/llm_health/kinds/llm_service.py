@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word
+from llm_health.kinds.gateway_api import is_private
 from llm_health.kinds.kind import Kind, observed_generation, readiness
 from llm_health.kinds.llm_service_ways import Address, Routing, plan
 from llm_health.model.findings import Layer
@@ -122,7 +123,8 @@ def _address(item: Body) -> Address:
         host=word(parts.hostname),
         path=parts.path.rstrip("/"),
         by_header=name.endswith("-model-routing"),
-        internal="internal" in name,
+        # Old releases leave their addresses unnamed.
+        internal="internal" in name or is_private(parts.hostname or ""),
         gateway=GATEWAYS.subject(word(origin, "namespace"), word(origin, "name"))
         if text(origin, "kind") == "Gateway"
         else None,

@@ -13,7 +13,24 @@ from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Target, Task
 
 MODEL_HEADER = "X-Gateway-Model-Name"
-_ENDPOINTS = {"/v1/chat/completions": Task.CHAT, "/v1/completions": Task.COMPLETION}
+_ENDPOINTS = {
+    "/v1/chat/completions": Task.CHAT,
+    "/v1/completions": Task.COMPLETION,
+    "/v1/embeddings": Task.EMBEDDING,
+    "/v1/rerank": Task.RERANK,
+}
+# A route may expose these paths of the engine, and the API is not under them.
+_UTILITIES = ("/health", "/ping", "/metrics", "/version", "/tokenize", "/detokenize", "/docs")
+_BACKENDS = ("-kserve-workload-svc", "-inference-pool")
+
+
+class Door(NamedTuple):
+    """What a request must look like for a route to pass it to the model."""
+
+    path: str
+    by_header: bool
+    headers: Headers = ()
+    task: Task | None = None
 
 
 class Address(NamedTuple):
@@ -25,6 +42,10 @@ class Address(NamedTuple):
     gateway: Subject | None
     headers: Headers = ()
     task: Task | None = None
+
+    @property
+    def door(self) -> Door:
+        return Door(self.path, self.by_header, self.headers, self.task)
 
 
 class Routing(NamedTuple):
@@ -80,42 +101,46 @@ def _child_name(parent: str, suffix: str) -> str:
 
 
 def _merge(addresses: list[Address], target: Target, routes: list[Route], facts: Facts) -> list[Address]:
-    """The status speaks for a managed route. For a custom one it omits the headers and the endpoints."""
+    """The status says where a route is, and omits the headers and the endpoints that it asks for."""
+    doors = [(route, door) for route in routes for door in _doors(target, route)]
+    found = [
+        address._replace(**door._asdict())
+        for address in addresses
+        for door in [d for _, d in doors if d.path == address.path] or [address.door]
+    ]
     if not addresses or target.routing.route_names:
-        derived = list(dict.fromkeys(_derive(target, routes, facts)))
-        covered = {(address.origin, address.path) for address in derived}
-        addresses = derived + [a for a in addresses if (a.origin, a.path) not in covered]
+        found += [
+            Address(e.origin, e.host, internal=is_private(e.host), gateway=e.gateway, **door._asdict())
+            for route, door in doors
+            for e in entrances(route, facts)
+        ]
     # A plain listener beside a TLS one often only redirects, and no token may travel over it.
-    secure = {(a.internal, a.path) for a in addresses if a.origin.startswith("https")}
-    kept = [a for a in addresses if a.origin.startswith("https") or (a.internal, a.path) not in secure]
+    secure = {(a.internal, a.path) for a in found if a.origin.startswith("https")}
+    kept = [a for a in found if a.origin.startswith("https") or (a.internal, a.path) not in secure]
     return sorted(kept, key=lambda a: (a.internal, a.path.startswith("/publishers/"), a.origin, a.path))
 
 
-def _derive(target: Target, routes: list[Route], facts: Facts) -> Iterator[Address]:
-    for route in routes:
-        # A custom route may also lead to things that are not this model.
-        ours = [m for m in route.matches if any(b.startswith(target.subject.name) for b in m.backends)]
-        doors: dict[tuple[str, Headers], set[Task | None]] = {}
-        for match in ours or route.matches:
-            endpoint = next((suffix for suffix in _ENDPOINTS if match.path.endswith(suffix)), "")
-            base = match.path.removesuffix(endpoint)
-            if endpoint or "/v1/" not in base:
-                doors.setdefault((base.removesuffix("/v1"), match.headers), set()).add(
-                    _ENDPOINTS.get(endpoint)
-                )
-        for entrance in entrances(route, facts):
-            for (path, headers), tasks in doors.items():
-                by_header = not path and [key.lower() for key, _ in headers] == [MODEL_HEADER.lower()]
-                yield Address(
-                    entrance.origin,
-                    entrance.host,
-                    path,
-                    by_header=by_header and route.owner is not None,
-                    internal=is_private(entrance.host),
-                    gateway=entrance.gateway,
-                    headers=() if by_header and route.owner else headers,
-                    task=next(iter(tasks)) if len(tasks) == 1 else None,
-                )
+def _doors(target: Target, route: Route) -> Iterator[Door]:
+    name, publisher = target.subject.name, f"publishers/{target.subject.namespace}/models/"
+    # A custom route may also lead to things that are not this model, or only redirect.
+    backends = {_child_name(name, suffix) for suffix in _BACKENDS}
+    ours = (
+        [m for m in route.matches if backends.intersection(m.backends)]
+        or [m for m in route.matches if any(backend.startswith(name) for backend in m.backends)]
+        or [m for m in route.matches if m.backends]
+    )
+    offered: dict[Door, set[Task | None]] = {}
+    for match in ours:
+        endpoint = next((suffix for suffix in _ENDPOINTS if match.path.endswith(suffix)), "")
+        if not endpoint and ("/v1/" in match.path or match.path.endswith(_UTILITIES)):
+            continue
+        path = match.path.removesuffix(endpoint or "/v1")
+        names_model = [value.startswith(publisher) for _, value in match.headers] == [True]
+        by_header = names_model and not path and route.owner is not None
+        door = Door(path, by_header, () if by_header else match.headers)
+        offered.setdefault(door, set()).add(_ENDPOINTS.get(endpoint))
+    for door, tasks in offered.items():
+        yield door._replace(task=tasks.pop() if len(tasks) == 1 else None)
 
 
 def _ways(
