@@ -146,7 +146,8 @@ class EventWriter:
         state = orjson.dumps([*subject, about.uid, event.layer, event.severity]).decode()
         return {
             "metadata": {
-                "name": f"{subject.name[:200].rstrip('.-')}.{event.suffix}",
+                # kubectl describe lists Events of this API by name, so the name starts with the time.
+                "name": f"{subject.name[:200].rstrip('.-')}.{int(event.first * 1e6):x}{event.suffix}",
                 "annotations": {_STATE: state},
             },
             "eventTime": rfc3339(event.first, "microseconds"),
