@@ -91,7 +91,7 @@ def feeds(settings: Settings, controllers: Collection[Controller]) -> list[Feed]
         *(
             Feed(
                 DEPLOYMENTS,
-                partial(parse_controller, table=controllers),
+                partial(parse_controller, table=controllers, namespaces=settings.platform_namespaces),
                 "controllers",
                 labels,
                 platform=True,

@@ -81,11 +81,12 @@ def _missing_references(case: Case, context: Context) -> Iterator[Symptom]:
             Reason.REFERENCE_MISSING, clocks.since("reference", context.now, condition.since), condition
         )
     # An object that is Ready may have lost the thing at any time, so only a failing one proves an age.
-    proof = target.ready_changed if target.ready is False else None
+    proof = target.failing[0].since if target.failing else None
     for reference in target.references:
         watched = bool(reference.namespace)
         absent = facts.sees(reference.resource, reference.namespace) and not facts.has(reference.subject)
-        if absent if watched else target.ready is False:
+        # What is not watched is looked up only for a target in trouble.
+        if absent if watched else target.failing:
             yield Symptom(Reason.REFERENCE_MISSING, clocks.since(reference, context.now, proof), reference)
 
 

@@ -1,6 +1,6 @@
 """The upstream controllers, as a table that the `controllers` setting extends."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from llm_health.kinds.fields import Body, conditions, dig, moment, number, text
 from llm_health.model.objects import ControllerDeployment
@@ -69,7 +69,12 @@ def label_selectors(table: Iterable[Controller]) -> list[str]:
     return [f"{key} in ({','.join(found)})" for key, found in values.items()]
 
 
-def parse_controller(body: Body, table: Iterable[Controller]) -> ControllerDeployment:
+def parse_controller(
+    body: Body, table: Iterable[Controller], namespaces: Collection[str]
+) -> ControllerDeployment | None:
+    """Any tenant can label a Deployment, so one outside the platform's `namespaces`, if given, is none."""
+    if namespaces and text(body, "metadata", "namespace") not in namespaces:
+        return None
     labels = {f"{key}={value}" for key, value in body["metadata"]["labels"].items()}
     controller = next(entry for entry in table if entry.label in labels)
     selector = dig(body, "spec", "selector", "matchLabels") or {}

@@ -1,0 +1,149 @@
+"""Controllers and their webhooks. Either may be away for a minute."""
+
+import pytest
+
+from llm_health.model.evidence import HooksNamed, LeaseOf, ServiceFault
+from llm_health.model.objects import Hook, Lease, Service
+from llm_health.model.resources import WEBHOOK_CONFIGURATIONS
+from tests.detectors.world import DAY, HOUR, MINUTE, UNAVAILABLE
+from tests.rig import crds, objects
+from tests.rig.objects import ago, controller_deployment, llm_service, llm_stack, pod
+
+LEASE = LeaseOf("kserve", "llminferenceservice-kserve-controller-manager")
+WEBHOOK, SERVER = "llminferenceservice.serving.kserve.io", Service("kserve", "webhook")
+CRASHING = {"waiting": "CrashLoopBackOff", "last_exit": "Error", "restarts": 4}
+
+
+def waiting(name="chat"):
+    service = llm_service("llm", name)
+    del service["status"]
+    return service
+
+
+def scaled_to_zero(world):
+    world.apply(controller_deployment("kserve", replicas=0))
+
+
+def unavailable(world):
+    world.apply(controller_deployment("kserve", ready=0))
+
+
+def looping(world):
+    controller = controller_deployment("kserve", ready=0)
+    world.apply(controller, pod(controller, **CRASHING))
+
+
+def leaderless(world):
+    world.evidence[LEASE] = Lease(overdue=1, expiry=world.now)
+    world.apply(controller_deployment("kserve"))
+
+
+@pytest.mark.parametrize(
+    ("fail", "words"),
+    [
+        (scaled_to_zero, "scaled to zero"),
+        (unavailable, "no available replica"),
+        (looping, "restarts in a loop"),
+        (leaderless, "so no replica leads"),
+    ],
+)
+def test_a_dead_controller_is_one_finding_that_those_who_wait_point_to(world, fail, words):
+    fail(world)
+    world.apply(waiting("one"), waiting("two"), llm_service("llm", "settled"), age=0)
+    world.wait(50)
+    assert world.reasons() == []
+
+    world.wait(10)
+    down = world.finding("ControllerDown")
+    assert (down.severity, words in down.message) == ("warning", True)
+
+    world.wait(4 * MINUTE)
+    assert world.reasons() == ["ControllerDown", "ReconcileNotObserved", "ReconcileNotObserved"]
+    own = world.finding("ReconcileNotObserved", "one")
+    assert (own.layer, own.cause) == ("controller", down.subject)
+    assert "Deployment kserve/llmisvc-controller-manager, which is down" in own.message
+
+
+def test_a_lease_that_lapses_in_silence_is_found_once_something_waits(world):
+    world.apply(controller_deployment("kserve"))
+    world.wait(HOUR, step=MINUTE)
+    world.evidence[LEASE] = Lease(overdue=1, expiry=world.now)
+    world.apply(waiting(), age=0)
+    world.wait(MINUTE)
+    assert world.reasons() == ["ControllerDown"]
+
+
+def test_a_rolling_restart_and_a_hand_over_are_none(world):
+    for _ in range(5):
+        unavailable(world)
+        world.wait(30)
+        leaderless(world)
+        world.wait(20)
+        assert world.reasons() == []
+        del world.evidence[LEASE]
+        world.apply(controller_deployment("kserve"))
+        world.wait(MINUTE)
+        assert world.reasons() == []
+
+
+def test_one_restart_long_ago_is_no_loop(world):
+    controller = controller_deployment("kserve")
+    body = pod(controller, last_exit="Error", restarts=7, age=DAY)
+    body["status"]["containerStatuses"][0]["lastState"]["terminated"]["finishedAt"] = ago(DAY)
+    world.apply(controller, body)
+    world.wait(5 * MINUTE)
+    assert world.reasons() == []
+
+
+def test_payload_processing_that_exits_shows_which_crds_it_needs(world):
+    world.remove_crds(crds.MODELS, crds.PROVIDERS)
+    carrier = controller_deployment("ingress", "payload-processing")
+    world.apply(carrier, pod(carrier))
+    world.wait(10 * MINUTE)
+    assert world.reasons() == [], "an older build runs without them"
+
+    # Between restarts it looks Ready.
+    world.apply(pod(carrier, last_exit="Error", restarts=1), carrier)
+    finding = world.finding("CRDMissing", crds.MODELS)
+    assert world.reasons() == ["CRDMissing", "CRDMissing"]
+    assert finding.severity == "critical"
+    assert "ingress/payload-processing exits without it, and then all inference" in finding.message
+
+
+def test_models_that_fail_for_the_carrier_of_requests_point_to_it(world):
+    world.apply(controller_deployment("ingress", "payload-processing", ready=0, age=HOUR))
+    world.apply(*llm_stack("llm", "chat", age=DAY))
+    world.probe("chat", *[UNAVAILABLE._replace(status=500)] * 3)
+
+    down, own = world.finding("ControllerDown"), world.finding("RouteError")
+    assert (down.severity, own.layer, own.cause) == ("critical", "controller", down.subject)
+
+
+def test_settings_teach_it_a_renamed_controller(new_world):
+    world = new_world(controllers=[{"name": "llmisvc-controller-manager", "label": "control-plane=renamed"}])
+    world.apply(controller_deployment("kserve", "renamed", ready=0, age=HOUR), waiting())
+    assert world.finding("ReconcileNotObserved").cause == world.finding("ControllerDown").subject
+
+
+def test_a_tenants_namesake_of_a_controller_is_not_the_platforms(new_world):
+    world = new_world(platformNamespaces=["kserve"])
+    world.apply(controller_deployment("llm", "payload-processing", ready=0, age=HOUR))
+    assert world.reasons() == []
+
+
+def test_a_webhook_without_an_endpoint_explains_what_waits(world):
+    hook = Hook(WEBHOOK_CONFIGURATIONS[0].subject("", WEBHOOK), "uid", (SERVER,))
+    world.evidence[HooksNamed(WEBHOOK)] = [hook]
+    world.evidence[ServiceFault(SERVER)] = "the Service kserve/webhook has no ready endpoint"
+    world.apply(objects.controller_deployment("kserve"), waiting(), age=0)
+    world.wait(50)
+    assert world.reasons() == []
+
+    world.wait(5 * MINUTE)
+    own = world.finding("ReconcileNotObserved")
+    assert "kserve/webhook has no ready endpoint" in world.finding("WebhookUnavailable").message
+    assert (own.layer, own.cause) == ("webhook", hook.subject)
+
+    del world.evidence[ServiceFault(SERVER)]
+    world.wait(MINUTE)
+    assert world.reasons() == ["ReconcileNotObserved"]
