@@ -11,6 +11,17 @@ RECOVERED = "Recovered"
 # An Event expires an hour after its last write.
 REFRESH_AFTER = 25 * 60
 FORGET_AFTER = 3600
+_PROOFS = {
+    Topic.ROUTE: "It generates output again",
+    Topic.RECONCILE: "It is reconciled",
+    Topic.OBJECT: "It can be read again",
+    Topic.CRD: "It is installed",
+    Topic.WATCH: "It can be watched again",
+    Topic.CONTROLLER: "It is running again",
+    Topic.WEBHOOK: "Its Service has a ready endpoint again",
+    Topic.GATEWAY: "Models generate through it again",
+    Topic.CERTIFICATE: "Its certificate is renewed",
+}
 
 
 @dataclass(eq=False)
@@ -85,7 +96,7 @@ class Episodes:
             return None
         del self._episodes[key]
         reasons = ", ".join(dict.fromkeys(event.reason for event in warnings))
-        proof = "It generates output again" if answer.topic is Topic.ROUTE else "It is well again"
+        proof = _PROOFS[answer.topic]
         note = f"{proof}, {span(max(1, now - warnings[0].first))} after {reasons} was reported."
         return Event(answer, RECOVERED, Severity.INFO, "", note, now, now)
 
