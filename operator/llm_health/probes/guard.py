@@ -12,6 +12,8 @@ from llm_health.settings import Probe, split_host_port
 
 # Metadata services that are not on link-local addresses: Amazon's for IPv6, and Alibaba's.
 _METADATA = {ipaddress.ip_address("fd00:ec2::254"), ipaddress.ip_address("100.100.100.200")}
+# On an IPv6-only network, these lead to the IPv4 address in their last four bytes.
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class Blocked(OSError):
@@ -53,6 +55,8 @@ def refusal(address: str) -> str:
     """Why we never connect to this IP address; empty if we may."""
     ip = ipaddress.ip_address(address)
     ip = getattr(ip, "ipv4_mapped", None) or ip
+    if ip in _NAT64:
+        ip = ipaddress.ip_address(ip.packed[-4:])
     kinds = {
         "a loopback": ip.is_loopback,
         "a link-local": ip.is_link_local,

@@ -31,6 +31,11 @@ DIRECT_CONNECT_TIMEOUT = 2
 # An error's status is the news. Its body gets this long.
 _ERROR_BODY_TIMEOUT = 2
 _OUR_OWN_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM)
+# A route's headers are the tenant's choice. These could steer a token to another host, or split one
+# request into two on a connection that all tenants share.
+_OUR_HEADERS = frozenset(
+    ("host", "content-length", "transfer-encoding", "connection", "upgrade", "expect", "user-agent")
+)
 _ROUTES_REMEMBERED = 1 << 16
 
 
@@ -79,7 +84,8 @@ class _Response(aiohttp.ClientResponse):
 
     async def start(self, connection: Connection) -> aiohttp.ClientResponse:
         protocol, transport, now = connection.protocol, connection.transport, time.monotonic()
-        if protocol and transport:
+        # A protocol is a queue, and so is false while it is empty.
+        if protocol is not None and transport is not None:
             if protocol not in self.known:
                 self.known[protocol] = (now, _certificate(transport.get_extra_info("peercert")))
             born, self.certificate = self.known[protocol]
@@ -140,7 +146,8 @@ class Transport:
 
     async def _read(self, request: Request, reply: Reply, deadline: asyncio.Timeout) -> None:
         url, host, name, exempt = self._route(request.url, request.dial)
-        headers = dict(request.headers, Host=host)
+        headers = {key.title(): value for key, value in request.headers if key.lower() not in _OUR_HEADERS}
+        headers["Host"] = host
         if request.body:
             headers["Content-Type"] = "application/json"
         if request.token and not request.direct:
@@ -177,6 +184,8 @@ class Transport:
     def _find_route(self, address: str, dial: str) -> tuple[URL, str, str | None, bool]:
         """As with curl's --connect-to, the Host header and the TLS name stay those of the address."""
         url = URL(address)
+        if url.scheme not in ("http", "https"):
+            raise Blocked("its address is neither http nor https")
         to = destination(url.raw_host or "", url.port or 0, dial, self._settings)
         name = url.raw_host if url.scheme == "https" else None
         return url.with_host(to.host).with_port(to.port), url.host_port_subcomponent or "", name, to.exempt
