@@ -8,7 +8,7 @@ from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import MODEL, Attempt, Outcome, Plan, Way, WayClass
 from llm_health.model.target import Target, Task
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.dialects import PATHS, Dialect
+from llm_health.probes.dialects import Dialect, refuses_task
 from llm_health.probes.judge import complaint, judge
 from llm_health.probes.output import listed_models
 from llm_health.probes.transport import End, Reply, Request, Transport
@@ -52,7 +52,7 @@ class Caller:
         self._spent: deque[float] | None = deque() if billed else None
 
     def follow(self, target: Target, plan: Plan) -> None:
-        if (target.generation, target.options) != (self.target.generation, self.target.options):
+        if _what_is_served(target) != _what_is_served(self.target):
             self._dialects, self._model, self._wants_token = {}, None, False
         self.target, self.plan = target, plan
 
@@ -70,8 +70,13 @@ class Caller:
         if self._model or self.plan.model_is_certain or self.target.options.model:
             return
         timeout = min(_NAME_LOOKUP_TIMEOUT, self.timeout)
-        _, reply = await self._send(way, Dialect(Task.MODELS), self.model, False, timeout)
-        names = [name for name in listed_models(reply.body) or () if name.isprintable()]
+        request, reply = await self._send(way, Dialect(Task.MODELS), self.model, False, timeout)
+        # The name shows in messages, so it must not be an echo of the token.
+        names = [
+            name
+            for name in listed_models(reply.body) or ()
+            if name.isprintable() and not (request.token and request.token[:64] in name)
+        ]
         if names:
             plain = [name for name in names if not name.startswith("publishers/")] or names
             self._model = self.plan.model if self.plan.model in names else plain[0]
@@ -92,9 +97,9 @@ class Caller:
                 return attempt
             first, said = first or attempt, complaint(reply)
             reworded = dialect.reworded(reply.status, said)
-            if not reworded and (known or fixed or (attempt.status >= 500 and attempt is not first)):
+            if not reworded and (known or fixed or not refuses_task(reply.status, said)):
                 return attempt
-            dialect = reworded or dialect.next_task(reply.status, said)
+            dialect = reworded or dialect.next_task()
         # No task worked, and the refusal of the usual one says most.
         return first or attempt
 
@@ -160,7 +165,7 @@ class Caller:
             headers += (("anthropic-version", "2023-06-01"),)
         # A billed request gets a new connection, since it cannot be repeated if a pooled one proves stale.
         request = Request(
-            way.url + PATHS[dialect.task],
+            way.url + dialect.path,
             way.dial,
             timeout,
             dialect.body(model),
@@ -209,6 +214,11 @@ class Caller:
         if reply.end is End.CUT and not reply.status and not request.fresh:
             return await self._tools.transport.send(request._replace(fresh=True))
         return reply
+
+
+def _what_is_served(target: Target) -> tuple[int, str | None, Task | None]:
+    """Other annotations are left out, or silencing a broken model would make us forget what it should do."""
+    return target.generation, target.options.model, target.options.task
 
 
 def _require_listed(attempt: Attempt, model: str, reply: Reply) -> Attempt:

@@ -22,7 +22,8 @@ _NEXT_TASK = {Task.CHAT: Task.COMPLETION, Task.COMPLETION: Task.EMBEDDING, Task.
 _TOKEN_FLOOR = 16
 
 _WRONG_TASK_STATUSES = (400, 404, 405, 422, 501)
-_WRONG_TASK = re.compile(r"chat.template|does not support")
+# These come with any status: 200 from older vLLM, 424 from TEI, 500 from llama.cpp.
+_WRONG_TASK = re.compile(r"chat.template|does not support|logits computation|is not an embedding model")
 _LIMIT_TOO_LOW = re.compile(r">=|at least|minimum|greater than|too (small|low)|higher max|\b16\b")
 
 
@@ -31,6 +32,12 @@ class Dialect(NamedTuple):
     stream: bool = True
     limit_key: str = "max_tokens"
     limit: int = 1
+    # Text Embeddings Inference reranks at a path of its own, and has another word for the documents.
+    tei: bool = False
+
+    @property
+    def path(self) -> str:
+        return "/rerank" if self.tei else PATHS[self.task]
 
     def body(self, model: str) -> bytes | None:
         if self.task is Task.MODELS:
@@ -42,7 +49,7 @@ class Dialect(NamedTuple):
             case Task.EMBEDDING:
                 request["input"] = prompt
             case Task.RERANK:
-                request |= {"query": prompt, "documents": ["pong"]}
+                request |= {"query": prompt, "texts" if self.tei else "documents": ["pong"]}
             case Task.RESPONSES:
                 request |= {"input": prompt, "max_output_tokens": _TOKEN_FLOOR, "store": False}
             case Task.COMPLETION:
@@ -53,7 +60,9 @@ class Dialect(NamedTuple):
         return orjson.dumps(request)
 
     def reworded(self, status: int, complaint: str) -> "Dialect | None":
-        """The same task, asked in the way that a 400 says that it wants."""
+        """The same task, asked in the way that a refusal says that it wants."""
+        if self.task is Task.RERANK and status == 404 and not self.tei:
+            return self._replace(tei=True)
         if status not in (400, 422):
             return None
         if self.limit < _TOKEN_FLOOR and "tokens" in complaint and _LIMIT_TOO_LOW.search(complaint):
@@ -64,7 +73,10 @@ class Dialect(NamedTuple):
             return self._replace(stream=False)
         return None
 
-    def next_task(self, status: int, complaint: str) -> "Dialect | None":
-        """Only a refusal of the task moves on. A time-out or a 5xx is a fault, and must show as one."""
-        refused = status in _WRONG_TASK_STATUSES or _WRONG_TASK.search(complaint)
-        return Dialect(_NEXT_TASK[self.task]) if refused and self.task in _NEXT_TASK else None
+    def next_task(self) -> "Dialect | None":
+        return Dialect(_NEXT_TASK[self.task]) if self.task in _NEXT_TASK else None
+
+
+def refuses_task(status: int, complaint: str) -> bool:
+    """Only a refusal of the task moves on to the next. Any other failure is a fault, and must show as one."""
+    return status in _WRONG_TASK_STATUSES or bool(_WRONG_TASK.search(complaint))

@@ -21,6 +21,9 @@ _OUT_OF_CREDIT = re.compile(
 )
 # Envoy's words for a backend that it could not reach, which for an external model is the provider.
 _BEYOND_THE_GATEWAY = re.compile(r"upstream (connect error|request timeout)")
+_QUOTED = 140
+# This much of a token counts as an echo of it: servers cut a token short, and escape some of its characters.
+_TOKEN_PART = 8
 _PHRASES = {status.value: f" {status.phrase}" for status in HTTPStatus}
 
 
@@ -52,8 +55,22 @@ def _quote(request: Request, said: str) -> str:
     if said.lstrip().startswith("<"):
         return " with an HTML page"
     if request.token:
-        said = said.replace(request.token, "[redacted]")
-    return f': "{printable(said, 140)}"'
+        said = _without(request.token, said[:2000])
+    return f': "{printable(said, _QUOTED)}"'
+
+
+def _without(token: str, said: str) -> str:
+    size = min(_TOKEN_PART, len(token))
+    parts = {token[at : at + size] for at in range(len(token) - size + 1)}
+    kept, hidden_until = [], -1
+    for at, character in enumerate(said):
+        if said[at : at + size] in parts:
+            if at > hidden_until:
+                kept.append("[redacted]")
+            hidden_until = at + size
+        elif at >= hidden_until:
+            kept.append(character)
+    return "".join(kept)
 
 
 def _answered(request: Request, reply: Reply) -> str:
@@ -119,9 +136,12 @@ def _refusal(request: Request, reply: Reply, external: bool) -> Attempt:
             detail,
             retry_after=int(wait) if wait.isdecimal() else 0,
         )
+    if reply.status < 400:
+        detail += ", and probes follow no redirect"
     # A gateway's own 404 is plain text, and says nothing of what the engine knows.
     is_json = parse_json(reply.body) is not None
-    if reply.status in (400, 404) and is_json and _UNKNOWN_MODEL.search(complaint(reply)):
+    said = complaint(reply)
+    if reply.status in (400, 404) and is_json and _UNKNOWN_MODEL.search(said) and "chat template" not in said:
         return _failed(Reason.MODEL_NOT_SERVED, detail, Layer.PROVIDER if external else Layer.ENGINE)
     return _failed(Reason.ROUTE_ERROR, detail, _external_layer(reply) if external and not is_json else None)
 
@@ -140,6 +160,13 @@ def _model_list(request: Request, reply: Reply) -> Attempt:
     return _failed(Reason.ROUTE_BAD_RESPONSE, f"{_answered(request, reply)}, which is no model list")
 
 
+def _unfinished(request: Request, reply: Reply) -> Attempt:
+    if reply.end is End.TIMEOUT:
+        detail = f"began to stream, but did not finish within {span(request.timeout)}"
+        return _failed(Reason.ROUTE_TIMEOUT, detail)
+    return _failed(Reason.ROUTE_BAD_RESPONSE, "began to stream, but the stream was cut before its end")
+
+
 def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool) -> Attempt:
     output = read_output(reply.body)
     if output.error:
@@ -147,11 +174,9 @@ def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool
         return _failed(Reason.ROUTE_BAD_RESPONSE, detail, Layer.PROVIDER if external else None)
     if output.first_token_at is not None:
         # A server that ignores the token limit is still generating when we hang up.
-        endless = output.pieces > dialect.limit and reply.end in (End.TIMEOUT, End.TOO_LARGE)
-        if not output.finished and not endless:
-            return _failed(
-                Reason.ROUTE_BAD_RESPONSE, "began to stream, but the stream was cut before its end"
-            )
+        cut_by_us = output.overlong or reply.end in (End.TIMEOUT, End.TOO_LARGE)
+        if not output.finished and not (cut_by_us and output.pieces > dialect.limit):
+            return _unfinished(request, reply)
         _, seconds = reply.arrivals[bisect_left(reply.arrivals, (output.first_token_at, 0))]
         return Attempt(Outcome.GENERATED, detail="generated", first_token=seconds)
     if reply.end is End.TIMEOUT and not output.finished:

@@ -9,7 +9,12 @@ import orjson
 
 from llm_health.kinds.fields import dig, number, text
 
-_DATA_LINE = re.compile(rb"^data:(.*)$", re.MULTILINE)
+# A reply may hold 100,000 tiny events or entries, and parsing them all would hold up every other probe.
+MAX_EVENTS = 1024
+MAX_MODELS = 4096
+
+# Lines end in LF, CRLF or CR. llama.cpp has sent its errors in a field of their own.
+_FIELD = re.compile(rb"(?<![^\r\n])(data|error|event):([^\r\n]*)")
 _TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "tool_calls", "refusal")
 _BAD_FINISHES = ("error", "abort")
 
@@ -21,6 +26,8 @@ class Output:
     pieces: int = 0
     finished: bool = False
     streamed: bool = False
+    # It has more events than we read.
+    overlong: bool = False
     is_json: bool = False
     error: str = ""
 
@@ -36,7 +43,7 @@ def read_output(body: bytes | bytearray) -> Output:
     whole = parse_json(body) if body.lstrip()[:1] in (b"{", b"[") else None
     output = Output(is_json=whole is not None, finished=whole is not None)
     for end, event in [(len(body), whole)] if output.is_json else _events(body, output):
-        output.error = output.error or error_of(event)
+        output.error = output.error or error_of(event) or _bad_finish(event)
         generated, finished = _progress(event)
         output.finished |= finished
         output.pieces += generated
@@ -46,10 +53,24 @@ def read_output(body: bytes | bytearray) -> Output:
 
 
 def _events(body: bytes | bytearray, output: Output) -> Iterator[tuple[int, Any]]:
-    for line in _DATA_LINE.finditer(body):
-        output.streamed = True
-        output.finished |= line[1].strip() == b"[DONE]"
-        yield line.end(), parse_json(line[1])
+    count, named_error = 0, False
+    for line in _FIELD.finditer(body):
+        name, value = line[1], line[2].strip()
+        # An event may have a name as well as data.
+        count += 1
+        if count > 2 * MAX_EVENTS:
+            output.overlong = True
+            return
+        if name == b"event":
+            named_error = value == b"error"
+            continue
+        event = parse_json(value)
+        # In a reply that is no stream, such a line is just text.
+        output.streamed |= name == b"data" or event is not None
+        output.finished |= value == b"[DONE]"
+        if output.streamed and (named_error or name == b"error") and not error_of(event):
+            event = {"error": event or value.decode(errors="replace") or True}
+        yield line.end(), event
 
 
 def error_of(event: Any) -> str:
@@ -59,8 +80,15 @@ def error_of(event: Any) -> str:
         error = event
     if not error or isinstance(error, str):
         return error or ""
-    code = text(error, "code") or text(error, "type")
-    return ": ".join(filter(None, (code, text(error, "message")))) or "an error without a message"
+    # FastAPI lists what it finds wrong with a request.
+    error = _first(error) or error
+    code, message = text(error, "code") or text(error, "type"), text(error, "message") or text(error, "msg")
+    return ": ".join(filter(None, (code, message))) or "an error without a message"
+
+
+def _bad_finish(event: Any) -> str:
+    finish = text(_first(dig(event, "choices")), "finish_reason")
+    return f"finish_reason: {finish}" if finish in _BAD_FINISHES else ""
 
 
 def _first(value: Any) -> Any:
@@ -74,10 +102,7 @@ def _progress(event: Any) -> tuple[bool, bool]:
         finish = text(choice, "finish_reason")
         wrote = bool(dig(choice, "text")) or any(dig(message, name) for name in _TEXT_FIELDS)
         # A token may be spent on hidden reasoning, or be the end-of-text mark: neither leaves any text.
-        spent = (
-            bool(finish) and finish not in _BAD_FINISHES and number(event, "usage", "completion_tokens") != 0
-        )
-        return wrote or spent, bool(finish) and finish not in _BAD_FINISHES
+        return wrote or (bool(finish) and not _spent_nothing(dig(event, "usage"))), bool(finish)
     response = dig(event, "response") or event
     finished = (
         dig(event, "stop_reason")
@@ -89,10 +114,24 @@ def _progress(event: Any) -> tuple[bool, bool]:
         or dig(event, "type") in ("content_block_delta", "response.output_text.delta")
         or dig(_first(dig(event, "content")), "text")
         or _first(dig(response, "output"))
-        or dig(_first(dig(event, "data")), "embedding")
-        or dig(_first(dig(event, "results")), "relevance_score") is not None
+        or _scored(event)
     )
     return bool(generated), bool(finished)
+
+
+def _spent_nothing(usage: Any) -> bool:
+    """Some hosts count hidden reasoning in the total alone."""
+    hidden = (number(usage, "total_tokens") or 0) > (number(usage, "prompt_tokens") or 0)
+    return number(usage, "completion_tokens") == 0 and not hidden
+
+
+def _scored(event: Any) -> bool:
+    """An embedding or a rank. It must be a number, since a model that computes NaN sends null."""
+    vector = dig(_first(dig(event, "data")), "embedding")
+    # SGLang and TEI give the ranks as a bare list.
+    rank = _first(dig(event, "results") or event)
+    values = (_first(vector), dig(rank, "relevance_score"), dig(rank, "score"))
+    return any(type(value) in (int, float) for value in values) or (isinstance(vector, str) and bool(vector))
 
 
 def listed_models(body: bytes | bytearray) -> list[str] | None:
@@ -100,6 +139,5 @@ def listed_models(body: bytes | bytearray) -> list[str] | None:
     entries = dig(parse_json(body), "data")
     if not isinstance(entries, list):
         return None
-    return [
-        name for entry in sorted(entries, key=lambda e: bool(dig(e, "parent"))) if (name := text(entry, "id"))
-    ]
+    entries = sorted(entries[:MAX_MODELS], key=lambda entry: bool(dig(entry, "parent")))
+    return [name for entry in entries if (name := text(entry, "id"))]
