@@ -32,10 +32,11 @@ class AccountTokens:
             self._requests[namespace] = asyncio.create_task(self._request(namespace))
         if grant and grant.expires > now:
             return grant.token
-        # A slow API server must not hold up the probes, so only those who have never been answered wait.
-        if not grant:
+        # A slow API server must not hold up the probes, so none waits where the last request failed.
+        if not grant or (grant.good and namespace in self._requests):
             await asyncio.shield(self._requests[namespace])
-            return self._grants[namespace].token
+            grant = self._grants[namespace]
+            return grant.token if grant.good else None
         return None
 
     async def _request(self, namespace: str) -> None:
