@@ -1,0 +1,75 @@
+"""The real Prober and Transport in this process, with a blocking face."""
+
+import asyncio
+import dataclasses
+
+import uvloop
+
+from llm_health.model.probing import Plan, Way, WayClass
+from llm_health.model.resources import LLM_SERVICES
+from llm_health.model.target import Options, Target
+from llm_health.probes.caller import Tools
+from llm_health.probes.credentials import Credentials
+from llm_health.probes.prober import Prober
+from llm_health.probes.pulse import Pulse
+from llm_health.probes.transport import Request, Transport
+from llm_health.settings import Probe
+
+HOST = "llm.example.com"
+SERVICE_HOST = "chat-kserve-workload-svc.team.svc"
+
+
+def route(scheme="http", host=HOST, dial=None, **fields):
+    return Way(WayClass.PATH, f"{scheme}://{host}/team/chat", host if dial is None else dial, **fields)
+
+
+class NoAccounts:
+    async def get(self, namespace, refused=False):
+        return None
+
+
+class Client:
+    """Keywords are the `probe` settings, spelt as in the file. All connections go to `server`, if any."""
+
+    def __init__(self, server=None, **settings):
+        everything = [{"from": "*", "to": server.address}] if server else []
+        self.settings = Probe(**{"connectTo": everything} | settings)
+        self.target = Target(LLM_SERVICES, LLM_SERVICES.subject("team", "chat"), "uid", "v1alpha2", 1, 0)
+        self.plan = Plan((route(),), model="chat")
+        self.pulse = Pulse()
+        self._runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
+        self.transport = Transport(self.settings, self.pulse)
+        tools = Tools(self.settings, self.transport, Credentials(self.settings, NoAccounts()))
+        self._prober = Prober(tools, self.target, self.plan)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.run(self.transport.close())
+        self._runner.close()
+
+    def run(self, coroutine):
+        async def beating():
+            beat = asyncio.create_task(self.pulse.run())
+            await asyncio.sleep(0)
+            try:
+                return await coroutine
+            finally:
+                beat.cancel()
+
+        return self._runner.run(beating())
+
+    def probe(self, way=None, retry=False):
+        plan = self.plan._replace(ways=(way,)) if way else self.plan
+        [attempt] = self.run(self._prober.round(self.target, plan, retry)).attempts
+        return attempt
+
+    def get(self, url, dial, **fields):
+        return self.run(self.transport.send(Request(url, dial, self.settings.timeout, **fields)))
+
+    def annotate(self, **options):
+        self.target = dataclasses.replace(self.target, options=Options(**options))
+
+    def change_spec(self):
+        self.target = dataclasses.replace(self.target, generation=self.target.generation + 1)

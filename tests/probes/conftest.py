@@ -1,0 +1,13 @@
+import pytest
+
+from tests.probes.client import Client
+
+
+@pytest.fixture
+def connect(cleanup):
+    return lambda *server, **settings: cleanup.enter_context(Client(*server, **settings))
+
+
+@pytest.fixture
+def client(connect, gateway):
+    return connect(gateway)

@@ -1,0 +1,219 @@
+"""What the operator makes of each kind of reply: one service for each, all before one operator."""
+
+import itertools
+from datetime import timedelta
+
+import pytest
+from aiohttp import web
+
+from tests.rig import GENERATION, Authority, Server, objects, wait_for
+from tests.rig.scene import Scene
+
+CHAT, COMPLETION = "/chat/completions", "/v1/completions"
+NULL_CONTENT = {
+    "choices": [{"message": {"content": None}, "finish_reason": "length"}],
+    "usage": {"completion_tokens": 1},
+}
+HEADER = "X-Gateway-Model-Name"
+DAY = timedelta(days=1)
+
+
+def error(message):
+    return {"error": {"message": message}}
+
+
+def in_turn(statuses):
+    """None is a healthy answer, as is every one after the last."""
+    coming = iter(statuses)
+
+    async def handler(_):
+        return (status := next(coming, None)) and web.Response(status=status)
+
+    return handler
+
+
+# name: what its route does. `when` is the server's, narrowed to that service's generations.
+FAULTS = {
+    "html": lambda when: when().reply(200, "<html>Sign in</html>"),
+    "error-object": lambda when: when().reply(200, error("EngineCore died")),
+    "error-event": lambda when: when().stream(error("EngineCore died")),
+    "headers-only": lambda when: when().hang_after_headers(),
+    "reasoning": lambda when: when().reply(200, NULL_CONTENT),
+    "floor": lambda when: when(where=lambda r: r.json["max_tokens"] < 16).reply(
+        400, error("Invalid 'max_tokens': integer below minimum value. Expected a value >= 16")
+    ),
+    "renamed-limit": lambda when: when(where=lambda r: "max_tokens" in r.json).reply(
+        400, error("'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead")
+    ),
+    "no-template": lambda when: when(suffix=CHAT).reply(400, error("you must provide a chat template")),
+    "embedding": lambda when: when(suffix=(CHAT, COMPLETION)).reply(400, error("does not support this API")),
+    "lost-adapter": lambda when: when(model="sql").reply(404, error("The model `sql` does not exist.")),
+    "plain-404": lambda when: when().reply(404, "route not found"),
+    "one-failure": lambda when: when().handle(in_turn([None, None, 500])),
+    "flaky": lambda when: when().handle(in_turn(itertools.cycle([None, 500, 500]))),
+    "no-token": lambda when: when().reply(401),
+    "forbidden": lambda when: when().reply(403),
+    "throttled": lambda when: when().reply(429, "slow down"),
+    "slow": lambda when: when().delay(5),
+}
+OPTIONS = {
+    "headers-only": {"annotations": {"llm-health/timeout": "2s"}},
+    "lost-adapter": {"adapters": ["sql"]},
+    "not-ready": {"ready": False, "annotations": {"llm-health/startup": "1s"}},
+    "header-policy": {"model_routing": True},
+    "annotated": {"annotations": {"llm-health/model": "granite", "llm-health/task": "rerank"}},
+}
+CERTIFICATES = {
+    "untrusted": {},
+    "expired": {"age": 90 * DAY, "left": -DAY},
+    "expiring": {"age": 88 * DAY, "left": 2 * DAY},
+}
+# name: the state, the reason, and words of its one Event
+FINDINGS = {
+    "html": ("down", "RouteBadResponse", "HTML"),
+    "error-object": ("down", "RouteBadResponse", "EngineCore died"),
+    "error-event": ("down", "RouteBadResponse", "EngineCore died"),
+    "headers-only": ("down", "RouteTimeout", "answered 200, then gave no output"),
+    "lost-adapter": ("degraded", "ModelNotServed", "for adapter sql"),
+    "plain-404": ("down", "RouteError", "route not found"),
+    "flaky": ("degraded", "RouteFlaky", "probes failed"),
+    "no-token": ("unknown", "ProbeUnauthorized", "ServiceAccount llm-health-probe"),
+    "forbidden": ("unknown", "ProbeUnauthorized", "ServiceAccount llm-health-probe"),
+    "throttled": ("unknown", "ProbeThrottled", "backing off"),
+    "slow": ("degraded", "RouteSlow", "longer than 4s"),
+    "untrusted": ("down", "TLSInvalid", "probe.caFile"),
+    "expired": ("down", "TLSInvalid", "has expired"),
+    "not-ready": ("ok", "StartupStalled", "MinimumReplicasUnavailable"),
+}
+HEALTHY = [
+    *("reasoning", "floor", "renamed-limit", "no-template", "embedding", "one-failure"),
+    *("header-policy", "annotated", "expiring"),
+]
+
+
+def when_for(scene, name):
+    prefix = f"/{scene.namespace}/{name}/"
+    return lambda suffix=GENERATION, **match: scene.gateway.when(prefix=prefix, suffix=suffix, **match)
+
+
+def requests(scene, name, **match):
+    return scene.gateway.seen(prefix=f"/{scene.namespace}/{name}/", **match)
+
+
+@pytest.fixture(scope="module")
+def scene(shared_cluster, tmp_path_factory):
+    cluster, directory = shared_cluster("own"), tmp_path_factory.mktemp("replies")
+    trusted, stranger = Authority(directory / "trusted"), Authority(directory / "stranger")
+    rules = []
+    probe = {"timeout": "20s", "slow": "4s", "caFile": trusted.ca_file, "tokensOverHTTP": True}
+    with Scene(cluster, directory, probe=probe | {"connectTo": rules}) as scene:
+        for name, life in CERTIFICATES.items():
+            host, authority = f"{name}.example.com", stranger if name == "untrusted" else trusted
+            server = scene.enter_context(Server(certificate=authority.issue(host, **life)))
+            rules.append({"from": host, "to": server.address})
+            via = objects.gateway(scene.namespace, f"{name}-gateway", host=host, scheme="https")
+            cluster.apply(via, *objects.llm_stack(scene.namespace, name, via=via))
+        for name in FAULTS | OPTIONS:
+            cluster.apply(*objects.llm_stack(scene.namespace, name, age=600, **OPTIONS.get(name, {})))
+        for name, arrange in FAULTS.items():
+            arrange(when_for(scene, name))
+        scene.gateway.when(where=lambda request: HEADER in request.headers).reply(403)
+        scene.start_operator()
+        yield scene
+
+
+def verdict(scene, name):
+    metrics = scene.operator.metrics()
+    return metrics.serving(name), metrics.reasons(name)
+
+
+def assert_never_had_a_finding(scene, name):
+    verdicts = [line for line in scene.operator.logs(message="verdict") if line["subject"]["name"] == name]
+    assert verdicts
+    assert [line for line in verdicts if line["findings"]] == []
+    assert scene.events(name) == []
+
+
+@pytest.mark.parametrize("name", FINDINGS)
+def test_a_reply_gets_its_verdict_and_one_event(scene, name):
+    state, reason, words = FINDINGS[name]
+    wait_for(lambda: verdict(scene, name), 90, equals=(state, [reason]))
+    [event] = wait_for(lambda: scene.events(name))
+    assert (event["reason"], event["type"]) == (reason, "Normal" if state == "unknown" else "Warning")
+    assert words in event["note"]
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_shape_raises_no_alarm(scene, name):
+    wait_for(lambda: scene.operator.metrics().probes(name, outcome="success") >= 6, 60)
+    assert verdict(scene, name) == ("ok", [])
+    assert_never_had_a_finding(scene, name)
+
+
+def test_the_shapes_that_pass_were_really_met(scene):
+    wait_for(lambda: scene.operator.metrics().probes("one-failure", outcome="failure"), equals=1)
+    assert scene.gateway.seen(
+        method="POST", headers={HEADER: f"publishers/{scene.namespace}/models/header-policy"}
+    )
+    assert {(r.path.rpartition("/")[2], r.model) for r in requests(scene, "annotated")} == {
+        ("rerank", "granite")
+    }
+
+
+def test_outages_that_keep_coming_back_stay_one_event(scene):
+    wait_for(lambda: verdict(scene, "flaky"), 60, equals=("degraded", ["RouteFlaky"]))
+    before = scene.operator.metrics().probes("flaky")
+    wait_for(lambda: scene.operator.metrics().probes("flaky") >= before + 9, 60)
+    assert [event["reason"] for event in scene.events("flaky")] == ["RouteFlaky"]
+
+
+def test_a_certificate_near_its_end_is_the_gateways_finding(scene):
+    wait_for(lambda: scene.operator.reasons("expiring-gateway"), equals=["CertificateExpiring"])
+
+
+def test_a_429_doubles_the_pause(scene):
+    wait_for(lambda: len(requests(scene, "throttled", method="POST")) >= 4, 60)
+    times = [request.time for request in requests(scene, "throttled", method="POST")[:4]]
+    for (earlier, later), pause in zip(itertools.pairwise(times), (2, 4, 8), strict=True):
+        assert later - earlier >= 0.9 * pause
+
+
+def test_the_task_and_the_name_are_kept_until_the_spec_changes(scene):
+    service, *children = objects.llm_stack(scene.namespace, "kept")
+    del service["status"]["addresses"][0]["models"]
+    when = when_for(scene, "kept")
+    when(suffix="/v1/models").reply(200, {"data": [{"id": "first"}]})
+    scene.cluster.apply(service, *children)
+    wait_for(lambda: verdict(scene, "kept"), equals=("ok", []))
+
+    when(suffix="/v1/models").reply(200, {"data": [{"id": "second"}]})
+    when(suffix=CHAT).reply(400, error("you must provide a chat template"))
+    wait_for(lambda: verdict(scene, "kept"), 60, equals=("down", ["RouteError"]))
+    assert {request.model for request in requests(scene, "kept", method="POST")} == {"first"}
+
+    service["spec"]["replicas"] = 2
+    scene.cluster.apply(service)
+    wait_for(lambda: verdict(scene, "kept"), 60, equals=("ok", []))
+    assert requests(scene, "kept", suffix=COMPLETION, model="second")
+
+
+def test_a_service_that_may_scale_to_zero_is_only_asked_for_its_models(scene):
+    service, *children = objects.llm_stack(scene.namespace, "sleepy")
+    del service["spec"]["replicas"]
+    service["spec"]["scaling"] = {"maxReplicas": 2, "keda": {"idleReplicaCount": 0}}
+    scene.cluster.apply(service, *children)
+    wait_for(lambda: scene.operator.metrics().probes("sleepy") >= 3)
+    assert verdict(scene, "sleepy") == ("unknown", [])
+    assert requests(scene, "sleepy", method="GET")
+    assert scene.gateway.seen(model="sleepy") == []
+
+
+def test_503s_just_after_it_turns_ready_are_no_finding(cluster, namespace, gateway, start_operator):
+    # With a threshold of 1, the first 503 that counted would open a finding.
+    operator = start_operator(probe={"interval": "10m", "timeout": "20s", "failureThreshold": 1})
+    gateway.when(suffix=GENERATION).reply(503, "no healthy upstream")
+    for name, age in (("just-ready", 0), ("long-ready", 3600)):
+        cluster.apply(*reversed(objects.llm_stack(namespace, name, age=age)))
+    wait_for(lambda: operator.reasons("long-ready"), equals=["RouteError"])
+    wait_for(lambda: operator.metrics().probes("just-ready"))
+    assert operator.reasons("just-ready") == []
