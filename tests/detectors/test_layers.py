@@ -20,14 +20,6 @@ def pods(*attempts, queue=0):
     ("scheduler", "route", "listing", "engines", "layer", "words"),
     [
         (True, HUNG, ANSWERED, pods(HUNG), "engine", "asked directly, pod chat-0 gave no answer"),
-        (
-            True,
-            HUNG,
-            ANSWERED,
-            pods(GENERATED, HUNG),
-            "engine",
-            "pod chat-1 gave no answer within 20s, while",
-        ),
         (True, HUNG, ANSWERED, pods(GENERATED), "endpoint-picker", "bypasses the picker"),
         (True, UNAVAILABLE, ANSWERED, pods(GENERATED), "endpoint-picker", "router-scheduler"),
         (False, HUNG, ANSWERED, pods(GENERATED), "gateway", "the engine answers when asked directly"),
@@ -63,13 +55,44 @@ def test_a_busy_engine_is_not_an_outage(world, route, serving, reason):
     assert (world.verdict("chat").serving, world.reasons()) == (serving, [reason])
 
 
+@pytest.mark.parametrize(
+    ("route", "failures", "serving", "layer"),
+    [(HUNG, 3, "degraded", "engine"), (HUNG, 10, "down", "engine"), (REFUSED, 3, "down", "gateway")],
+)
+def test_one_hung_replica_excuses_only_what_bad_luck_explains(world, route, failures, serving, layer):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.probe("chat", *[route] * failures, engines=pods(GENERATED, HUNG), listing=ANSWERED)
+    assert (world.verdict("chat").serving, world.finding(route.reason).layer) == (serving, layer)
+
+
+@pytest.mark.parametrize(
+    ("route", "engines", "layer"),
+    [
+        (UNAVAILABLE, pods(GENERATED), "unknown"),
+        (REFUSED, pods(GENERATED), "gateway"),
+        (HUNG, pods(GENERATED, HUNG), "engine"),
+    ],
+)
+def test_an_engine_that_works_afterwards_accuses_no_one_of_a_passing_fault(world, route, engines, layer):
+    world.apply(*llm_stack("llm", "chat", scheduler=True, age=HOUR))
+    world.probe("chat", *[route, GENERATED] * 4, engines=engines, listing=ANSWERED)
+    assert world.finding("RouteFlaky").layer == layer
+
+
 def test_one_failing_way_among_working_ones_is_named(world):
     world.apply(*llm_stack("llm", "chat", adapters=["sql"], age=HOUR))
     world.probe("chat", *[{WayClass.PATH: GENERATED, WayClass.ADAPTER: HUNG}] * 3)
 
     finding = world.finding("RouteTimeout")
     assert (world.verdict("chat").serving, finding.severity) == ("degraded", "warning")
-    assert "for adapter sql" in finding.message
+    assert "for adapter sql gave no answer within 20s, while the base model works" in finding.message
+
+
+def test_one_hanging_way_points_to_the_route_and_not_to_the_gateway(world):
+    world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
+    rounds = [{WayClass.PATH: GENERATED, WayClass.HEADER: HUNG}] * 3
+    world.probe("chat", *rounds, engines=pods(GENERATED), listing=HUNG)
+    assert world.finding("RouteTimeout").message.endswith("kubectl describe httproutes -n llm")
 
 
 def test_a_model_list_that_answers_does_not_soften_an_outage(world):

@@ -5,7 +5,7 @@ import asyncio
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.case import Case
-from llm_health.detectors.probe_record import ProbeRecord, failures
+from llm_health.detectors.probe_record import ProbeRecord, failures, is_outage
 from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.findings import Reason
 from llm_health.model.objects import Pod
@@ -24,6 +24,7 @@ class Examiner:
         "_diagnosis",
         "_gatherer",
         "_prober",
+        "_queue_was_gone",
         "_tools",
         "_unconfirmed",
         "case",
@@ -38,6 +39,7 @@ class Examiner:
         case: Case,
         plan: Plan,
         record: ProbeRecord,
+        prober: Prober | None = None,
     ) -> None:
         self._tools, self._assessor, self._gatherer, self.case, self.record = (
             tools,
@@ -46,9 +48,10 @@ class Examiner:
             case,
             record,
         )
-        self._prober = Prober(tools, case.target, plan, billed=record is case.billed)
+        self._prober = prober or Prober(tools, case.target, plan, billed=record is case.billed)
         self._diagnosis: asyncio.Task[None] | None = None
         self._unconfirmed: Diagnosis | None = None
+        self._queue_was_gone = False
 
     async def step(self) -> None:
         case, record = self.case, self.record
@@ -58,7 +61,8 @@ class Examiner:
         round_ = await self._prober.round(case.target, case.plan, retry=record.confirming)
         suspect = self._suspect(round_)
         if suspect and not self._assessor.excuses(case, round_):
-            record.diagnosis = earlier or record.diagnosis
+            if earlier and (suspect.failed or not record.broken.open):
+                self._adopt(earlier, suspect)
             await self._look_into(suspect, round_)
         self._assessor.note_round(case, record, round_)
 
@@ -69,6 +73,14 @@ class Examiner:
     async def _diagnose_again(self, attempt: Attempt) -> None:
         """Counts only if a later round fails too, or an engine's recovery would accuse the gateway."""
         self._unconfirmed = await self._prober.diagnose(attempt, await self._pods())
+
+    def _adopt(self, diagnosis: Diagnosis, suspect: Attempt) -> None:
+        """A busy engine's queue empties now and then, so it takes two looks to call it anything else."""
+        had_queue, has_queue = (any(e.queue for e in d.engines) for d in (self.record.diagnosis, diagnosis))
+        late = suspect.reason in (None, Reason.ROUTE_TIMEOUT)
+        self._queue_was_gone = late and had_queue and not has_queue and not self._queue_was_gone
+        if not self._queue_was_gone:
+            self.record.diagnosis = diagnosis
 
     def cancel(self) -> None:
         if self._diagnosis:
@@ -81,16 +93,20 @@ class Examiner:
     async def _look_into(self, suspect: Attempt, round_: Round) -> None:
         """The diagnosis runs beside the retries, so that naming the layer adds no time to a finding."""
         record, settings = self.record, self._tools.settings
-        latch = record.broken if suspect.failed else record.slow
-        if not (latch.open or latch.streak or record.flaky_since):
-            record.diagnosis = Diagnosis(round_.engines)
-        confirms = not latch.open and latch.streak + 1 >= settings.failure_threshold
-        running = self._diagnosis is not None and not self._diagnosis.done()
+        latch = record.dead if is_outage(round_) else record.broken if suspect.failed else record.slow
         # One diagnosis serves a whole confirmation. An open finding gets a new one with each round.
-        if not running and (latch.open or not latch.streak):
-            diagnose = self._diagnose_again if latch.open else self.diagnose
-            self._diagnosis, running = asyncio.create_task(diagnose(suspect)), True
-        if confirms and running and self._diagnosis:
+        if latch.open or (record.broken.open and not suspect.failed):
+            if not self._diagnosis or self._diagnosis.done():
+                self._diagnosis = asyncio.create_task(self._diagnose_again(suspect))
+            return
+        if not latch.streak:
+            self.cancel()
+            self._unconfirmed, self._queue_was_gone = None, False
+            if record.calm:
+                record.diagnosis = Diagnosis(round_.engines)
+            self._diagnosis = asyncio.create_task(self.diagnose(suspect))
+        confirms = latch.streak + 1 >= settings.failure_threshold or (suspect.failed and record.nearly_flaky)
+        if confirms and self._diagnosis:
             patient = (
                 suspect.reason is Reason.ROUTE_TIMEOUT
                 or not suspect.failed

@@ -12,7 +12,9 @@ from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.case import Case
 from llm_health.model.findings import Reason, Subject
+from llm_health.model.probing import Plan
 from llm_health.probes.caller import Tools
+from llm_health.probes.prober import Prober
 
 # Probes that fall in the same hundredth of the interval start together, which saves most of the wake-ups.
 _SLOTS = 100
@@ -39,6 +41,8 @@ class Scheduler:
         self._tools, self._assessor, self._gatherer, self._may_spend = tools, assessor, gatherer, may_spend
         self._loop = asyncio.get_running_loop()
         self._jobs: dict[Subject, list[_Job]] = {}
+        # These count what was spent, and so outlive a pause in probing or in leading.
+        self._spenders: dict[Subject, Prober] = {}
         self.last_probe = 0.0
 
     def __len__(self) -> int:
@@ -50,14 +54,15 @@ class Scheduler:
         for case in cases:
             jobs = self._jobs.get(case.target.subject)
             if jobs and (case.plan is None or jobs[0].examiner.record is not case.probes):
-                self.forget(case.target.subject)
+                self._stop(case.target.subject)
             if case.plan and case.target.subject not in self._jobs:
                 new.append((case, case.plan))
         window = min(settings.interval / 2, len(new) / _FIRST_PROBES_PER_SECOND)
         for case, plan in new:
             jobs = self._jobs[case.target.subject] = []
             for record in filter(None, (case.probes, case.billed)):
-                examiner = Examiner(self._tools, self._assessor, self._gatherer, case, plan, record)
+                prober = self._spender(case, plan) if record is case.billed else None
+                examiner = Examiner(self._tools, self._assessor, self._gatherer, case, plan, record, prober)
                 jobs.append(_Job(examiner, billed=record is case.billed))
                 # The first billed request waits, so that a crash loop of ours spends nothing.
                 wait = (
@@ -67,7 +72,15 @@ class Scheduler:
                 )
                 self._schedule(jobs[-1], self._loop.time() + wait)
 
+    def _spender(self, case: Case, plan: Plan) -> Prober:
+        fresh = Prober(self._tools, case.target, plan, billed=True)
+        return self._spenders.setdefault(case.target.subject, fresh)
+
     def forget(self, subject: Subject) -> None:
+        self._stop(subject)
+        self._spenders.pop(subject, None)
+
+    def _stop(self, subject: Subject) -> None:
         for job in self._jobs.pop(subject, ()):
             job.examiner.cancel()
             if job.pending:
@@ -75,7 +88,7 @@ class Scheduler:
 
     def forget_all(self) -> None:
         for subject in list(self._jobs):
-            self.forget(subject)
+            self._stop(subject)
 
     def _schedule(self, job: _Job, due: float, exactly: bool = False) -> None:
         slot = self._tools.settings.interval / _SLOTS
@@ -103,7 +116,7 @@ class Scheduler:
         if doubt and job.throttled:
             wait = max(doubt.retry_after, interval * 2 ** min(job.throttled, 4))
             self._schedule(job, now + min(wait, MAX_BACKOFF_INTERVALS * interval))
-        elif (examiner.record.confirming and not doubt) or examiner.record.locked_out.confirming:
+        elif examiner.record.confirming:
             self._schedule(job, now + interval / 10, exactly=True)
         elif job.rounds == 1 and not job.billed:
             # The first round came as soon as it could, and the second takes a random place in the interval.

@@ -6,7 +6,7 @@ from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.detectors.pods import pod_cause
 from llm_health.model.findings import Layer, Reason
-from llm_health.model.probing import Attempt, Diagnosis, Plan
+from llm_health.model.probing import Attempt, Diagnosis, EngineCheck, Plan
 from llm_health.model.target import Target, Task
 from llm_health.text import some
 
@@ -73,6 +73,8 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
         )
     if failure.layer:
         return Location(failure.layer)
+    if failure.way and failure.way.direct:
+        return _without_gateway(working)
     if working and listed and plan.has_picker and failure.task in _PICKED and not stopped_short:
         return Location(
             Layer.ENDPOINT_PICKER,
@@ -84,6 +86,22 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
     if stopped_short:
         return Location(Layer.GATEWAY, "No request gets as far as the Gateway's routes")
     return _without_engines(failure, listed, plan)
+
+
+def _without_gateway(working: list[EngineCheck]) -> Location:
+    """The request that failed went straight to the workload Service."""
+    if pods := some(engine.name for engine in working if engine.name.startswith("pod ")):
+        return Location(Layer.WORKLOAD, f"Its Service is at fault: {pods} answers when asked directly")
+    return Location(Layer.ENGINE, "The engine is at fault: that request passed no gateway")
+
+
+def unproven_if_fitful(found: Location, failure: Attempt, target: Target) -> Location:
+    """A fault that comes and goes may have gone by the time that the engine is asked."""
+    by_exclusion = found.layer in (Layer.GATEWAY, Layer.ENDPOINT_PICKER) and not failure.layer
+    if not by_exclusion or failure.reason in _NEVER_REACHED_THE_ROUTE:
+        return found
+    cause = "The engine answered when asked directly afterwards, but the fault may have passed by then"
+    return Location(Layer.UNKNOWN, cause, next_step(Layer.UNKNOWN, target))
 
 
 def _without_engines(failure: Attempt, listed: bool, plan: Plan) -> Location:

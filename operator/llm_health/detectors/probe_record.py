@@ -62,6 +62,11 @@ class ProbeRecord:
     def calm(self) -> bool:
         return not (self.confirming or self.broken.open or self.slow.open or self.flaky_since)
 
+    @property
+    def nearly_flaky(self) -> bool:
+        """One more failure would make it so."""
+        return not self.flaky_since and _is_flaky((self.window + "x")[-WINDOW:])
+
     def add(self, round_: Round, settings: Probe) -> None:
         self.last = round_
         attempts, threshold = round_.attempts, settings.failure_threshold
@@ -83,10 +88,8 @@ class ProbeRecord:
         elif not generated:
             self.proven = False
         self.broken.note(bool(failed), round_.at, threshold)
-        if successes(round_) or not failed:
-            self.dead.note(False, round_.at, threshold)
-        elif any(not _is_side_door(attempt) for attempt in failed):
-            self.dead.note(True, round_.at, threshold)
+        if successes(round_) or not failed or is_outage(round_):
+            self.dead.note(is_outage(round_), round_.at, threshold)
         self._note_flakiness(bool(failed), round_.at)
 
     def excuse(self, round_: Round) -> None:
@@ -109,21 +112,33 @@ class ProbeRecord:
 
     def _refusal_clears(self, round_: Round) -> bool:
         """Where we have never got past auth, a refusal is all that a healthy route ever gives us."""
-        if self.ever_generated or not round_.engines:
+        if not round_.engines:
             return False
+        engine_failed = self.last_failing is not None and bool(self.last_failing.engines)
         if any(engine.attempt.passed for engine in round_.engines):
-            return True
-        route_failed = self.last_failing is not None and not self.last_failing.engines
-        return route_failed and not any(engine.attempt.status for engine in round_.engines)
+            return engine_failed or not self.ever_generated
+        unreached = not any(engine.attempt.status for engine in round_.engines)
+        return unreached and self.last_failing is not None and not (engine_failed or self.ever_generated)
 
     def _note_flakiness(self, failed: bool, at: float) -> None:
         self.window = (self.window + ("x" if failed else "."))[-WINDOW:]
-        outages = len(self.window.replace(".", " ").split())
-        if outages >= 3 and self.window.count("x") * 5 >= WINDOW:
+        if _is_flaky(self.window):
             self.flaky_since = self.flaky_since or at
         # Closing sooner would reopen it with the very next failure.
-        elif outages < 2:
+        elif _outages(self.window) < 2:
             self.flaky_since = None
+
+
+def _outages(window: str) -> int:
+    return len(window.replace(".", " ").split())
+
+
+def _is_flaky(window: str) -> bool:
+    return _outages(window) >= 3 and window.count("x") * 5 >= WINDOW
+
+
+def is_outage(round_: Round) -> bool:
+    return not successes(round_) and any(not _is_side_door(attempt) for attempt in failures(round_))
 
 
 def _is_side_door(attempt: Attempt) -> bool:

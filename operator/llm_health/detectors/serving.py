@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
-from llm_health.detectors.layers import Location, locate, next_step
-from llm_health.detectors.probe_record import failures, successes
+from llm_health.detectors.layers import Location, locate, next_step, unproven_if_fitful
+from llm_health.detectors.probe_record import ProbeRecord, failures, successes
 from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity
 from llm_health.model.probing import Attempt, Plan, Round, WayClass
 from llm_health.model.target import Task
@@ -15,6 +15,8 @@ from llm_health.text import printable, sentences, span
 _DOUBT_LAYERS = {Reason.PROBE_UNAUTHORIZED: Layer.AUTH, Reason.PROBE_THROTTLED: Layer.UNKNOWN}
 # What a gateway answers when no route matches, or the route's backend does not resolve.
 _NO_ROUTE_STATUSES = (404, 500)
+# So many failures in a row are not the bad luck of meeting one hung replica among working ones.
+_BEYOND_BAD_LUCK = "x" * 10
 
 
 class State(NamedTuple):
@@ -41,7 +43,7 @@ def request_line(attempt: Attempt) -> str:
     if not attempt.url:
         return "It"
     line = f"{'GET' if attempt.task is Task.MODELS else 'POST'} {attempt.url}"
-    if attempt.way and attempt.way.way_class is WayClass.ADAPTER:
+    if _is_adapter(attempt):
         line += f" for adapter {attempt.model}"
     if attempt.headers:
         line += " with " + ", ".join(f"{key}: {value}" for key, value in attempt.headers)
@@ -91,7 +93,8 @@ def _failing(case: Case, plan: Plan, context: Context) -> State | None:
     else:
         at = locate(failure, record.diagnosis, case.target, plan, context, case.history.served)
 
-    if record.dead.open:
+    some_serve = at.layer is Layer.ENGINE and _some_replicas_serve(record)
+    if record.dead.open and not some_serve:
         claim = ", though its status says Ready" if case.target.ready else ""
         return State(
             Serving.DOWN, _finding(case, reason, Severity.CRITICAL, record.broken.since, symptom + claim, at)
@@ -100,18 +103,41 @@ def _failing(case: Case, plan: Plan, context: Context) -> State | None:
     if record.flaky_since:
         failed = f"{record.window.count('x')} of the last {len(record.window)} probes failed"
         reason, since, symptom = Reason.ROUTE_FLAKY, record.flaky_since, f"{failed}. In the latest, {symptom}"
+        at = at if plan.no_route and not failure.url else unproven_if_fitful(at, failure, case.target)
     elif working := successes(round_):
-        symptom += f", while {request_line(working[0])} works"
+        other = "the base model" if _only_the_adapter(failure, working[0]) else request_line(working[0])
+        symptom += f", while {other} works"
+        # The Gateway itself is well if it passes another way on the same host.
+        if at.layer is Layer.GATEWAY and urlsplit(failure.url)[:2] == urlsplit(working[0].url)[:2]:
+            at = at._replace(next_step=next_step(Layer.GATEWAY, case.target))
         at = _blame_our_network(round_, at)
-    serving = Serving.DEGRADED if record.proven else Serving.UNKNOWN
+    serving = Serving.DEGRADED if record.proven or some_serve else Serving.UNKNOWN
     return State(serving, _finding(case, reason, Severity.WARNING, since, symptom, at))
+
+
+def _only_the_adapter(failure: Attempt, success: Attempt) -> bool:
+    return failure.url == success.url and [_is_adapter(failure), _is_adapter(success)] == [True, False]
+
+
+def _is_adapter(attempt: Attempt) -> bool:
+    return attempt.way is not None and attempt.way.way_class is WayClass.ADAPTER
+
+
+def _some_replicas_serve(record: ProbeRecord) -> bool:
+    attempts = [engine.attempt for engine in record.diagnosis.engines]
+    mixed = any(attempt.generated for attempt in attempts) and any(attempt.failed for attempt in attempts)
+    return mixed and not record.window.endswith(_BEYOND_BAD_LUCK)
 
 
 def _blame_our_network(round_: Round, at: Location) -> Location:
     def internal(attempt: Attempt) -> bool:
         return attempt.way is not None and attempt.way.internal
 
-    if any(map(internal, failures(round_))) or not all(map(internal, successes(round_))):
+    def unanswered(attempt: Attempt) -> bool:
+        return not attempt.status and attempt.reason in (Reason.ROUTE_UNREACHABLE, Reason.ROUTE_TIMEOUT)
+
+    public_is_silent = all(unanswered(attempt) and not internal(attempt) for attempt in failures(round_))
+    if at.layer is Layer.ENGINE or not public_is_silent or not all(map(internal, successes(round_))):
         return at
     return Location(
         Layer.UNKNOWN,

@@ -50,10 +50,14 @@ class Prober:
         locked_out = not any(attempt.generated for attempt in attempts) and any(
             attempt.reason is Reason.PROBE_UNAUTHORIZED for attempt in attempts
         )
+        # Auth answers before routing does, so its refusal must not hide a route that is known to be gone.
+        if locked_out and plan.no_route and target.ready is False:
+            return Round(began, (_no_way_in(plan),))
         if not locked_out or not plan.service_host or ways[0].direct or any(a.failed for a in attempts):
             return Round(began, tuple(attempts))
         way = Way.to_workload(plan.service_host)
-        await caller.learn_model(way)
+        if not retry:
+            await caller.learn_model(way)
         return Round(began, tuple(attempts), (EngineCheck(_SERVICE, await caller.ask(way, retry)),))
 
     async def _ask(self, way: Way, fresh: bool) -> Attempt:
@@ -92,8 +96,9 @@ class Prober:
             attempt.reason is Reason.ROUTE_TIMEOUT or (attempt.first_token or 0) > self._tools.settings.slow
         )
         after = await self._load(way) if late and before else None
-        busy = before and after and after[0] > before[0]
-        return EngineCheck(name, attempt, int(after[1]) if after and busy else 0)
+        if before and after and after[0] > before[0]:
+            return EngineCheck(name, attempt, int(after[1] or before[1]))
+        return EngineCheck(name, attempt)
 
     async def _load(self, way: Way) -> tuple[float, float] | None:
         """The tokens that the engine has generated so far, and the requests that wait for it."""
