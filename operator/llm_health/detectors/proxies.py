@@ -5,20 +5,24 @@ from dataclasses import replace
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.serving import State
-from llm_health.model.findings import Layer, Serving, Subject
+from llm_health.model.findings import Layer, Reason, Serving, Subject
 from llm_health.text import some
 
 
 def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
     """`models` use this provider alone. One that fails short of the provider says nothing of it."""
     serves = any(model.verdict.serving in (Serving.OK, Serving.DEGRADED) for model in models)
-    findings = [f for m in models if (f := m.verdict.route_finding) and f.layer is Layer.PROVIDER]
-    # While another model gets through, the fault is that one model's own, such as a name that was retired.
-    down = [model for model in models if model.verdict.serving is Serving.DOWN]
-    if serves or not findings or not down:
+    down = (model.verdict.route_finding for model in models if model.verdict.serving is Serving.DOWN)
+    # A name that was retired is that one model's fault, and so is anything while another gets through.
+    findings = [
+        f for f in down if f and f.layer is Layer.PROVIDER and f.reason is not Reason.MODEL_NOT_SERVED
+    ]
+    if serves or not findings:
         return State(Serving.OK if serves else Serving.UNKNOWN)
-    first = min(findings, key=lambda finding: (finding.severity, finding.since))
-    message = f"Its models fail ({some(finding.subject.name for finding in findings)}). {first.message}"
+    first = min(findings, key=lambda finding: finding.since)
+    message = (
+        f"Its models fail ({some(sorted(finding.subject.name for finding in findings))}). {first.message}"
+    )
     return State(Serving.DOWN, replace(first, subject=provider, message=message, cause=None))
 
 
