@@ -15,7 +15,7 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-ver
 .PHONY: test demo test-model lint lock install
 
 test: lint $(TOOLS)
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(PYTEST_ARGS)
+	$(BIN)/pytest -q -n auto --dist loadfile --maxprocesses 4 $(PYTEST_ARGS)
 
 demo: $(VENV) $(TOOLS)
 	@exec $(BIN)/python -m hack.demo $(if $(filter 1,$(KEEP)),--keep)

@@ -11,6 +11,7 @@ import rattler
 
 PACKAGES = [
     "actionlint",
+    "curl",
     "etcd",
     "kubernetes-client 1.34.*",
     "kubernetes-helm",

@@ -21,7 +21,8 @@ config:
   # The namespaces to watch. Empty: all. With a list, Roles replace the cluster-wide access to namespaced
   # kinds; each namespace must exist.
   namespaces: []
-  # With `namespaces` set: where the Gateways and the upstream controllers live. Each must exist.
+  # Where the Gateways and the upstream controllers live; needed with `namespaces`. Each must exist.
+  # If set, a Deployment elsewhere is never taken for a controller.
   platformNamespaces: []
   # A label selector for the objects to monitor. Empty: all.
   selector: ""

@@ -38,7 +38,7 @@ class World:
         self.facts = Facts(evidence.Evidence(30, lambda: self.now))
         self.assessor = Assessor(Context(self.facts, self.settings, controllers))
         self._feeds = feeds(self.settings, controllers.values())
-        self.facts.listed = {feed.resource for feed in self._feeds}
+        self.facts.listed = {feed.resource: frozenset([""]) for feed in self._feeds}
         self.facts.crds = {name: Presence(crd.versions[0], "uid") for name, crd in CUSTOM.items()}
         # Answers that a test gives in place of those that follow from the objects, and all that was asked.
         self.evidence = {}

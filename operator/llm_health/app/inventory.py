@@ -29,9 +29,11 @@ class _Failure(NamedTuple):
 
 
 class Inventory:
-    def __init__(self, settings: Settings, single_look: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, single_look: bool = False, clock: Callable[[], float] = time.time
+    ) -> None:
         controllers = controller_table(settings.controllers)
-        self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), time.time))
+        self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), clock))
         self.assessor = Assessor(Context(self.facts, settings, controllers, single_look=single_look))
         self.feeds = feeds(settings, controllers.values())
         self.on_forget: Callable[[Subject], None] = lambda subject: None
@@ -110,7 +112,11 @@ class Inventory:
 
     def update_sight(self, now: float) -> None:
         waiting = {feed.resource for feed in self._scopes if not self._has_answered(feed)}
-        listed = {feed.resource for feed in self._scopes} - waiting
+        listed = {
+            feed.resource: frozenset(scopes)
+            for feed, scopes in self._scopes.items()
+            if feed.resource not in waiting
+        }
         blind: dict[Resource, Blindness] = {}
         for resource, scope, failure in self._current_failures(now):
             known = blind.get(resource)

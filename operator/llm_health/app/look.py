@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from llm_health.app.examiner import Examiner
 from llm_health.app.inventory import Inventory
@@ -10,73 +10,130 @@ from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.feeds import Feed
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.case import Case
+from llm_health.detectors.causes import bearing_on
 from llm_health.detectors.probe_record import ProbeRecord
+from llm_health.errors import CouldNotLook
 from llm_health.kinds import KINDS
-from llm_health.model.findings import Finding, Reason, Subject
-from llm_health.model.target import Target
+from llm_health.model.findings import Finding, Reason, Serving, Subject
+from llm_health.model.resources import Resource
 from llm_health.probes.caller import Tools
 from llm_health.settings import Settings
+from llm_health.text import count, printable
 
 MAX_CONCURRENT_TARGETS = 200
 # Evidence leads to more evidence: a few reads for each controller, one after another.
 _MAX_PASSES = 100
 
-Progress = Callable[[int, int], None]
+_GATE_PATIENCE = 60
+
+Progress = Callable[[str], None]
 
 
-def for_one_look(settings: Settings, namespaces: list[str], allow_billed: bool) -> Settings:
+def for_one_look(
+    settings: Settings, namespaces: list[str], allow_billed: bool, gate: bool = False
+) -> Settings:
     """One retry of a failed probe, and nothing billed unless the command line says so."""
     external = settings.probe.external.model_copy(update={"allow_billed": allow_billed})
     probe = settings.probe.model_copy(update={"failure_threshold": 2, "external": external})
-    return settings.model_copy(update={"probe": probe, "namespaces": namespaces})
+    # Failing a pipeline wakes nobody, so a gate need not be as sure as a page.
+    after = min(settings.stuck.after, _GATE_PATIENCE) if gate else settings.stuck.after
+    stuck = settings.stuck.model_copy(update={"after": after})
+    return settings.model_copy(update={"probe": probe, "stuck": stuck, "namespaces": namespaces})
 
 
 class Look:
     """Can be taken again and again, and then remembers what it saw before."""
 
-    def __init__(self, api: Api, tools: Tools, settings: Settings, wanted: Callable[[Target], bool]) -> None:
-        self._api, self._tools, self._settings, self._wanted = api, tools, settings, wanted
-        self._inventory = Inventory(settings, single_look=True)
+    def __init__(
+        self,
+        api: Api,
+        tools: Tools,
+        settings: Settings,
+        name: str | None,
+        resources: Collection[Resource] = KINDS.keys(),
+    ) -> None:
+        self._api, self._tools, self._settings = api, tools, settings
+        self._name, self._resources = name, resources
+        self.began = time.monotonic()
+        # The clock stands still while we judge, or on a slow link evidence would age as fast as it is read.
+        self._now = time.time()
+        self._inventory = Inventory(settings, single_look=True, clock=lambda: self._now)
         self.assessor, self.facts = self._inventory.assessor, self._inventory.facts
         self._gatherer = Gatherer(api, self.facts)
         self._examiners: dict[ProbeRecord, Examiner] = {}
 
     @property
     def cases(self) -> list[Case]:
-        return [case for case in self.assessor.cases.values() if self._wanted(case.target)]
+        return [
+            case
+            for subject, case in self.assessor.cases.items()
+            if self._name in (None, subject.name) and case.target.resource in self._resources
+        ]
+
+    @property
+    def probed(self) -> list[Case]:
+        """The wanted targets that take requests, and those that the others serve as."""
+        wanted = {subject for case in self.cases for subject in (case.target.subject, case.twin) if subject}
+        cases = self.assessor.cases.values()
+        return [case for case in cases if case.plan and wanted & {case.target.subject, case.target.provider}]
 
     @property
     def findings(self) -> list[Finding]:
-        """Those of the wanted targets, and the shared ones."""
-        shared = (answer.finding for answer in self.assessor.context.shared.values() if answer.finding)
-        return [*shared, *(finding for case in self.cases for finding in case.verdict.findings)]
+        return self.findings_of(self.cases) if self._name else list(self.assessor.findings())
+
+    def findings_of(self, cases: Collection[Case]) -> list[Finding]:
+        """Their own, and the shared ones that bear on them."""
+        context = self.assessor.context
+        near = {subject for case in cases for subject in bearing_on(case, context)}
+        shared = [a.finding for a in context.shared.values() if a.finding and a.subject in near]
+        return [*shared, *(finding for case in cases for finding in case.verdict.findings)]
+
+    @property
+    def misses_targets(self) -> bool:
+        return any(resource in self.facts.blind for resource in self._resources)
 
     @property
     def unseen(self) -> list[str]:
         """What could not be read, as sentences."""
+        facts, settings = self.facts, self._settings
+        narrowed = {feed.resource for feed in self._inventory.feeds if feed.platform} - facts.blind.keys()
         lists = {
-            f"llm-health {'may not' if blindness.forbidden else 'could not'} list {resource.name}"
-            for resource, blindness in self.facts.blind.items()
+            "may not list {}": [r for r, blindness in facts.blind.items() if blindness.forbidden],
+            "could not list {}": [r for r, blindness in facts.blind.items() if not blindness.forbidden],
+            "may not list {} in other namespaces": [
+                r
+                for r in narrowed
+                if "" not in facts.listed.get(r, [""]) and not settings.platform_namespaces
+            ],
         }
-        return sorted(lists | self.facts.evidence.unreadable())
+        sentences = (
+            f"llm-health {template.format(', '.join(sorted(resource.name for resource in resources)))}"
+            for template, resources in lists.items()
+            if resources
+        )
+        return [*sentences, *sorted(facts.evidence.unreadable())]
 
-    async def take(self, progress: Progress = lambda done, total: None) -> None:
-        """Raises ApiError if no kind of target could be listed."""
+    async def take(self, show: Progress = lambda doing: None) -> None:
         await self._inventory.discover(self._api)
         errors = await asyncio.gather(*map(self._list, self._inventory.feeds))
         self._inventory.update_sight(time.time())
-        installed = [resource for resource in KINDS if self.facts.installed(resource)]
-        if (
-            installed
-            and not self.facts.targets
-            and all(resource in self.facts.blind for resource in installed)
-        ):
-            raise next(filter(None, errors))
+        if not self.cases:
+            self._refuse_if_blind(dict(zip(self._inventory.feeds, errors, strict=True)))
         await self._judge()
-        await self._probe(self._to_probe(), progress)
+        await self._probe([case for case in self.probed if case.verdict.serving is not Serving.OK], show)
         await self._judge()
 
-    def examiner(self, case: Case, record: ProbeRecord) -> Examiner:
+    def _refuse_if_blind(self, errors: Mapping[Feed, ApiError | None]) -> None:
+        installed = [resource for resource in self._resources if self.facts.installed(resource)]
+        failed = [error for feed, error in errors.items() if error and feed.resource in installed]
+        if failed and len(failed) == len(installed):
+            raise failed[0]
+        if self._name:
+            where = ", ".join(self._settings.namespaces) or "any namespace"
+            doubt = ", among the kinds that could be listed" if failed else ""
+            raise CouldNotLook(f"no model named {printable(self._name)} in {where}{doubt}")
+
+    def _examiner(self, case: Case, record: ProbeRecord) -> Examiner:
         if record not in self._examiners:
             assert case.plan
             self._examiners[record] = Examiner(
@@ -105,15 +162,7 @@ class Look:
                 inventory.succeed(feed, scope)
         return failure
 
-    def _to_probe(self) -> list[Case]:
-        """The wanted targets, and those that they serve as."""
-        wanted = {case.target.subject for case in self.cases} | {
-            case.twin for case in self.cases if case.twin
-        }
-        cases = self.assessor.cases.values()
-        return [case for case in cases if case.plan and wanted & {case.target.subject, case.target.provider}]
-
-    async def _probe(self, cases: Collection[Case], progress: Progress) -> None:
+    async def _probe(self, cases: Collection[Case], show: Progress) -> None:
         slots, done = asyncio.Semaphore(MAX_CONCURRENT_TARGETS), 0
 
         async def probe(case: Case) -> None:
@@ -123,13 +172,13 @@ class Look:
                 if case.billed and not case.probes.broken.open:
                     await self._examine(case, case.billed)
             done += 1
-            progress(done, len(cases))
+            show(f"Probing models: {done} of {len(cases)} done")
 
-        progress(0, len(cases))
+        show(f"Probing {count(len(cases), 'model')}")
         await asyncio.gather(*map(probe, cases))
 
     async def _examine(self, case: Case, record: ProbeRecord) -> None:
-        examiner = self.examiner(case, record)
+        examiner = self._examiner(case, record)
         await examiner.step()
         if record.confirming or record.slow.confirming:
             await asyncio.sleep(min(1, self._settings.probe.interval / 10))
@@ -138,8 +187,9 @@ class Look:
     async def _judge(self) -> None:
         """Findings lean on each other and on evidence, so this goes on until a pass changes nothing."""
         before: list[tuple[Subject, Reason, Subject | None]] | None = None
+        self._now = time.time()
         for _ in range(_MAX_PASSES):
-            self.assessor.tick(time.time())
+            self.assessor.tick(self._now)
             after = [(finding.subject, finding.reason, finding.cause) for finding in self.assessor.findings()]
             reads = self._gatherer.grant_wishes()
             if not reads and after == before:

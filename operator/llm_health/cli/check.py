@@ -1,20 +1,24 @@
 """`llm-health check`."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from rich.console import Console
-from rich.text import Text
 
+from llm_health.app.gate import wait_until_served
 from llm_health.app.look import Look, for_one_look
 from llm_health.app.tools import probe_tools
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
-from llm_health.cli.table import print_findings, print_targets, worst_first
+from llm_health.cli.table import print_targets, worst_first
+from llm_health.cli.terminal import print_findings, print_wrapped, progress
 from llm_health.cluster.api import Api
-from llm_health.errors import CouldNotLook
+from llm_health.detectors.trace import why_unprobed
 from llm_health.model.findings import Serving
 from llm_health.settings import Settings
-from llm_health.text import printable
+from llm_health.text import count, some, span
+
+_VERIFIED = (Serving.OK, Serving.DEGRADED, Serving.DOWN)
 
 
 class Check(NamedTuple):
@@ -23,22 +27,25 @@ class Check(NamedTuple):
     all_namespaces: bool
     allow_billed: bool
     as_json: bool
+    wait: float | None
 
     async def run(self, api: Api, settings: Settings) -> Exit:
         namespaces = [self.namespace] if self.namespace else settings.namespaces or [api.connection.namespace]
-        settings = for_one_look(
-            settings, settings.namespaces if self.all_namespaces else namespaces, self.allow_billed
-        )
+        namespaces = settings.namespaces if self.all_namespaces else namespaces
+        settings = for_one_look(settings, namespaces, self.allow_billed, gate=self.wait is not None)
         async with probe_tools(api, settings.probe) as tools:
-            look = Look(api, tools, settings, lambda target: self.name in (None, target.subject.name))
-            await look.take()
-        if self.name and not look.cases:
-            where = ", ".join(settings.namespaces) or "any namespace"
-            raise CouldNotLook(f"no model named {printable(self.name)} in {where}")
-        self._print(look)
-        return exit_status(look.findings, (case.verdict.serving for case in look.cases))
+            look = Look(api, tools, settings, self.name)
+            with progress() as show:
+                await look.take(show)
+                in_time = self.wait is None or await wait_until_served(look, self.wait, show)
+        self._print(look, "" if in_time else f"Gave up after {span(self.wait or 0)}.", namespaces)
+        states = [case.verdict.serving for case in look.cases]
+        # A gate passes on output alone, and to see no target is not to see that there is none.
+        if (self.wait and self.name and Serving.OK not in states) or (not states and look.misses_targets):
+            states.append(Serving.UNKNOWN)
+        return exit_status(look.findings, states) if in_time else Exit.FINDING
 
-    def _print(self, look: Look) -> None:
+    def _print(self, look: Look, outcome: str, namespaces: list[str]) -> None:
         verdicts = worst_first({case.target.subject: case.verdict for case in look.cases})
         if self.as_json:
             print_json(verdicts, map(finding_json, look.findings), unseen=look.unseen)
@@ -46,11 +53,28 @@ class Check(NamedTuple):
         console = Console(highlight=False)
         if verdicts:
             print_targets(console, verdicts)
+        else:
+            print_wrapped(console, f"No models in {some(namespaces) or 'any namespace'}.")
         print_findings(console, look.findings)
-        verified = sum(
-            verdict.serving in (Serving.OK, Serving.DEGRADED, Serving.DOWN) for verdict in verdicts.values()
-        )
         console.print()
-        for sentence in look.unseen:
-            console.print(Text(f"{sentence}.", "dim"))
-        console.print(f"Verified {verified} of {len(verdicts)} targets.")
+        for sentence in (*_unverified(look), *look.unseen):
+            print_wrapped(console, f"{sentence}.", style="dim")
+        verified = sum(verdict.serving in _VERIFIED for verdict in verdicts.values())
+        print_wrapped(console, f"{outcome} Verified {verified} of {count(len(verdicts), 'target')}.")
+
+
+def _unverified(look: Look) -> list[str]:
+    """Why targets are unknown, where no finding says so."""
+    by_reason = defaultdict(list)
+    for case in look.cases:
+        if case.verdict.serving is not Serving.UNKNOWN or case.verdict.route_finding:
+            continue
+        if not case.plan:
+            why = why_unprobed(case, look.assessor.context)
+        elif case.plan.billed and not case.billed:
+            why = "a real request costs money and needs --allow-billed"
+        else:
+            last = case.record.last
+            why = f"its probe {last.attempts[0].detail}" if last else "it was not probed"
+        by_reason[why].append(case.target.subject.path)
+    return [f"Unverified: {some(sorted(paths))}, since {why}" for why, paths in by_reason.items()]

@@ -12,7 +12,7 @@ from rich.progress import wrap_file
 
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
-from llm_health.cli.table import print_findings
+from llm_health.cli.terminal import print_findings
 from llm_health.errors import CouldNotLook
 from llm_health.kinds.controllers import controller_table
 from llm_health.logs.diagnosis import diagnose

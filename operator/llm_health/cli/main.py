@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
+import re
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -25,13 +26,20 @@ class Output(StrEnum):
     JSON = "json"
 
 
+def _check_name(namespace: str | None) -> str | None:
+    if namespace and not re.fullmatch(r"[-a-z0-9]{1,63}", namespace):
+        raise CouldNotLook(f"{namespace!r} cannot be the name of a namespace")
+    return namespace
+
+
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The settings file.")]
 Kubeconfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Instead of KUBECONFIG or ~/.kube/config.")
 ]
 KubeContext = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context to use.")]
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", metavar="NS", help="Instead of the context's.")
+    str | None,
+    typer.Option("--namespace", "-n", metavar="NS", callback=_check_name, help="Instead of the context's."),
 ]
 Format = Annotated[Output, typer.Option("--output", "-o", help="How to print the result.")]
 AllowBilled = Annotated[
@@ -70,6 +78,10 @@ def check(
     name: Annotated[str | None, typer.Argument(help="Only the targets of this name.")] = None,
     namespace: Namespace = None,
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look everywhere.")] = False,
+    wait: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Wait until all serve, or until waiting cannot help."),
+    ] = None,
     allow_billed: AllowBilled = False,
     output: Format = Output.TABLE,
     config: Config = None,
@@ -78,12 +90,43 @@ def check(
 ) -> None:
     """Take one look, with your own rights and network.
 
-    Exits 0 if all is well, 1 on a finding, 2 if it could not look, and 3 if a target is unknown or starting.
+    Exits 0 if all is well; 1 on a finding, or if --wait runs out; 2 if it could not look; and 3 if nothing is
+    wrong, but a target is unknown or starting.
     """
     from llm_health.cli.check import Check
     from llm_health.cli.session import Access, with_cluster
 
-    command = Check(name, namespace, all_namespaces, allow_billed, output is Output.JSON)
+    command = Check(name, namespace, all_namespaces, allow_billed, output is Output.JSON, _seconds(wait))
+    raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
+
+
+def _seconds(wait: str | None) -> float | None:
+    from llm_health.settings import parse_duration
+
+    try:
+        return None if wait is None else parse_duration(wait)
+    except ValueError as error:
+        raise CouldNotLook(f"bad --wait: {error}") from None
+
+
+@app.command()
+def explain(
+    target: Annotated[str, typer.Argument(metavar="KIND/NAME", help="Such as llmisvc/chat.")],
+    namespace: Namespace = None,
+    allow_billed: AllowBilled = False,
+    output: Format = Output.TABLE,
+    config: Config = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Follow a request layer by layer, and show where it breaks.
+
+    KIND is llmisvc, externalmodel, externalprovider or legacymodel. Exits as check does.
+    """
+    from llm_health.cli.explain import Explain
+    from llm_health.cli.session import Access, with_cluster
+
+    command = Explain(target, namespace, allow_billed, output is Output.JSON)
     raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
 
 

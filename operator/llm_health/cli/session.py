@@ -8,7 +8,7 @@ import uvloop
 
 from llm_health import settings as settings_file
 from llm_health.cluster.api import Api, ApiError
-from llm_health.cluster.connection import Connection, NoCluster
+from llm_health.cluster.connection import Connection
 from llm_health.errors import CouldNotLook
 from llm_health.settings import Settings
 
@@ -32,7 +32,4 @@ def with_cluster(access: Access, command: Callable[[Api, Settings], Awaitable[T]
         finally:
             await api.close()
 
-    try:
-        return uvloop.run(connected())
-    except NoCluster as error:
-        raise CouldNotLook(str(error)) from None
+    return uvloop.run(connected())

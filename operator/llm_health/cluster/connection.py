@@ -12,6 +12,7 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
 from llm_health import USER_AGENT
+from llm_health.errors import CouldNotLook
 from llm_health.text import printable
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -19,7 +20,7 @@ _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 log = logging.getLogger(__name__)
 
 
-class NoCluster(Exception):
+class NoCluster(CouldNotLook):
     """Its text says in one line why there is no cluster to talk to."""
 
 

@@ -19,7 +19,7 @@ from llm_health.detectors.webhooks import check_webhooks
 from llm_health.kinds import KINDS
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Answer, Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
-from llm_health.model.probing import Round
+from llm_health.model.probing import Plan, Round
 from llm_health.model.target import Target
 from llm_health.text import printable
 
@@ -158,6 +158,8 @@ class Assessor:
         wanted = context.settings.probe.enabled and target.options.probe
         spared = case.history.asleep or target.deleted or target.unreadable or case.twin
         case.plan = plan(target, context.facts) if plan and wanted and not spared else None
+        if case.plan and context.single_look:
+            case.plan = _as_a_client(case.plan, context)
         if case.plan is None and case.probes.last:
             case.probes, case.billed = ProbeRecord(), None
         if case.plan and case.plan.billed and context.settings.probe.external.allow_billed:
@@ -259,3 +261,12 @@ class Assessor:
             context.shared_pending = True
             return
         context.shared = {key: old for key, old in context.shared.items() if old.topic not in topics} | fresh
+
+
+def _as_a_client(plan: Plan, context: Context) -> Plan:
+    """A tenant cannot read the Gateway whose address would stand in for its route's own name."""
+    ways = (
+        way if way.dial or way.gateway in context.facts.gateways else way._replace(dial=way.host)
+        for way in plan.ways
+    )
+    return plan._replace(ways=tuple(ways))

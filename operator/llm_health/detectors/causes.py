@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from llm_health.detectors.case import Case
 from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import ControllerPods, DefinitionOf, Unreadable
@@ -45,6 +46,17 @@ def controller_deployment(target: Target, context: Context) -> Subject | None:
         return seen[0].subject
     known = (c.name for c in context.controllers.values() if target.resource.name in c.reconciles)
     return next((DEPLOYMENTS.subject("", name) for name in known), None)
+
+
+def bearing_on(case: Case, context: Context) -> set[Subject | None]:
+    """The subjects whose findings concern this target."""
+    target, shared = case.target, context.shared.values()
+    near = {
+        case.verdict.gateway,
+        *(finding.cause for finding in case.verdict.findings),
+        *(crd_subject(resource.name) for resource in (target.resource, *unmet_needs(target, context))),
+    }
+    return near | {answer.finding.cause for answer in shared if answer.finding and answer.subject in near}
 
 
 def shared_cause(target: Target, waits_for_controller: bool, layer: Layer, context: Context) -> Cause | None:

@@ -8,7 +8,7 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import wants_crds
 from llm_health.kinds import KINDS
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
-from llm_health.model.objects import Presence
+from llm_health.model.objects import Blindness, Presence
 from llm_health.model.resources import custom_resource
 from llm_health.text import sentences, some, span
 
@@ -76,10 +76,7 @@ def check_watches(context: Context) -> Iterator[Answer]:
     for resource in KINDS:
         subject, blindness = crd_subject(resource.name), context.facts.blind.get(resource)
         finding = None
-        grace = min(_RECONNECT_GRACE, context.settings.stuck.after)
-        if blindness and (
-            blindness.forbidden or context.single_look or context.now - blindness.since >= grace
-        ):
+        if blindness and _is_news(blindness, context):
             where = f" in {some(sorted(blindness.namespaces))}" if "" not in blindness.namespaces else ""
             message = sentences(
                 f"llm-health cannot watch {resource.name}{where}: {blindness.why}",
@@ -92,3 +89,11 @@ def check_watches(context: Context) -> Iterator[Answer]:
         proven = resource in context.facts.listed and not blindness
         presence = context.facts.crds.get(resource.name)
         yield Answer(subject, Topic.WATCH, finding, proven, presence.uid if presence else "", _API_VERSION)
+
+
+def _is_news(blindness: Blindness, context: Context) -> bool:
+    # The operator is meant to see every kind. A user need not be, and is told what was left out.
+    if context.single_look:
+        return not blindness.forbidden
+    grace = min(_RECONNECT_GRACE, context.settings.stuck.after)
+    return blindness.forbidden or context.now - blindness.since >= grace

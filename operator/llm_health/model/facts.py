@@ -58,8 +58,8 @@ class Facts:
         # A CRD that is in neither state for certain has no entry.
         self.crds: dict[str, Presence] = {}
         self.blind: dict[Resource, Blindness] = {}
-        # The resources that have been listed in full at least once.
-        self.listed: set[Resource] = set()
+        # The resources that have been listed in full at least once, and where; the empty name stands for all.
+        self.listed: dict[Resource, frozenset[str]] = {}
         self.evidence = evidence
 
     def installed(self, resource: Resource) -> bool:
@@ -73,7 +73,8 @@ class Facts:
     def sees(self, resource: Resource, namespace: str) -> bool:
         """Whether an object's absence here means that it does not exist."""
         blindness = self.blind.get(resource)
-        return resource in self.listed and not (blindness and blindness.covers(namespace))
+        looked = not self.listed.get(resource, frozenset()).isdisjoint(("", namespace))
+        return looked and not (blindness and blindness.covers(namespace))
 
     def has(self, subject: Subject) -> bool:
         return subject in self.targets or subject in self.gateways or bool(self.routes.get(subject))

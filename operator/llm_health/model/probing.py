@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.objects import Headers
@@ -37,6 +38,10 @@ class Way(NamedTuple):
     task: Task | None = None
     # Straight to the workload: it carries no credential, and its reply is never quoted.
     direct: bool = False
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
 
     @classmethod
     def to_workload(cls, host: str) -> "Way":

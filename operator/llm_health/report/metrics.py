@@ -59,7 +59,7 @@ class Page:
     def add_cluster(self, facts: Facts) -> None:
         for name, presence in facts.crds.items():
             self.add("crd_installed", int(bool(presence.version)), crd=name)
-        for resource in sorted(facts.listed | facts.blind.keys()):
+        for resource in sorted(facts.listed.keys() | facts.blind.keys()):
             self.add("watch_up", int(resource not in facts.blind), resource=resource.name)
 
     def add_findings(self, findings: Iterable[Finding]) -> None:

@@ -1,0 +1,97 @@
+"""`llm-health explain`."""
+
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.text import Text
+
+from llm_health.app.look import Look, for_one_look
+from llm_health.app.tools import probe_tools
+from llm_health.cli.curl import curl
+from llm_health.cli.exit_status import Exit, exit_status
+from llm_health.cli.json_output import finding_json, print_json
+from llm_health.cli.terminal import print_command, print_findings, print_wrapped, progress, short_kind, styled
+from llm_health.cluster.api import Api
+from llm_health.detectors.case import Case
+from llm_health.detectors.probe_record import failures
+from llm_health.detectors.trace import Mark, Step, trace
+from llm_health.errors import CouldNotLook
+from llm_health.kinds import KINDS
+from llm_health.model.resources import Resource
+from llm_health.settings import Settings
+from llm_health.text import printable
+
+_SIGNS = {Mark.OK: "ok", Mark.BROKEN: "BROKEN", Mark.UNKNOWN: "?", Mark.UNUSED: "-"}
+_MARGIN = 25
+
+
+class Explain(NamedTuple):
+    # KIND/NAME
+    target: str
+    namespace: str | None
+    allow_billed: bool
+    as_json: bool
+
+    async def run(self, api: Api, settings: Settings) -> Exit:
+        kind, _, name = self.target.rpartition("/")
+        resources, namespace = _resources(kind.lower()), self.namespace or api.connection.namespace
+        settings = for_one_look(settings, [namespace], self.allow_billed)
+        async with probe_tools(api, settings.probe) as tools:
+            look = Look(api, tools, settings, name, resources)
+            with progress() as show:
+                await look.take(show)
+        case = min(look.cases, key=lambda case: resources.index(case.target.resource))
+        probed = min(look.probed, key=lambda case: not case.verdict.route_finding, default=None)
+        findings = look.findings_of([case])
+        steps = trace(case, probed, findings, look.assessor.context)
+        command = _repeat(probed, settings) if probed else ""
+        if self.as_json:
+            path = [{"layer": step.name, "state": step.mark, "seen": step.seen} for step in steps]
+            verdicts = {case.target.subject: case.verdict}
+            print_json(verdicts, map(finding_json, findings), path=path, curl=command, unseen=look.unseen)
+        else:
+            console = Console(highlight=False)
+            _print_path(console, case, steps)
+            if look.unseen:
+                console.print()
+            for sentence in look.unseen:
+                print_wrapped(console, f"{sentence}.", style="dim")
+            print_findings(console, findings)
+            if command:
+                console.print("\nTo repeat the probe:")
+                print_command(console, command)
+        return exit_status(findings, [case.verdict.serving])
+
+
+def _resources(kind: str) -> list[Resource]:
+    """The two kinds named ExternalModel share a name, and the newer leads."""
+
+    def names(resource: Resource) -> tuple[str, ...]:
+        singular = resource.kind.lower()
+        return (singular, resource.plural, resource.name, f"{singular}.{resource.group}")
+
+    found = [r for r, known in KINDS.items() if not kind or kind in (*names(r), *known.aliases)]
+    if not found:
+        choices = ", ".join(short_kind(resource.subject("", "")) for resource in KINDS)
+        raise CouldNotLook(f'no kind is named "{printable(kind)}"; choose from {choices}')
+    return found
+
+
+def _repeat(probed: Case, settings: Settings) -> str:
+    last = probed.record.last
+    if not last:
+        return ""
+    timeout = probed.target.options.timeout or settings.probe.timeout
+    telling = failures(last) or [attempt for attempt in last.attempts if attempt.generated] or last.attempts
+    return curl(telling[0], settings.probe, timeout)
+
+
+def _print_path(console: Console, case: Case, steps: list[Step]) -> None:
+    subject = case.target.subject
+    console.print(Text.assemble(f"{short_kind(subject)} {subject.path} is ", styled(case.verdict.serving)))
+    console.print()
+    for step in steps:
+        label = Text.assemble(styled(_SIGNS[step.mark].ljust(8)), (step.name.ljust(_MARGIN - 8), "bold"))
+        rail = Text(("" if step is steps[-1] else "        |").ljust(_MARGIN), "dim")
+        for number, sentence in enumerate(step.seen):
+            print_wrapped(console, sentence, rail if number else label, rail)

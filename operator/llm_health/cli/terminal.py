@@ -1,0 +1,83 @@
+"""How findings, commands and progress look: in colour on a terminal, and plain in a pipe."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from llm_health.model.findings import Finding, Severity, Subject
+from llm_health.model.resources import CRDS, LEGACY_MODELS, LLM_SERVICES
+from llm_health.text import split_command
+
+_READABLE_WIDTH = 100
+_STYLES = {
+    **dict.fromkeys(("down", "critical", "BROKEN"), "bold red"),
+    **dict.fromkeys(("degraded", "stuck", "warning"), "yellow"),
+    "ok": "green",
+}
+# kubectl's names, and one for the legacy kind, which shares its own with another.
+_SHORT_KINDS = {
+    (resource.group, resource.kind): name
+    for resource, name in ((LLM_SERVICES, "llmisvc"), (LEGACY_MODELS, "legacymodel"), (CRDS, "crd"))
+}
+_SHELL_WORD = re.compile(r"""(?:-\w |--(?:max-time|connect-to|cacert|tail) )?(?:'[^']*'|"[^"]*"|\S)+""")
+
+
+def styled(word: str) -> Text:
+    return Text(word, _STYLES.get(word.strip(), "dim"))
+
+
+def short_kind(subject: Subject) -> str:
+    return _SHORT_KINDS.get(subject[:2], subject.kind.lower())
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A line that shows what we are doing, and leaves nothing behind. A pipe gets none."""
+    with Console(stderr=True).status("Reading the cluster") as status:
+        yield lambda doing: status.update(Text(doing))
+
+
+def print_findings(console: Console, findings: Iterable[Finding]) -> None:
+    for finding in sorted(
+        findings, key=lambda f: (list(Severity).index(f.severity), bool(f.cause), f.subject[2:])
+    ):
+        heading = Text.assemble(styled(finding.severity), " ", (finding.reason, "bold"))
+        about = f"[{finding.layer}] {short_kind(finding.subject)} {finding.subject.path}"
+        story, command = split_command(finding.message)
+        console.print()
+        print_wrapped(console, about, heading + " ", Text("  "))
+        print_wrapped(console, story, Text("  "), Text("  "))
+        if command:
+            print_command(console, command)
+
+
+def print_wrapped(
+    console: Console, text: str, first: Text | None = None, rest: Text | None = None, style: str = ""
+) -> None:
+    """`first` and `rest` lead the lines. A URL that is broken cannot be pasted, so no word ever is."""
+    leads = [first or Text(), rest or Text()]
+    lines = textwrap.wrap(
+        text,
+        min(console.width, _READABLE_WIDTH),
+        initial_indent=" " * len(leads[0]),
+        subsequent_indent=" " * len(leads[1]),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    for number, line in enumerate(lines):
+        console.print(Text.assemble(leads[min(number, 1)], (line.lstrip(), style)), soft_wrap=True)
+
+
+def print_command(console: Console, command: str) -> None:
+    """Broken where a shell allows it."""
+    lines = ["  $"]
+    for word in _SHELL_WORD.findall(command):
+        if len(lines[-1]) + len(word) + 3 > console.width:
+            lines[-1] += " \\"
+            lines.append("     ")
+        lines[-1] += f" {word}"
+    console.print(Text("\n".join(lines), "cyan"), soft_wrap=True)

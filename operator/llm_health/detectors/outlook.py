@@ -1,0 +1,54 @@
+"""Whether it is worth waiting for a target to serve."""
+
+from contextlib import suppress
+from enum import Enum, auto
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.causes import unmet_needs
+from llm_health.detectors.context import Context
+from llm_health.detectors.pods import pod_cause
+from llm_health.model.evidence import NotYet
+from llm_health.model.findings import Layer, Reason, Reconcile, Serving
+
+# A pod that is merely loading ends these by itself.
+_MAY_PASS = (Reason.NOT_READY, Reason.ROLLOUT_STALLED, Reason.RECONCILE_FLAPPING)
+
+
+class Outlook(Enum):
+    SERVES = auto()
+    PENDING = auto()
+    HOPELESS = auto()
+    # Nothing is wrong, and no later probe could prove more.
+    UNVERIFIABLE = auto()
+
+
+def outlook(case: Case, context: Context) -> Outlook:
+    verdict, record = case.verdict, case.record
+    if verdict.serving is Serving.OK:
+        return Outlook.SERVES
+    if _is_blocked(case, context):
+        return Outlook.HOPELESS
+    if verdict.reconcile is Reconcile.PROGRESSING or case.starting:
+        return Outlook.PENDING
+    if case.plan is None:
+        return Outlook.UNVERIFIABLE
+    if verdict.serving is not Serving.UNKNOWN:
+        # A gateway takes a while to catch up with a service that has turned Ready, but not this long.
+        finding, settled = verdict.route_finding, case.target.ready is not False
+        lasted = finding and context.now - finding.since >= context.patience
+        loading = finding and finding.layer is Layer.WORKLOAD
+        return Outlook.HOPELESS if settled and lasted and not loading else Outlook.PENDING
+    attempts = record.last.attempts if record.last else ()
+    passing = any(attempt.failed or attempt.reason is Reason.PROBE_THROTTLED for attempt in attempts)
+    return Outlook.PENDING if passing or record.confirming else Outlook.UNVERIFIABLE
+
+
+def _is_blocked(case: Case, context: Context) -> bool:
+    stuck = case.verdict.reconcile_finding
+    if unmet_needs(case.target, context) and case.target.ready is not True:
+        return True
+    if stuck and stuck.reason in _MAY_PASS:
+        with suppress(NotYet):
+            return pod_cause(case.target, context).hopeless
+        return False
+    return stuck is not None

@@ -1,0 +1,159 @@
+"""The path of a request to one target, with what was seen at each layer."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.causes import deployments_of
+from llm_health.detectors.context import Context
+from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
+from llm_health.model.probing import Attempt, Plan, WayClass
+from llm_health.model.resources import HTTP_ROUTES
+from llm_health.model.target import Task
+from llm_health.text import printable, some, span
+
+
+class Mark(StrEnum):
+    OK = "ok"
+    BROKEN = "broken"
+    UNKNOWN = "unknown"
+    UNUSED = "unused"
+
+
+class Step(NamedTuple):
+    name: str
+    mark: Mark
+    seen: tuple[str, ...]
+
+
+def trace(case: Case, probed: Case | None, findings: list[Finding], context: Context) -> list[Step]:
+    """`probed` took the requests: the target itself, or one that it serves as."""
+    steps = [_crds(case, context), _controller(case, context), _object(case)]
+    if probed and probed.plan:
+        steps += _requests(probed, probed.plan, context)
+    else:
+        steps.append(Step("route", Mark.UNUSED, (f"It gets no request: {why_unprobed(case, context)}",)))
+    broken = {_step_of(finding, steps) for finding in findings if finding.severity is not Severity.INFO}
+    return [step._replace(mark=Mark.BROKEN) if step.name in broken else step for step in steps]
+
+
+def why_unprobed(case: Case, context: Context) -> str:
+    target = case.target
+    reasons = {
+        "it is stopped": target.stopped,
+        "it is scaled to zero": case.history.asleep,
+        "it is being deleted": target.deleted,
+        "it cannot be read": target.unreadable,
+        "probes are turned off": not (target.options.probe and context.settings.probe.enabled),
+        "its migrated model is probed in its stead": case.twin,
+    }
+    otherwise = "a provider is proved only through its models"
+    return next((reason for reason, applies in reasons.items() if applies), otherwise)
+
+
+def _step_of(finding: Finding, steps: list[Step]) -> str:
+    """A finding about a target's own conditions sits with the object, whichever controller writes them."""
+    by_reason = {Reason.ROUTE_MISSING: "route", Reason.RECONCILE_NOT_OBSERVED: "controller"}
+    by_layer = {
+        Layer.CRD: "crd",
+        Layer.WEBHOOK: "controller",
+        Layer.CONTROLLER: "controller" if finding.reason is Reason.CONTROLLER_DOWN else "",
+        Layer.GATEWAY: "gateway",
+        Layer.AUTH: "gateway",
+        Layer.ENDPOINT_PICKER: "endpoint picker",
+        Layer.WORKLOAD: "engine",
+        Layer.ENGINE: "engine",
+        Layer.PROVIDER: "provider",
+    }
+    name = by_reason.get(finding.reason) or by_layer.get(finding.layer, "")
+    return name if any(step.name == name for step in steps) else ""
+
+
+def _crds(case: Case, context: Context) -> Step:
+    facts, target = context.facts, case.target
+    needed = [(target.resource,), *target.needs]
+    missing = [choices[0].name for choices in needed if all(map(facts.missing, choices))]
+    if missing:
+        reported = any(context.open_finding(crd_subject(name), Topic.CRD) for name in missing)
+        return Step("crd", Mark.BROKEN if reported else Mark.UNKNOWN, (f"Missing: {', '.join(missing)}",))
+    kinds = [resource.kind for choices in needed for resource in choices if facts.installed(resource)]
+    return Step("crd", Mark.OK, (f"Installed: {', '.join(kinds)}",))
+
+
+def _controller(case: Case, context: Context) -> Step:
+    deployments, target = deployments_of(case.target, context), case.target
+    seen = tuple(f"{d.subject} has {d.available} of {d.desired} replicas available" for d in deployments)
+    observed = target.observed_generation is not None and target.observed_generation >= target.generation
+    if observed:
+        seen += (f"It has seen the object's latest generation, {target.generation}",)
+    well = all(d.available for d in deployments) if deployments else observed
+    return Step("controller", Mark.OK if well else Mark.UNKNOWN, seen or ("No Deployment of it is in sight",))
+
+
+def _object(case: Case) -> Step:
+    target, verdict = case.target, case.verdict
+    ready = {True: "Ready", False: "not Ready", None: "without a Ready condition"}[target.ready]
+    seen = (f"It is {ready}, and its reconcile is {verdict.reconcile}", *map(str, target.failing[:1]))
+    marks = {Reconcile.OK: Mark.OK, Reconcile.STUCK: Mark.BROKEN}
+    return Step("object", marks.get(verdict.reconcile, Mark.UNKNOWN), seen)
+
+
+def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
+    record = case.record
+    attempts = record.last.attempts if record.last else ()
+    generated = next((attempt for attempt in attempts if attempt.generated), None)
+    if plan.ways and plan.ways[0].direct:
+        yield Step("route", Mark.UNUSED, ("It has no router, so clients call its workload Service",))
+    else:
+        yield _route(case, plan, context)
+        listing = record.diagnosis.listing
+        asked = [*attempts, *([listing] if listing else [])]
+        through = any(attempt.passed or attempt.layer is Layer.PROVIDER for attempt in asked)
+        names = {printable(f"{way.gateway or 'A gateway'} at {way.host}") for way in plan.ways}
+        yield Step("gateway", Mark.OK if through else Mark.UNKNOWN, (*sorted(names), *map(_told, asked)))
+    if plan.has_picker:
+        seen = "A completion passed it, or passed around it if its pool fails open"
+        yield Step("endpoint picker", *_proof(generated, seen, "No completion came back through it"))
+    if plan.billed:
+        seen = f"It generated after {span(generated.first_token or 0)}" if generated else ""
+        unproven = (
+            "It gave no output" if case.billed else "Only a billed request proves it: add --allow-billed"
+        )
+        yield Step("provider", *_proof(generated, seen, unproven))
+    else:
+        yield _engine(case, generated)
+
+
+def _proof(generated: Attempt | None, proven: str, unproven: str) -> tuple[Mark, tuple[str, ...]]:
+    return (Mark.OK, (proven,)) if generated else (Mark.UNKNOWN, (unproven,))
+
+
+def _route(case: Case, plan: Plan, context: Context) -> Step:
+    facts, target = context.facts, case.target
+    if plan.no_route:
+        return Step("route", Mark.UNKNOWN, (plan.no_route,))
+    if not facts.sees(HTTP_ROUTES, target.subject.namespace):
+        return Step("route", Mark.UNKNOWN, ("HTTPRoutes cannot be read",))
+    named = (facts.routes.get(subject) for subject in target.uses)
+    routes = {route.subject.name for route in (*facts.routes.of(target.subject), *named) if route}
+    return Step("route", Mark.OK, (f"A Gateway accepts the HTTPRoute {printable(some(sorted(routes)))}",))
+
+
+def _engine(case: Case, generated: Attempt | None) -> Step:
+    record = case.record
+    checks = record.diagnosis.engines or (record.last.engines if record.last else ())
+    seen = tuple(f"Asked directly, {check.name} {check.attempt.detail}" for check in checks)
+    if generated:
+        took = span(generated.first_token or 0)
+        seen = (f"It generated for the model {printable(generated.model)} after {took}", *seen)
+    works = generated or (checks and all(check.attempt.generated for check in checks))
+    return Step("engine", Mark.OK if works else Mark.UNKNOWN, seen or ("It gave no output",))
+
+
+def _told(attempt: Attempt) -> str:
+    way = attempt.way
+    if not way:
+        return f"It {attempt.detail}"
+    how = f"adapter {printable(attempt.model)}" if way.way_class is WayClass.ADAPTER else way.way_class
+    return f"{'/v1/models' if attempt.task is Task.MODELS else f'By {how}, it'} {attempt.detail}"

@@ -1,0 +1,60 @@
+"""When `check --wait` goes on waiting."""
+
+import pytest
+
+from llm_health.detectors.outlook import outlook
+from tests.detectors.world import ANSWERED, GENERATED, HUNG, THROTTLED, UNAUTHORIZED, UNAVAILABLE
+from tests.rig import crds
+from tests.rig.objects import llm_stack, pod
+
+ERROR = {"HTTPRoutesReady": ("HTTPRouteReconcileError", "denied")}
+
+
+@pytest.fixture
+def world(new_world):
+    return new_world(stuck={"after": "1m"}, probe={"failureThreshold": 2})
+
+
+def seen(world):
+    return outlook(world.case("chat"), world.assessor.context).name
+
+
+@pytest.mark.parametrize(
+    ("options", "its_pod", "probes", "expected"),
+    [
+        ({}, {}, [GENERATED], "SERVES"),
+        ({"ready": False}, {"ready": False}, [UNAVAILABLE] * 30, "PENDING"),
+        ({"ready": False}, {"ready": False}, [UNAUTHORIZED] * 3, "PENDING"),
+        ({"ready": False}, {"unschedulable": "no GPU"}, [UNAVAILABLE], "PENDING"),
+        ({"ready": False}, {"unschedulable": "no GPU"}, [UNAVAILABLE] * 2, "HOPELESS"),
+        ({"failing": ERROR}, {}, [UNAVAILABLE] * 2, "HOPELESS"),
+        ({}, {}, [HUNG] * 2, "PENDING"),
+        ({}, {}, [HUNG] * 3, "HOPELESS"),
+        ({}, {}, [THROTTLED], "PENDING"),
+        ({}, {}, [UNAUTHORIZED], "UNVERIFIABLE"),
+        ({}, {}, [ANSWERED], "UNVERIFIABLE"),
+        ({"stopped": True}, {}, [], "UNVERIFIABLE"),
+    ],
+)
+def test_a_new_service(world, options, its_pod, probes, expected):
+    stack = llm_stack("llm", "chat", **options)
+    world.apply(*stack, *(pod(deployment, **its_pod) for deployment in stack[1:2]), age=0)
+    world.probe("chat", *probes)
+    assert seen(world) == expected
+
+
+@pytest.mark.parametrize(
+    ("its_pod", "expected"), [({"ready": False}, "PENDING"), ({"waiting": "ErrImagePull"}, "HOPELESS")]
+)
+def test_an_old_service_whose_pod_was_replaced(world, its_pod, expected):
+    world.apply(*llm_stack("llm", "chat"))
+    service, deployment, _ = llm_stack("llm", "chat", ready=False)
+    world.apply(service, deployment, pod(deployment, **its_pod), age=0)
+    world.probe("chat", *[UNAVAILABLE] * 10)
+    assert seen(world) == expected
+
+
+def test_a_missing_crd_ends_the_wait_at_once(world):
+    world.remove_crds(crds.POOLS)
+    world.apply(*llm_stack("llm", "chat", scheduler=True, ready=False), age=0)
+    assert seen(world) == "HOPELESS"
