@@ -131,7 +131,7 @@ class World:
     def _deliver(self, body, present):
         for feed in self._feeds:
             if feed.resource.kind == body["kind"] and _selects(feed, body):
-                self._put(feed, feed.subject(body), feed.parse(body) if present else None)
+                self._put(feed, feed.subject(body), feed.read(body) if present else None)
                 return
 
     def _put(self, feed, subject, item):
