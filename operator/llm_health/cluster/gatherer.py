@@ -145,7 +145,8 @@ class Gatherer:
     async def _lease(self, query: evidence.LeaseOf) -> Lease | None:
         spec = dig(await self._api.get(LEASES.path(query.namespace, query.name)), "spec")
         renewed = moment(spec, "renewTime")
-        if not renewed:
+        # A leader that steps down clears the holder, and leaves a Lease that has expired on purpose.
+        if not renewed or not text(spec, "holderIdentity"):
             return None
         expiry = renewed + (number(spec, "leaseDurationSeconds") or 0)
         return Lease(time.time() - expiry, expiry)

@@ -62,6 +62,13 @@ def check_controllers(context: Context, clocks: Clocks, trouble: bool) -> Iterat
         yield Answer(subject, Topic.CONTROLLER, finding, not fault, deployment.uid, "apps/v1")
 
 
+def is_in_doubt(deployment: ControllerDeployment, context: Context) -> bool:
+    """It is away, and within `patience` it will be either back or reported."""
+    answer = context.shared.get((deployment.subject, Topic.CONTROLLER))
+    seen = context.facts.sees(DEPLOYMENTS, deployment.subject.namespace)
+    return bool(seen and answer and not answer.proven and not answer.finding)
+
+
 def wants_crds(deployment: ControllerDeployment, context: Context) -> bool:
     """Older builds need fewer CRDs, so only a container that exits shows that this one needs them."""
     closely = context.open_finding(deployment.subject, Topic.CONTROLLER) is not None
@@ -95,8 +102,9 @@ def _fault(
         )
         return sentences("It has no available replica", why), deployment.unavailable_since, describe(subject)
     if name := context.controllers[deployment.controller].lease:
-        until = None if closely else deployment.revision
-        lease = context.facts.evidence.ask(LeaseOf(subject.namespace, name), until=until)
+        query, ask = LeaseOf(subject.namespace, name), context.facts.evidence.ask
+        # A Lease lapses in silence, so what was read before the trouble says nothing.
+        lease = ask(query, after=subject) if closely else ask(query, until=deployment.revision)
         if isinstance(lease, Lease) and lease.overdue > 0:
             said = f"Its pod runs, but its Lease {name} lapsed {span(lease.overdue)} ago, so no replica leads"
             return said, lease.expiry, diagnose_log(subject)

@@ -21,7 +21,9 @@ def pod_cause(target: Target, context: Context, *, had_worked: bool = False) -> 
     if not target.runs_pods:
         return PodCause()
     namespace, name = target.subject.namespace, target.subject.name
-    found = context.facts.evidence.ask(WorkloadPods(namespace))
+    # The list is shared, and may have been read for a neighbour while this target's pods were still ready.
+    readiness = (target.subject, sum(each.ready for each in context.facts.workloads.of(target.subject)))
+    found = context.facts.evidence.ask(WorkloadPods(namespace), after=readiness)
     if isinstance(found, Unreadable):
         return PodCause(found.why, f"Run: kubectl get pods -n {namespace} -l app.kubernetes.io/name={name}")
     pods = found.get(name, [])

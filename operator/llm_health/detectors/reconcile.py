@@ -5,9 +5,10 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import controller_deployment, shared_cause
+from llm_health.detectors.causes import controller_deployment, deployments_of, shared_cause
 from llm_health.detectors.commands import describe, diagnose_log
 from llm_health.detectors.context import Context
+from llm_health.detectors.controllers import is_in_doubt
 from llm_health.detectors.migration import schema_objection
 from llm_health.detectors.pods import pod_cause
 from llm_health.detectors.symptoms import Symptom, exists, symptoms
@@ -55,7 +56,8 @@ def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | 
 def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -> Finding:
     subject, reason, cause = case.target.subject, symptom.reason, None
     terminating = context.facts.evidence.ask(NamespaceDeleted(subject.namespace))
-    if context.shared_pending and not case.verdict.reconcile_finding:
+    # An Event's note is written once, so it waits for a cause that is about to be known.
+    if not case.verdict.reconcile_finding and _cause_is_pending(case.target, reason, context):
         raise NotYet
     if isinstance(terminating, float):
         reason = Reason.NAMESPACE_TERMINATING
@@ -71,6 +73,12 @@ def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -
         account = Account(shared.layer, account.symptom, shared.sentence, shared.next_step)
     message = sentences(account.symptom, account.cause, account.next_step or describe(subject))
     return Finding(subject, reason, Severity.WARNING, account.layer, message, symptom.since, cause)
+
+
+def _cause_is_pending(target: Target, reason: Reason, context: Context) -> bool:
+    can_wait = reason in _WAITS_FOR_CONTROLLER and not context.single_look
+    doubted = can_wait and any(is_in_doubt(each, context) for each in deployments_of(target, context))
+    return context.shared_pending or doubted
 
 
 def _age(symptom: Symptom, context: Context) -> str:

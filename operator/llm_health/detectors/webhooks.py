@@ -13,8 +13,10 @@ from llm_health.text import sentences
 def check_webhooks(context: Context, clocks: Clocks, trouble: bool) -> Iterator[Answer]:
     # The controllers serve the webhooks, so their Deployments change when an endpoint does.
     revisions = tuple(deployment.revision for deployment in context.facts.controllers.values())
+    # The endpoint may be the later of the two to change.
+    closely = trouble or bool(context.open_findings(Topic.CONTROLLER))
     for hook in _hooks(context, (revisions, _period(context) if trouble else 0)):
-        until = None if trouble or hook.subject in clocks else revisions
+        until = None if closely or hook.subject in clocks else revisions
         faults = [context.facts.evidence.ask(ServiceFault(service), until=until) for service in hook.services]
         fault = next((fault for fault in faults if isinstance(fault, str) and fault), "")
         finding = _webhook_finding(hook, fault, context, clocks) if fault else None

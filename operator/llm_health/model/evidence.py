@@ -4,6 +4,7 @@ A detector asks for one by its query. That does no I/O: it gets the cached answe
 wish is noted for the gatherer. So nothing is read unless a detector has a reason to want it.
 """
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
@@ -101,13 +102,19 @@ class Evidence:
         self._clock = clock
         self._entries: dict[Query[Any], Entry] = {}
         self._last_asked: dict[Query[Any], float] = {}
+        # When each piece of news was first and last mentioned.
+        self._news: dict[Hashable, tuple[float, float]] = {}
         self.wishes: dict[Query[Any], Hashable] = {}
 
-    def ask(self, query: Query[T], *, until: Hashable = None) -> T | Unreadable:
-        """The answer, renewed when it is `max_age` old or, given `until`, only when that changes."""
+    def ask(self, query: Query[T], *, until: Hashable = None, after: Hashable = None) -> T | Unreadable:
+        """The answer, renewed when it is `max_age` old or, given `until`, only when that changes.
+
+        `after` is news that the answer is to explain, so one from before its first mention will not do.
+        """
         now = self._last_asked[query] = self._clock()
         entry = self._entries.get(query)
-        if entry is None:
+        heard = self._hear(after, now) if after else -math.inf
+        if entry is None or entry.read_at < heard:
             self.wishes[query] = until
             raise NotYet
         if until is not None and until != entry.stamp:
@@ -117,6 +124,11 @@ class Evidence:
         ):
             self.wishes.setdefault(query, entry.stamp)
         return cast("T | Unreadable", entry.value)
+
+    def _hear(self, news: Hashable, now: float) -> float:
+        first, _ = self._news.get(news, (now, now))
+        self._news[news] = (first, now)
+        return first
 
     def store(self, query: Query[T], value: T | Unreadable, stamp: Hashable = None) -> None:
         self._entries[query] = Entry(value, self._clock(), stamp)
@@ -128,6 +140,7 @@ class Evidence:
     def forget_unused(self, age: float) -> None:
         """An answer from an earlier incident must not explain the next one."""
         horizon = self._clock() - age
+        self._news = {news: times for news, times in self._news.items() if times[1] >= horizon}
         for query in [query for query, asked in self._last_asked.items() if asked < horizon]:
             del self._last_asked[query]
             self._entries.pop(query, None)

@@ -1,0 +1,25 @@
+"""When a cached answer will do."""
+
+import pytest
+
+from llm_health.model.evidence import Evidence, NotYet, WorkloadPods
+
+PODS = WorkloadPods("llm")
+
+
+def test_an_answer_from_before_the_news_is_read_again_once():
+    now = 100
+    evidence = Evidence(30, lambda: now)
+    evidence.store(PODS, "before")
+
+    now += 1
+    for news in ("chat fell", "embed fell"):
+        with pytest.raises(NotYet):
+            evidence.ask(PODS, after=news)
+    assert list(evidence.wishes) == [PODS]
+    assert evidence.ask(PODS) == "before"
+
+    evidence.store(PODS, "since")
+    now += 20
+    assert evidence.ask(PODS, after="chat fell") == evidence.ask(PODS, after="embed fell") == "since"
+    assert not evidence.wishes
