@@ -7,6 +7,13 @@ Change anything else on the dict itself; `del body["status"]` makes one that no 
 from tests.rig.objects.common import ago, namespace, service_account, warning_event
 from tests.rig.objects.external import external_model, external_provider, legacy_model, migrated
 from tests.rig.objects.kserve import llm_config, llm_service, llm_stack
+from tests.rig.objects.platform import (
+    conversion,
+    endpoint_slice,
+    lease,
+    webhook_configuration,
+    webhook_service,
+)
 from tests.rig.objects.routing import GATEWAY_NAMESPACE, gateway, http_route
 from tests.rig.objects.workloads import controller_deployment, pod, workload_deployment
 
@@ -14,10 +21,13 @@ __all__ = [
     "GATEWAY_NAMESPACE",
     "ago",
     "controller_deployment",
+    "conversion",
+    "endpoint_slice",
     "external_model",
     "external_provider",
     "gateway",
     "http_route",
+    "lease",
     "legacy_model",
     "llm_config",
     "llm_service",
@@ -27,5 +37,7 @@ __all__ = [
     "pod",
     "service_account",
     "warning_event",
+    "webhook_configuration",
+    "webhook_service",
     "workload_deployment",
 ]
