@@ -7,7 +7,7 @@ from functools import partial
 
 from llm_health.cluster.api import Api
 from llm_health.kinds import KINDS
-from llm_health.kinds.controllers import label_selectors, parse_controller
+from llm_health.kinds.controllers import parse_controller, selectors
 from llm_health.kinds.fields import Body, text, word
 from llm_health.kinds.gateway_api import parse_gateway, parse_route
 from llm_health.kinds.warning_events import field_selector, parse_warning
@@ -94,9 +94,10 @@ def feeds(settings: Settings, controllers: Collection[Controller]) -> list[Feed]
                 partial(parse_controller, table=controllers, namespaces=settings.platform_namespaces),
                 "controllers",
                 labels,
+                fields,
                 platform=True,
             )
-            for labels in label_selectors(controllers)
+            for labels, fields in selectors(controllers)
         ),
         *(
             Feed(CORE_EVENTS, parse_warning, "warnings", fields=field_selector(kind))

@@ -38,35 +38,38 @@ _BUILT_IN = [
         "name": "maas-controller",
         "label": "control-plane=maas-controller",
         "lease": "maas-controller.models-as-a-service.opendatahub.io",
+        "webhooks": ["maas-validating-webhook-configuration"],
         "finalizers": ["maas.opendatahub.io/*"],
     },
     {
+        # Only its pods have a label of their own, so its Deployment is found by name.
         "name": "payload-processing",
-        "label": "app=payload-processing",
         "reconciles": [EXTERNAL_MODELS.name, EXTERNAL_PROVIDERS.name, LEGACY_MODELS.name],
         "needs": [EXTERNAL_MODELS.name, EXTERNAL_PROVIDERS.name],
         "finalizers": ["inference.opendatahub.io/*"],
         "carriesRequests": True,
     },
-    {"name": "payload-pre-processing", "label": "app=payload-pre-processing"},
+    {"name": "payload-pre-processing"},
 ]
 
 
 def controller_table(changes: Iterable[Controller] = ()) -> dict[str, Controller]:
     table = {entry.name: entry for entry in map(Controller.model_validate, _BUILT_IN)}
     for change in changes:
-        known = table.get(change.name) or Controller(name=change.name, label=f"control-plane={change.name}")
+        known = table.get(change.name) or Controller(name=change.name)
         table[change.name] = known.model_copy(update=change.model_dump(exclude_unset=True))
     return table
 
 
-def label_selectors(table: Iterable[Controller]) -> list[str]:
-    """One for each label key, since a selector cannot say "or" across keys."""
+def selectors(table: Collection[Controller]) -> list[tuple[str, str]]:
+    """Pairs of a label and a field selector. Neither kind can say "or" across keys or names."""
     values: dict[str, list[str]] = {}
-    for controller in table:
-        key, _, value = controller.label.partition("=")
+    for key, _, value in (controller.label.partition("=") for controller in table if controller.label):
         values.setdefault(key, []).append(value)
-    return [f"{key} in ({','.join(found)})" for key, found in values.items()]
+    return [
+        *((f"{key} in ({','.join(found)})", "") for key, found in values.items()),
+        *(("", f"metadata.name={controller.name}") for controller in table if not controller.label),
+    ]
 
 
 def parse_controller(
@@ -75,8 +78,9 @@ def parse_controller(
     """Any tenant can label a Deployment, so one outside the platform's `namespaces`, if given, is none."""
     if namespaces and text(body, "metadata", "namespace") not in namespaces:
         return None
-    labels = {f"{key}={value}" for key, value in body["metadata"]["labels"].items()}
-    controller = next(entry for entry in table if entry.label in labels)
+    labels = {f"{key}={value}" for key, value in (dig(body, "metadata", "labels") or {}).items()}
+    name = text(body, "metadata", "name")
+    controller = next(e for e in table if (e.label in labels if e.label else e.name == name))
     selector = dig(body, "spec", "selector", "matchLabels") or {}
     availability = conditions(body, "status").get("Available")
     desired = number(body, "spec", "replicas")

@@ -37,8 +37,12 @@ def controller_deployment(
     **metadata: object,
 ) -> dict:
     """An upstream controller, labelled as upstream labels the one of that name."""
-    labels = {"app" if name.startswith("payload-") else "control-plane": name}
-    return _deployment(namespace, name, labels, metadata, replicas, ready, False, age)
+    pods_alone = name.startswith("payload-")
+    labels = {"app" if pods_alone else "control-plane": name}
+    deployment = _deployment(namespace, name, labels, metadata, replicas, ready, False, age)
+    if pods_alone:
+        del deployment["metadata"]["labels"]["app"]
+    return deployment
 
 
 def pod(
