@@ -1,6 +1,8 @@
 """A release's life on a real API server, in a namespace that enforces restricted Pod Security."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from tests.chart.helm import CHART, helm, of_kind, only
+from llm_health import __version__
+from tests.chart.helm import CHART, ROOT, helm, of_kind, only
 from tests.rig import ApiError, Cluster, objects, wait_for
 from tests.rig.ports import free_port
+from tests.rig.tools import tool
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 CONTROLLERS = ["deployment-controller", "replicaset-controller", "garbage-collector-controller"]
@@ -38,7 +42,15 @@ class Release:
         return self.cluster.helm(verb, self.name, *args, "--namespace", self.name, **options)
 
     def install(self, values):
-        self.helm("upgrade", CHART, "--install", "--values", "-", stdin=json.dumps(values))
+        self.helm(
+            "upgrade",
+            CHART,
+            "--install",
+            "--reset-then-reuse-values",
+            "--values",
+            "-",
+            stdin=json.dumps(values),
+        )
 
     def list(self, api_version, kind):
         return self.cluster.list(api_version, kind, self.name)
@@ -97,6 +109,20 @@ def test_an_upgrade_rolls_the_pods_and_an_uninstall_leaves_nothing(plane):
 
     wait_for(lambda: release.objects(kinds), 90, equals=[])
     assert release.list("v1", "Secret") == []
+
+
+def test_the_plain_manifest_is_applied_as_the_docs_say(plane):
+    (command,) = re.findall(r"^sed .*kubectl apply.*", (ROOT / "docs/install.md").read_text(), re.MULTILINE)
+    env = {
+        "PATH": f"{tool('kubectl').parent}:{os.defpath}",
+        "HOME": plane.directory,
+        "KUBECONFIG": plane.kubeconfig,
+        "REGISTRY": "registry.example/ops",
+    }
+    subprocess.run(command, shell=True, cwd=ROOT, env=env, check=True)
+
+    (pod,) = wait_for(lambda: plane.list("v1", "Pod", "llm-health"), 60)
+    assert pod["spec"]["containers"][0]["image"] == f"registry.example/ops/llm-health:{__version__}"
 
 
 def test_helm_test_runs_the_hook_and_clears_it_away(plane, cleanup):
