@@ -9,12 +9,13 @@ KEEP ?=
 BIN := .venv/bin
 VENV := .venv/.installed
 TOOLS := .tools/.installed
+MONITORING := .tools/.monitoring-installed
 MODEL_VENV := .venv-model/.installed
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header
 
 .PHONY: test demo test-model lint lock install
 
-test: lint $(TOOLS)
+test: lint $(TOOLS) $(MONITORING)
 	$(BIN)/pytest -q -n auto --dist loadfile --maxprocesses 4 $(PYTEST_ARGS)
 
 demo: $(VENV) $(TOOLS)
@@ -35,7 +36,7 @@ lock: | $(BIN)/uv
 	$(COMPILE) --output-file requirements.txt
 	$(COMPILE) --extra dev --constraint requirements.txt --output-file requirements-dev.txt
 
-install: $(VENV) $(TOOLS)
+install: $(VENV) $(TOOLS) $(MONITORING)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -48,6 +49,10 @@ $(VENV): pyproject.toml requirements-dev.txt | $(BIN)/uv
 
 $(TOOLS): hack/install_tools.py | $(VENV)
 	$(BIN)/python hack/install_tools.py .tools
+	touch $@
+
+$(MONITORING): hack/install_monitoring.py | $(TOOLS)
+	$(BIN)/python hack/install_monitoring.py .tools
 	touch $@
 
 # With pip, so that a CPU build of PyTorch that pip is configured to find is used.
