@@ -1,18 +1,31 @@
 #!/usr/bin/env bash
-# Renders the chart with its defaults for `kubectl apply`.
-# Usage: hack/render-deploy.sh [FILE]    (default: deploy/llm-health.yaml)
+# Renders the chart for `kubectl apply`, and beside it prometheus-rules.yaml for a plain Prometheus.
+# Usage: hack/render-deploy.sh [FILE [HELM_FLAG...]]    (default: deploy/llm-health.yaml)
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 PATH=$root/.tools/bin:$PATH
+manifest=${1:-$root/deploy/llm-health.yaml}
+render=(helm template llm-health "$root/charts/llm-health" --namespace llm-health --no-hooks "${@:2}")
 
 # Helm's own labels are dropped because Helm will not manage these objects.
 objects=$(
-  helm template llm-health "$root/charts/llm-health" --namespace llm-health --no-hooks |
+  "${render[@]}" |
     grep -Ev '^ *(app\.kubernetes\.io/managed-by:|helm\.sh/chart:|# Source:|$)'
 )
 
-cat >"${1:-$root/deploy/llm-health.yaml}" <<YAML
+rules=$(
+  "${render[@]}" --set prometheusRule.enabled=true --show-only templates/prometheusrule.yaml |
+    sed -e '1,/^spec:/d' -e 's/^  //'
+)
+
+cat >"$(dirname "$manifest")/prometheus-rules.yaml" <<YAML
+# Generated from charts/llm-health by hack/render-deploy.sh; edit the chart, not this file.
+# This is for Prometheus's rule_files, not for kubectl. Scrape every pod with job="llm-health".
+$rules
+YAML
+
+cat >"$manifest" <<YAML
 # Generated from charts/llm-health by hack/render-deploy.sh; edit the chart, not this file.
 # No image is published: build the Dockerfile, push it, and put its name in the Deployment's image.
 apiVersion: v1

@@ -125,6 +125,55 @@ service:
   # Added to the Service.
   annotations: {}
 
+serviceMonitor:
+  # true: have the Prometheus Operator scrape the pods. Needs its CRDs.
+  enabled: false
+  # Added to it. kube-prometheus-stack selects by its own release: {release: kube-prometheus-stack}.
+  labels: {}
+  # Time between scrapes.
+  interval: 30s
+
+# The alerts and recording rules of docs/alerts.md. Durations are Prometheus's: 90s, 2m, 1h30m.
+prometheusRule:
+  # true: create a PrometheusRule. Needs the Prometheus Operator's CRDs.
+  enabled: false
+  # Added to it, as for the ServiceMonitor.
+  labels: {}
+  # Where you publish docs/runbook.md. Set it: a relative path is no link in a notification.
+  runbookURL: docs/runbook.md
+  # Which down models wake someone: those in one of `namespaces`, and those with all of `labels`. The rest
+  # are warnings. Both empty: every one.
+  critical:
+    namespaces: []
+    # Each key must be in `config.metrics.labels` too.
+    labels: {}
+  # Time between evaluations.
+  interval: 30s
+  # How long a problem must last to fire.
+  for:
+    # Outages. Keep it above two probe intervals plus a scrape, or a Gateway's models page as it recovers.
+    down: 2m
+    # All other findings, and llm-health's own troubles.
+    warning: 5m
+    # Too many unverified models.
+    unverified: 30m
+  # How long a new leader has to find a problem again before its alert resolves. Keep it above
+  # `config.stuck.after`.
+  settle: 7m
+  # No probe for this long means that probing has stopped. Keep it above `config.probe.interval`.
+  probeGap: 10m
+  # The share of models, from 0 to 1, that may refuse or block probes.
+  unverifiedShare: 0.25
+
+dashboard:
+  # true: create a ConfigMap for Grafana's dashboard sidecar.
+  enabled: false
+  # What the sidecar selects by.
+  labels:
+    grafana_dashboard: "1"
+  # Added to it, for example to choose a folder.
+  annotations: {}
+
 networkPolicy:
   # true: admit traffic to the metrics port only.
   enabled: false

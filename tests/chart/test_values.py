@@ -88,6 +88,11 @@ def test_every_value_is_documented():
         ({"serviceAccount": {"create": False}}, "serviceAccount.name"),
         ({"extraCA": {"configMap": "ca"}, "config": {"probe": {"caFile": "/ca.pem"}}}, "not both"),
         ({"probeAccounts": ["other"], "config": {"namespaces": ["llm"]}}, "probeAccounts lists other"),
+        ({"prometheusRule": {"for": {"down": "1.5m"}}}, "down"),
+        ({"prometheusRule": {"unverifiedShare": 25}}, "unverifiedShare"),
+        ({"prometheusRule": {"runbookURL": "https://example.com/runbook#top"}}, "runbookURL"),
+        ({"prometheusRule": {"critical": {"namespaces": ["prod-.*"]}}}, "namespaces"),
+        ({"prometheusRule": {"critical": {"labels": {"tier": "gold"}}}}, "add it to config.metrics.labels"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, named):

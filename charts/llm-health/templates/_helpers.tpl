@@ -37,6 +37,17 @@ labels:
   {{- include "llm-health.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* The same, with more labels. Takes the root and those labels. */}}
+{{- define "llm-health.metadataWith" -}}
+{{- $metadata := include "llm-health.metadata" (first .) | fromYaml }}
+{{- merge $metadata (dict "labels" (last . | default dict)) | toYaml }}
+{{- end }}
+
+{{/* Prometheus's `job` label, which tells this release's series from another's. */}}
+{{- define "llm-health.job" -}}
+{{ include "llm-health.roleName" . }}
+{{- end }}
+
 {{- define "llm-health.image" -}}
 {{- with .Values.image }}
 {{- if .digest }}{{ .repository }}@{{ .digest }}
@@ -55,4 +66,9 @@ labels:
 {{- $_ = set $config.probe "caFile" (printf "/ca/%s" .Values.extraCA.key) }}
 {{- end }}
 {{- toYaml $config }}
+{{- end }}
+
+{{/* What llmhealth_target_info calls a label of the object. */}}
+{{- define "llm-health.ownerLabel" -}}
+label_{{ regexReplaceAll "[^a-zA-Z0-9]" . "_" }}
 {{- end }}

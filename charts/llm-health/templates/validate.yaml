@@ -22,3 +22,9 @@
 {{- fail (printf "probeAccounts lists %s, which config.namespaces does not watch" .) }}
 {{- end }}
 {{- end }}
+
+{{- range $key, $_ := .Values.prometheusRule.critical.labels }}
+{{- if not (has $key $config.metrics.labels) }}
+{{- fail (printf "prometheusRule.critical.labels uses %s: add it to config.metrics.labels, or no model would match" $key) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,188 @@
+{{- if .Values.prometheusRule.enabled }}
+{{- $rule := .Values.prometheusRule }}
+{{- $jobName := include "llm-health.job" . }}
+{{- $job := printf "job=%q" $jobName }}
+{{- $subject := "group, kind, target_namespace, name" }}
+{{- $cause := "cause_kind, cause_namespace, cause_name" }}
+
+{{- $owners := list }}
+{{- range .Values.config.metrics.labels }}
+{{- $owners = append $owners (include "llm-health.ownerLabel" .) }}
+{{- end }}
+
+{{- /* Selectors of the targets that may wake someone. None: all may. */}}
+{{- $chosen := list }}
+{{- with $rule.critical.namespaces }}
+{{- $chosen = append $chosen (printf "target_namespace=~%q" (join "|" .)) }}
+{{- end }}
+{{- with $rule.critical.labels }}
+{{- $matchers := list }}
+{{- range $key, $value := . }}
+{{- $matchers = append $matchers (printf "%s=%q" (include "llm-health.ownerLabel" $key) $value) }}
+{{- end }}
+{{- $chosen = append $chosen (join ", " $matchers) }}
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "llm-health.metadataWith" (list . $rule.labels) | nindent 2 }}
+spec:
+  groups:
+    # Each rule reads those before it, so they share a group.
+    - name: {{ $jobName }}.alerts
+      interval: {{ $rule.interval }}
+      rules:
+        # One process has led for long enough to have found every problem again.
+        - record: llmhealth:leader:settled
+          expr: |
+            max by (job) (
+              min_over_time(llmhealth_leader{ {{- $job }}}[{{ $rule.settle }}]) == 1
+              and process_start_time_seconds{ {{- $job }}} == process_start_time_seconds{ {{- $job }}} offset {{ $rule.settle }}
+            )
+
+        - record: llmhealth:target:quiet
+          expr: |
+            max by (job, {{ $subject }}) (
+              llmhealth_silenced{ {{- $job }}} or llmhealth_serving_state{ {{- $job }}, state=~"stopped|idle|starting"}
+            )
+
+        # The findings that deserve an alert, one per subject and topic, free of the labels of our pods.
+        - record: llmhealth:finding:reported
+          expr: |
+            topk by ({{ $subject }}, topic) (1, max by (job, {{ $subject }}, topic, reason, severity, layer{{ range $owners }}, {{ . }}{{ end }}) (
+              label_replace(label_replace(label_replace(
+                llmhealth_finding{ {{- $job }}, severity!="info", reason!="WatchFailing"},
+                "topic", "route", "kind", "LLMInferenceService|ExternalModel|ExternalProvider"),
+                "topic", "reconcile", "reason", "Reconcile.+|.+Stuck|.+Stalled|NotReady|ReferenceMissing|NamespaceTerminating"),
+                "topic", "certificate", "reason", "CertificateExpiring")
+              {{- with $owners }}
+              * on ({{ $subject }}) group_left ({{ join ", " . }}) topk by ({{ $subject }}) (1,
+                llmhealth_target_info{ {{- $job }}} or on ({{ $subject }}) llmhealth_finding{ {{- $job }}})
+              {{- end }}
+            ))
+            unless on ({{ $subject }}) llmhealth:target:quiet{ {{- $job }}}
+
+        # Those that can explain others. A legacy model cannot, and would pass for its twin of the same name.
+        - record: llmhealth:finding:cause
+          expr: |
+            label_replace(label_replace(label_replace(
+              llmhealth:finding:reported{ {{- $job }}, topic!~"reconcile|certificate", group!="maas.opendatahub.io"},
+              "cause_kind", "$1", "kind", "(.*)"),
+              "cause_namespace", "$1", "target_namespace", "(.*)"),
+              "cause_name", "$1", "name", "(.*)")
+
+        # Those whose cause is reported too, and at least as loudly.
+        - record: llmhealth:finding:explained
+          expr: |
+            max by (job, {{ $subject }}, reason) (
+              llmhealth_finding_cause{ {{- $job }}}
+                and on ({{ $cause }}) llmhealth:finding:cause{ {{- $job }}, severity="critical"}
+              or llmhealth_finding_cause{ {{- $job }}}
+                and on ({{ $cause }}) llmhealth:finding:cause{ {{- $job }}}
+                and on ({{ $subject }}, reason) llmhealth:finding:reported{ {{- $job }}, severity="warning"}
+            )
+        {{- if $chosen }}
+
+        - record: llmhealth:target:critical
+          expr: |
+            max by (job, {{ $subject }}) (
+              {{- range $index, $selector := $chosen }}
+              {{ if $index }}or {{ end }}llmhealth_target_info{ {{- $job }}, {{ $selector }}}
+              {{- end }}
+            )
+
+        # Outages that are not of a critical target, explain none, and have not paged already.
+        - record: llmhealth:finding:low_priority
+          labels: {priority: low}
+          expr: |
+            llmhealth:finding:reported{ {{- $job }}, severity="critical", reason!~"ControllerDown|CRDMissing"}
+            unless on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}}
+            unless on ({{ $subject }}) (llmhealth:finding:cause{ {{- $job }}} and on ({{ $cause }}) (
+              llmhealth_finding_cause{ {{- $job }}}
+              and on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}}
+              and on ({{ $subject }}, reason) llmhealth:finding:reported{ {{- $job }}}
+            ))
+            unless on ({{ $subject }}) ALERTS{ {{- $job }}, severity="critical", alertstate="firing"}
+        {{- end }}
+        {{- $reported := printf "llmhealth:finding:reported{%s}" $job }}
+        {{- if $chosen }}
+        {{- $reported = printf "(llmhealth:finding:low_priority{%s} or ignoring (priority) %s)" $job $reported }}
+        {{- end }}
+
+        # Left from the last evaluation, while no leader has had the time to confirm or to refute them.
+        - record: llmhealth:finding:held
+          expr: |
+            llmhealth:finding:open{ {{- $job }}}
+            unless on () llmhealth:leader:settled{ {{- $job }}}
+            unless on ({{ $subject }}) llmhealth:target:quiet{ {{- $job }}}
+            unless (llmhealth:finding:open{ {{- $job }}, severity="critical"}
+              and on ({{ $subject }}) llmhealth_serving_up{ {{- $job }}} == 1)
+            unless (llmhealth:finding:open{ {{- $job }}, topic="reconcile"}
+              and on ({{ $subject }}) llmhealth_reconcile_state{ {{- $job }}, state="ok"})
+            unless (llmhealth:finding:open{ {{- $job }}, topic=~"route|reconcile"}
+              and on () llmhealth_leader{ {{- $job }}} == 1
+              unless on ({{ $subject }}) llmhealth_target_info{ {{- $job }}})
+
+        # 1 starts an alert. 0, for one that is explained or held, only keeps it firing.
+        - record: llmhealth:finding:open
+          expr: |
+            {{ $reported }}
+              unless on ({{ $subject }}, reason) llmhealth:finding:explained{ {{- $job }}}
+            or on ({{ $subject }}, topic) 0 * {{ $reported }}
+            or on ({{ $subject }}, topic) 0 * llmhealth:finding:held{ {{- $job }}}
+
+        {{- $deployment := printf "-n %s deployment/%s" .Release.Namespace (include "llm-health.fullname" .) }}
+        {{- range (.Files.Get "alerts.yaml" | fromYaml).alerts }}
+        {{- $firing := printf "ALERTS{%s, alertname=%q, alertstate=\"firing\"}" $job .alert }}
+
+        - alert: {{ .alert }}
+          expr: |
+            {{- if .findings }}
+            topk by ({{ $subject }}) (1,
+              llmhealth:finding:open{ {{- $job }}, {{ .findings }}} > 0
+              or llmhealth:finding:open{ {{- $job }}, {{ .findings }}}
+                and on ({{ $subject }}) {{ $firing }}
+            )
+            {{- else }}
+            {{- .expr | trim | replace "$JOB" $job | replace "$SUBJECT" $subject | replace "$FIRING" $firing
+              | replace "$PROBE_GAP" $rule.probeGap | replace "$UNVERIFIED_SHARE" (toString $rule.unverifiedShare)
+              | nindent 12 }}
+            {{- end }}
+          for: {{ get $rule.for .for }}
+          {{- /* An empty value drops the label, so that the alert is the same one after a change of reason. */}}
+          labels: {severity: {{ .severity }}, namespace: {{ quote $.Release.Namespace }}
+            {{- if .findings }}, reason: "", layer: "", topic: "", priority: ""{{ end }}}
+          annotations:
+            summary: {{ quote .summary }}
+            description: {{ .description | replace "$DEPLOYMENT" $deployment | quote }}
+            runbook_url: {{ printf "%s#%s" $rule.runbookURL (lower .alert) | quote }}
+            {{- if .findings }}
+            reason: {{ quote "{{ $labels.reason }}" }}
+            layer: {{ quote "{{ $labels.layer }}" }}
+            {{- end }}
+        {{- end }}
+
+    - name: {{ $jobName }}.samples
+      interval: {{ $rule.interval }}
+      rules:
+        - record: llmhealth:serving_up:min
+          expr: min by (job, {{ $subject }}) (llmhealth_serving_up{ {{- $job }}})
+        # Counts time even while llm-health is away.
+        - record: llmhealth:evaluation
+          expr: vector(1)
+          labels: {job: {{ quote $jobName }}}
+
+    # Less often, since these read a day of samples for each model.
+    - name: {{ $jobName }}.availability
+      interval: 4m
+      rules:
+        {{- range list "1h" "1d" }}
+        - record: llmhealth:availability:ratio_{{ . }}
+          expr: avg_over_time(llmhealth:serving_up:min{ {{- $job }}}[{{ . }}])
+        - record: llmhealth:verified:ratio_{{ . }}
+          expr: |
+            count_over_time(llmhealth:serving_up:min{ {{- $job }}}[{{ . }}])
+              / on (job) group_left () count_over_time(llmhealth:evaluation{ {{- $job }}}[{{ . }}])
+            or on ({{ $subject }}) 0 * max by (job, {{ $subject }}) (llmhealth_target_info{ {{- $job }}})
+        {{- end }}
+{{- end }}

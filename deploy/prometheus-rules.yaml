@@ -1,0 +1,352 @@
+# Generated from charts/llm-health by hack/render-deploy.sh; edit the chart, not this file.
+# This is for Prometheus's rule_files, not for kubectl. Scrape every pod with job="llm-health".
+groups:
+  # Each rule reads those before it, so they share a group.
+  - name: llm-health.alerts
+    interval: 30s
+    rules:
+      # One process has led for long enough to have found every problem again.
+      - record: llmhealth:leader:settled
+        expr: |
+          max by (job) (
+            min_over_time(llmhealth_leader{job="llm-health"}[7m]) == 1
+            and process_start_time_seconds{job="llm-health"} == process_start_time_seconds{job="llm-health"} offset 7m
+          )
+
+      - record: llmhealth:target:quiet
+        expr: |
+          max by (job, group, kind, target_namespace, name) (
+            llmhealth_silenced{job="llm-health"} or llmhealth_serving_state{job="llm-health", state=~"stopped|idle|starting"}
+          )
+
+      # The findings that deserve an alert, one per subject and topic, free of the labels of our pods.
+      - record: llmhealth:finding:reported
+        expr: |
+          topk by (group, kind, target_namespace, name, topic) (1, max by (job, group, kind, target_namespace, name, topic, reason, severity, layer) (
+            label_replace(label_replace(label_replace(
+              llmhealth_finding{job="llm-health", severity!="info", reason!="WatchFailing"},
+              "topic", "route", "kind", "LLMInferenceService|ExternalModel|ExternalProvider"),
+              "topic", "reconcile", "reason", "Reconcile.+|.+Stuck|.+Stalled|NotReady|ReferenceMissing|NamespaceTerminating"),
+              "topic", "certificate", "reason", "CertificateExpiring")
+          ))
+          unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
+
+      # Those that can explain others. A legacy model cannot, and would pass for its twin of the same name.
+      - record: llmhealth:finding:cause
+        expr: |
+          label_replace(label_replace(label_replace(
+            llmhealth:finding:reported{job="llm-health", topic!~"reconcile|certificate", group!="maas.opendatahub.io"},
+            "cause_kind", "$1", "kind", "(.*)"),
+            "cause_namespace", "$1", "target_namespace", "(.*)"),
+            "cause_name", "$1", "name", "(.*)")
+
+      # Those whose cause is reported too, and at least as loudly.
+      - record: llmhealth:finding:explained
+        expr: |
+          max by (job, group, kind, target_namespace, name, reason) (
+            llmhealth_finding_cause{job="llm-health"}
+              and on (cause_kind, cause_namespace, cause_name) llmhealth:finding:cause{job="llm-health", severity="critical"}
+            or llmhealth_finding_cause{job="llm-health"}
+              and on (cause_kind, cause_namespace, cause_name) llmhealth:finding:cause{job="llm-health"}
+              and on (group, kind, target_namespace, name, reason) llmhealth:finding:reported{job="llm-health", severity="warning"}
+          )
+
+      # Left from the last evaluation, while no leader has had the time to confirm or to refute them.
+      - record: llmhealth:finding:held
+        expr: |
+          llmhealth:finding:open{job="llm-health"}
+          unless on () llmhealth:leader:settled{job="llm-health"}
+          unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
+          unless (llmhealth:finding:open{job="llm-health", severity="critical"}
+            and on (group, kind, target_namespace, name) llmhealth_serving_up{job="llm-health"} == 1)
+          unless (llmhealth:finding:open{job="llm-health", topic="reconcile"}
+            and on (group, kind, target_namespace, name) llmhealth_reconcile_state{job="llm-health", state="ok"})
+          unless (llmhealth:finding:open{job="llm-health", topic=~"route|reconcile"}
+            and on () llmhealth_leader{job="llm-health"} == 1
+            unless on (group, kind, target_namespace, name) llmhealth_target_info{job="llm-health"})
+
+      # 1 starts an alert. 0, for one that is explained or held, only keeps it firing.
+      - record: llmhealth:finding:open
+        expr: |
+          llmhealth:finding:reported{job="llm-health"}
+            unless on (group, kind, target_namespace, name, reason) llmhealth:finding:explained{job="llm-health"}
+          or on (group, kind, target_namespace, name, topic) 0 * llmhealth:finding:reported{job="llm-health"}
+          or on (group, kind, target_namespace, name, topic) 0 * llmhealth:finding:held{job="llm-health"}
+
+      - alert: LLMModelDown
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", topic="route", severity="critical", priority=""} > 0
+            or llmhealth:finding:open{job="llm-health", topic="route", severity="critical", priority=""}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMModelDown", alertstate="firing"}
+          )
+        for: 2m
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmmodeldown"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMGatewayDown
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", reason="GatewayDown", priority=""} > 0
+            or llmhealth:finding:open{job="llm-health", reason="GatewayDown", priority=""}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMGatewayDown", alertstate="firing"}
+          )
+        for: 2m
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "The models behind Gateway {{ $labels.target_namespace }}/{{ $labels.name }} are down"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmgatewaydown"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMControllerDownCritical
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", reason="ControllerDown", severity="critical"} > 0
+            or llmhealth:finding:open{job="llm-health", reason="ControllerDown", severity="critical"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMControllerDownCritical", alertstate="firing"}
+          )
+        for: 2m
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "Deployment {{ $labels.target_namespace }}/{{ $labels.name }} is down, and requests pass through it"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmcontrollerdowncritical"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMCRDMissingCritical
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", reason="CRDMissing", severity="critical"} > 0
+            or llmhealth:finding:open{job="llm-health", reason="CRDMissing", severity="critical"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCRDMissingCritical", alertstate="firing"}
+          )
+        for: 2m
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "The CRD {{ $labels.name }} is missing, and requests fail without it"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl get events -n default --field-selector involvedObject.name={{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmcrdmissingcritical"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMLowPriorityDown
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", priority="low"} > 0
+            or llmhealth:finding:open{job="llm-health", priority="low"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMLowPriorityDown", alertstate="firing"}
+          )
+        for: 2m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmlowprioritydown"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMModelDegraded
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", topic="route", severity="warning", reason!="ProbeUnauthorized"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="route", severity="warning", reason!="ProbeUnauthorized"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMModelDegraded", alertstate="firing"}
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmmodeldegraded"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMReconcileStuck
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", topic="reconcile"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="reconcile"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMReconcileStuck", alertstate="firing"}
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "The reconcile of {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is stuck"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmreconcilestuck"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMControllerDown
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", reason="ControllerDown", severity="warning"} > 0
+            or llmhealth:finding:open{job="llm-health", reason="ControllerDown", severity="warning"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMControllerDown", alertstate="firing"}
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "The controller {{ $labels.target_namespace }}/{{ $labels.name }} is down"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmcontrollerdown"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMCRDMissing
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", reason="CRDMissing", severity="warning"} > 0
+            or llmhealth:finding:open{job="llm-health", reason="CRDMissing", severity="warning"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCRDMissing", alertstate="firing"}
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "The CRD {{ $labels.name }} is missing"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl get events -n default --field-selector involvedObject.name={{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmcrdmissing"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMWebhookUnavailable
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", reason="WebhookUnavailable"} > 0
+            or llmhealth:finding:open{job="llm-health", reason="WebhookUnavailable"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMWebhookUnavailable", alertstate="firing"}
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "The webhook of {{ $labels.kind }} {{ $labels.name }} does not answer"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl get events -n default --field-selector involvedObject.name={{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmwebhookunavailable"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMCertificateExpiring
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", reason="CertificateExpiring"} > 0
+            or llmhealth:finding:open{job="llm-health", reason="CertificateExpiring"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCertificateExpiring", alertstate="firing"}
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "The certificate of Gateway {{ $labels.target_namespace }}/{{ $labels.name }} is about to expire"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmcertificateexpiring"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMHealthLockedOut
+        expr: |
+          count by (job) (llmhealth:finding:open{job="llm-health", reason="ProbeUnauthorized"})
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health"}
+        annotations:
+          summary: "A credential that llm-health probes with has stopped working"
+          description: "An outage of the models that now refuse it may go unseen. Run: kubectl get events -A --field-selector reason=ProbeUnauthorized"
+          runbook_url: "docs/runbook.md#llmhealthlockedout"
+
+      - alert: LLMHealthModelsUnverified
+        expr: |
+          count by (job) (
+            llmhealth_serving_state{job="llm-health", state="unknown"}
+            and on (group, kind, target_namespace, name) llmhealth_finding{job="llm-health", reason=~"Probe.+|ObjectUnreadable"}
+            unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
+          ) / count by (job) (
+            llmhealth_serving_state{job="llm-health", kind!="ExternalProvider"}
+            unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
+          ) > 0.25
+          or (max by (job) (ALERTS{job="llm-health", alertname="LLMHealthModelsUnverified", alertstate="firing"}) unless on () llmhealth:leader:settled{job="llm-health"})
+        for: 30m
+        labels: {severity: warning, namespace: "llm-health"}
+        annotations:
+          summary: "llm-health cannot verify many of the models"
+          description: "Their probes are refused, throttled or blocked, so an outage may go unseen. Run: kubectl llm-health check -A"
+          runbook_url: "docs/runbook.md#llmhealthmodelsunverified"
+
+      - alert: LLMHealthAbsent
+        expr: |
+          absent(llmhealth_build_info{job="llm-health"})
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health"}
+        annotations:
+          summary: "llm-health is not running, or is not scraped"
+          description: "No new outage will page. Run: kubectl describe -n llm-health deployment/llm-health"
+          runbook_url: "docs/runbook.md#llmhealthabsent"
+
+      - alert: LLMHealthLeaderless
+        expr: |
+          max by (job) (llmhealth_leader{job="llm-health"}) == 0
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health"}
+        annotations:
+          summary: "No replica of llm-health leads"
+          description: "Nothing is probed, and no new outage will page. Run: kubectl logs -n llm-health deployment/llm-health"
+          runbook_url: "docs/runbook.md#llmhealthleaderless"
+
+      - alert: LLMHealthBlind
+        expr: |
+          count by (job) (llmhealth_watch_up{job="llm-health"} == 0 and on (instance) llmhealth_leader{job="llm-health"} == 1)
+          or (max by (job) (ALERTS{job="llm-health", alertname="LLMHealthBlind", alertstate="firing"}) unless on () llmhealth_leader{job="llm-health"} == 1)
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health"}
+        annotations:
+          summary: "llm-health cannot watch some kinds of object"
+          description: "It misses their changes. Its log names them. Run: kubectl logs -n llm-health deployment/llm-health"
+          runbook_url: "docs/runbook.md#llmhealthblind"
+
+      - alert: LLMHealthNotProbing
+        expr: |
+          count by (job) (
+            changes(llmhealth_last_probe_timestamp_seconds{job="llm-health"}[10m]) == 0
+            and llmhealth_probed_targets{job="llm-health"} > 0
+          )
+          or (max by (job) (ALERTS{job="llm-health", alertname="LLMHealthNotProbing", alertstate="firing"}) unless on () llmhealth_leader{job="llm-health"} == 1)
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health"}
+        annotations:
+          summary: "llm-health has stopped probing"
+          description: "Its verdicts are stale, and no new outage will page. Run: kubectl logs -n llm-health deployment/llm-health"
+          runbook_url: "docs/runbook.md#llmhealthnotprobing"
+
+  - name: llm-health.samples
+    interval: 30s
+    rules:
+      - record: llmhealth:serving_up:min
+        expr: min by (job, group, kind, target_namespace, name) (llmhealth_serving_up{job="llm-health"})
+      # Counts time even while llm-health is away.
+      - record: llmhealth:evaluation
+        expr: vector(1)
+        labels: {job: "llm-health"}
+
+  # Less often, since these read a day of samples for each model.
+  - name: llm-health.availability
+    interval: 4m
+    rules:
+      - record: llmhealth:availability:ratio_1h
+        expr: avg_over_time(llmhealth:serving_up:min{job="llm-health"}[1h])
+      - record: llmhealth:verified:ratio_1h
+        expr: |
+          count_over_time(llmhealth:serving_up:min{job="llm-health"}[1h])
+            / on (job) group_left () count_over_time(llmhealth:evaluation{job="llm-health"}[1h])
+          or on (group, kind, target_namespace, name) 0 * max by (job, group, kind, target_namespace, name) (llmhealth_target_info{job="llm-health"})
+      - record: llmhealth:availability:ratio_1d
+        expr: avg_over_time(llmhealth:serving_up:min{job="llm-health"}[1d])
+      - record: llmhealth:verified:ratio_1d
+        expr: |
+          count_over_time(llmhealth:serving_up:min{job="llm-health"}[1d])
+            / on (job) group_left () count_over_time(llmhealth:evaluation{job="llm-health"}[1d])
+          or on (group, kind, target_namespace, name) 0 * max by (job, group, kind, target_namespace, name) (llmhealth_target_info{job="llm-health"})
