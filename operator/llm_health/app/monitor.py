@@ -17,6 +17,7 @@ from llm_health.settings import Settings
 
 # Without a tick for this long we are of no use, and the kubelet should restart us.
 MAX_SILENCE = 90
+MAX_WAIT_FOR_LISTS = 60
 
 
 class Monitor:
@@ -25,12 +26,12 @@ class Monitor:
         self.inventory = Inventory(settings)
         self.inventory.on_forget = self._forget
         self.election = Election(api, settings.leader_election)
-        self.reporter = Reporter(api, settings, self.election.identity)
+        self.reporter = Reporter(api, settings, self.election)
         self._assessor, self._facts = self.inventory.assessor, self.inventory.facts
         self._gatherer = Gatherer(api, self._facts)
         self.scheduler = Scheduler(tools, self._assessor, self._gatherer, lambda: self.election.certain)
-        self._started = self._ticked = time.monotonic()
-        self._leading = False
+        self._lists_began = self._ticked = time.monotonic()
+        self._leading = self._listed_once = False
         self.ready = False
 
     @property
@@ -41,19 +42,27 @@ class Monitor:
         settings = self._settings
         period = max(0.05, min(1, settings.probe.interval / 10, settings.stuck.after / 10))
         while True:
-            # Judged before its route and workload are known, a healthy target would look broken.
-            self.ready |= self.inventory.complete or time.monotonic() - self._started > 60
             self.inventory.update_sight(time.time())
-            if self.ready and self.election.leading:
-                await self._lead()
-            elif self.ready:
-                self._stand_by()
+            if self._may_judge():
+                self.ready = True
+                if self.election.leading:
+                    self._lead()
+                else:
+                    self._stand_by()
             self._ticked = time.monotonic()
             await asyncio.sleep(period if self.ready else 0.05)
 
-    async def _lead(self) -> None:
-        if self._facts.listed:
-            await self.reporter.resume()
+    def _may_judge(self) -> bool:
+        """Judged before its route and workload are known, a healthy target would look broken."""
+        if self._listed_once:
+            return True
+        if self.inventory.complete:
+            # If the API server is away at our start, the first lists are still to come.
+            self._listed_once, self._lists_began = bool(self._facts.listed), time.monotonic()
+            return True
+        return time.monotonic() - self._lists_began > MAX_WAIT_FOR_LISTS
+
+    def _lead(self) -> None:
         now = time.time()
         judged = self._assessor.tick(now)
         self._leading = True

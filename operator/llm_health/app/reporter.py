@@ -1,36 +1,47 @@
 """Passes each verdict on to the log and the Events."""
 
+import asyncio
+import itertools
+import logging
 from collections.abc import Collection
 
-from llm_health.cluster.api import Api
+from llm_health.backoff import backoff
+from llm_health.cluster.api import Api, ApiError
+from llm_health.cluster.lease import Election
 from llm_health.detectors.case import Case
-from llm_health.model.findings import Answer, Reconcile, Serving, Subject, Topic
-from llm_health.report.episodes import Episodes
+from llm_health.detectors.probe_record import WINDOW
+from llm_health.model.findings import Answer, Reason, Reconcile, Serving, Severity, Subject, Topic
+from llm_health.report.episodes import Episodes, Event
 from llm_health.report.events import EventWriter
 from llm_health.report.journal import Journal
 from llm_health.settings import Settings
 
+log = logging.getLogger(__name__)
+
 
 class Reporter:
-    def __init__(self, api: Api, settings: Settings, identity: str) -> None:
+    def __init__(self, api: Api, settings: Settings, election: Election) -> None:
         self._settings = settings
-        self.writer = EventWriter(api, identity)
+        self.writer = EventWriter(api, election.identity, lambda: election.certain)
         self._episodes, self._journal = Episodes(), Journal()
-        self._resumed = not settings.events.enabled
+        self._resuming: asyncio.Task[None] | None = None
+        self._resumed = False
+        # Until the earlier Events are read: on each topic, the latest answer with a finding and without.
+        self._held: dict[tuple[Subject, Topic, bool], tuple[Answer, float, bool]] = {}
         self._expired = 0.0
 
-    async def resume(self) -> None:
-        if not self._resumed:
-            self._episodes.resume(await self.writer.earlier(self._settings.namespaces))
-            self._resumed = True
-
     def stand_down(self) -> None:
+        if self._resuming:
+            self._resuming.cancel()
         self.writer.discard_all()
-        self._episodes, self._resumed = Episodes(), not self._settings.events.enabled
+        self._episodes, self._journal = Episodes(), Journal()
+        self._resumed, self._held = False, {}
 
     def forget(self, subject: Subject) -> None:
         self._episodes.forget(subject)
         self._journal.forget(subject)
+        for topic, found in itertools.product(Topic, (True, False)):
+            self._held.pop((subject, topic, found), None)
 
     def report(
         self, shared: dict[tuple[Subject, Topic], Answer], cases: Collection[Case], now: float
@@ -40,17 +51,53 @@ class Reporter:
             self._journal.note_verdict(case.target.subject, case.verdict)
         if not self._settings.events.enabled:
             return
+        if not self._resumed and (not self._resuming or self._resuming.done()):
+            self._resuming = asyncio.create_task(self._resume())
         for answer in shared.values():
-            # A cause goes ahead of the hundreds of symptoms that it may have.
-            if event := self._episodes.note(answer, now):
-                self.writer.owe(event, urgent=True)
+            self._note(answer, now, False)
         for case in cases:
             for answer in _answers(case):
-                if event := self._episodes.note(answer, now, case.verdict.silenced):
-                    self.writer.owe(event)
+                self._note(answer, now, case.verdict.silenced)
+        for event in self._episodes.end_probations(now):
+            self.writer.owe(event)
         if now - self._expired > 60:
             self._expired = now
             self._episodes.expire(now)
+
+    def _note(self, answer: Answer, now: float, silenced: bool) -> None:
+        if not self._resumed:
+            self._held[answer.subject, answer.topic, bool(answer.finding)] = (answer, now, silenced)
+        elif event := self._episodes.note(answer, now, silenced):
+            # A cause goes ahead of the hundreds of symptoms that it may have.
+            self.writer.owe(event, urgent=event.shared)
+
+    async def _resume(self) -> None:
+        """A task of its own, so that neither probes nor metrics wait for the API server."""
+        for failures in itertools.count(1):
+            try:
+                earlier = await self.writer.earlier(self._settings.namespaces)
+                break
+            except ApiError as error:
+                if failures == 1:
+                    log.warning("Events wait until we can read our earlier ones", extra={"error": str(error)})
+                await asyncio.sleep(backoff(failures))
+        self._episodes.resume(earlier, self._time_to_find)
+        held, self._held, self._resumed = self._held, {}, True
+        for entry in sorted(held.values(), key=lambda entry: entry[1]):
+            self._note(*entry)
+
+    def _time_to_find(self, event: Event) -> float:
+        """For how long, after our start, this fault may look like health."""
+        probe, stuck, topic = self._settings.probe, self._settings.stuck, event.about.topic
+        if event.reason == Reason.RECONCILE_FLAPPING:
+            return 2 * stuck.after
+        # A route that fails in part or at times passes most probes.
+        if topic is Topic.ROUTE and event.severity is not Severity.CRITICAL:
+            return WINDOW * probe.interval + probe.failure_threshold * probe.timeout
+        # The few targets that still serve are the first to answer.
+        if topic in (Topic.GATEWAY, Topic.CERTIFICATE):
+            return probe.failure_threshold * (probe.interval + probe.timeout)
+        return 0
 
 
 def _answers(case: Case) -> list[Answer]:

@@ -49,7 +49,10 @@ class Election:
                 # The holder could not renew either, so it gets a full term when the server is back.
                 self._seen = self._lease = None
                 failures += 1
-                if failures == 1 and error.status != 409:
+                # Another has written the Lease, and may be leading already.
+                if failures == 1 and error.status == 409:
+                    continue
+                if failures == 1:
                     log.warning(
                         "cannot reach the Lease", extra={"error": str(error), "leading": self.leading}
                     )
@@ -68,8 +71,11 @@ class Election:
         lease = self._lease or await self._api.get(LEASES.path(self._namespace, self._name))
         spec = (lease or {}).get("spec", {})
         holder = spec.get("holderIdentity")
-        if lease and holder and holder != self.identity:
+        if lease and holder != self.identity and self.leading:
+            # Even if that one has left again, it has written Events of which we know nothing.
             self._set_leading(False)
+            return
+        if lease and holder and holder != self.identity:
             # Clocks differ between nodes, so the term is timed from when we saw the Lease change.
             version = lease["metadata"]["resourceVersion"]
             if not self._seen or self._seen[0] != version:

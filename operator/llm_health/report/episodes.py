@@ -1,7 +1,7 @@
 """Which Events are owed: one for each finding of an episode, and one when the episode provably ends."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from llm_health.model.findings import Answer, Finding, Layer, Severity, Subject, Topic
@@ -42,12 +42,18 @@ class Event:
     def warning(self) -> bool:
         return self.severity is not Severity.INFO
 
+    @property
+    def shared(self) -> bool:
+        return self.about.topic not in (Topic.ROUTE, Topic.RECONCILE, Topic.OBJECT)
+
 
 @dataclass
 class Episode:
     uid: str
     events: list[Event] = field(default_factory=list)
     current: Event | None = None
+    # For how long proof must hold, while the episode is an earlier process's that we have not seen ourselves.
+    probation: float = 0
 
     def event_for(self, finding: Finding) -> Event | None:
         """A note cannot be changed, so a turn for the worse or a newly found layer needs its own Event."""
@@ -64,9 +70,14 @@ class Episode:
 class Episodes:
     def __init__(self) -> None:
         self._episodes: dict[tuple[Subject, Topic], Episode] = {}
+        # The proof of each episode that is on probation, and since when it has held.
+        self._proofs: dict[tuple[Subject, Topic], tuple[Answer, float]] = {}
 
-    def resume(self, events: Iterable[Event]) -> None:
-        """Takes up the Events of whoever ran before us."""
+    def resume(self, events: Iterable[Event], time_to_find: Callable[[Event], float]) -> None:
+        """Takes up the Events of whoever ran before us.
+
+        A fault that takes time to find looks like health until then, so proof must outlast that time.
+        """
         earlier: dict[tuple[Subject, Topic], Episode] = {}
         for event in sorted(events, key=lambda event: event.last):
             key = (event.about.subject, event.about.topic)
@@ -76,12 +87,14 @@ class Episodes:
             if key not in earlier or earlier[key].uid != event.about.uid:
                 earlier[key] = Episode(event.about.uid)
             earlier[key].events.append(event)
+            if event.warning:
+                earlier[key].probation = time_to_find(event)
         self._episodes = earlier | self._episodes
 
     def note(self, answer: Answer, now: float, silenced: bool = False) -> Event | None:
         """The Event to write or to write again, if one is owed."""
         key, finding = (answer.subject, answer.topic), answer.finding
-        episode = self._episodes.get(key)
+        episode, proof = self._episodes.get(key), self._proofs.pop(key, None)
         # A CRD that is missing has no UID, and comes back with a new one.
         if episode and episode.uid != answer.uid and answer.topic not in (Topic.CRD, Topic.WATCH):
             del self._episodes[key]
@@ -91,10 +104,23 @@ class Episodes:
         if not episode:
             return None
         episode.current = None
-        warnings = [event for event in episode.events if event.warning]
-        if not (answer.proven and warnings):
+        if not (answer.proven and any(event.warning for event in episode.events)):
             return None
-        del self._episodes[key]
+        if episode.probation:
+            self._proofs[key] = (answer, proof[1] if proof else now)
+            return None
+        return self._close(answer, now)
+
+    def end_probations(self, now: float) -> list[Event]:
+        """The recoveries that time alone has proved, each dated from its first proof."""
+        over = [
+            key for key, (_, since) in self._proofs.items() if now - since >= self._episodes[key].probation
+        ]
+        return [self._close(*self._proofs.pop(key)) for key in over]
+
+    def _close(self, answer: Answer, now: float) -> Event:
+        episode = self._episodes.pop((answer.subject, answer.topic))
+        warnings = [event for event in episode.events if event.warning]
         reasons = ", ".join(dict.fromkeys(event.reason for event in warnings))
         proof = _PROOFS[answer.topic]
         note = f"{proof}, {span(max(1, now - warnings[0].first))} after {reasons} was reported."
@@ -110,15 +136,18 @@ class Episodes:
         else:
             return None
         episode.current = event
+        if event.warning:
+            episode.probation = 0
         return event
 
     def forget(self, subject: Subject) -> None:
         for topic in Topic:
             self._episodes.pop((subject, topic), None)
+            self._proofs.pop((subject, topic), None)
 
     def expire(self, now: float) -> None:
         self._episodes = {
             key: episode
             for key, episode in self._episodes.items()
-            if any(now - event.last < FORGET_AFTER for event in episode.events)
+            if key in self._proofs or any(now - event.last < FORGET_AFTER for event in episode.events)
         }

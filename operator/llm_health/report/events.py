@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import orjson
@@ -24,22 +24,23 @@ MAX_NOTE_BYTES = 1024
 _FALLBACK_NAMESPACE = "default"
 # Lets the next process carry on an Event's series, and close its episode.
 _STATE = "llm-health/episode"
-_REFUSED_PAUSE = 15
+_LONGEST_PAUSE = 60
 
 log = logging.getLogger(__name__)
 
 
 class EventWriter:
-    def __init__(self, api: Api, instance: str) -> None:
-        self._api, self._instance = api, instance[:128]
-        # Each with the time before which it is not tried again.
-        self._owed: OrderedDict[Event, float] = OrderedDict()
+    def __init__(self, api: Api, instance: str, may_write: Callable[[], bool]) -> None:
+        self._api, self._instance, self._may_write = api, instance[:128], may_write
+        self._owed: OrderedDict[Event, None] = OrderedDict()
+        # For each namespace that refuses Events: how often it has, and when to try it again.
+        self._refusals: dict[str, tuple[int, float]] = {}
         self._wake = asyncio.Event()
         self._complained = 0.0
         self.dropped = 0
 
     def owe(self, event: Event, urgent: bool = False) -> None:
-        self._owed[event] = 0
+        self._owed[event] = None
         self._owed.move_to_end(event, last=not urgent)
         if len(self._owed) > MAX_OWED:
             self._owed.popitem(last=urgent)
@@ -50,14 +51,19 @@ class EventWriter:
         self._owed.clear()
 
     async def earlier(self, namespaces: Collection[str]) -> list[Event]:
+        """Raises ApiError if it is worth asking again."""
         events = []
-        for namespace in {*namespaces, _FALLBACK_NAMESPACE} if namespaces else [""]:
+        # An account that may write anywhere has put a Gateway's or a controller's Events beside it.
+        everywhere = not namespaces or await self._api.may_list_everywhere(EVENTS)
+        for namespace in [""] if everywhere else {*namespaces, _FALLBACK_NAMESPACE}:
             try:
                 async for body in self._api.each(
                     EVENTS.path(namespace), fields=f"reportingController={REPORTER}"
                 ):
                     events.append(_parse(body))
             except ApiError as error:
+                if error.status not in (400, 403, 404):
+                    raise
                 log.warning(
                     "cannot read our earlier Events, so their series start anew", extra={"error": str(error)}
                 )
@@ -67,31 +73,40 @@ class EventWriter:
         failures = 0
         while True:
             await self._wake.wait()
-            event = next((event for event, due in self._owed.items() if due <= time.monotonic()), None)
+            event = next(filter(self._is_due, self._owed), None) if self._may_write() else None
             if not self._owed:
                 self._wake.clear()
+                self._refusals.clear()
             elif not event:
                 await asyncio.sleep(1)
             else:
                 failures = 0 if await self._settle(event) else failures + 1
                 await asyncio.sleep(backoff(failures) if failures else 1 / WRITES_PER_SECOND)
 
+    def _is_due(self, event: Event) -> bool:
+        refusal = self._refusals.get(event.about.subject.namespace)
+        return not refusal or refusal[1] <= time.monotonic()
+
     async def _settle(self, event: Event) -> bool:
         """False if the API server as a whole needs a rest."""
+        namespace = event.about.subject.namespace
         try:
             await self._write(event)
         except ApiError as error:
             if time.monotonic() - self._complained > 60:
                 self._complained = time.monotonic()
                 log.warning("cannot write Events", extra={"error": str(error), "owed": len(self._owed)})
+            if error.status == 403:
+                count = self._refusals.get(namespace, (0, 0))[0] + 1
+                self._refusals[namespace] = (count, time.monotonic() + backoff(count, _LONGEST_PAUSE))
             if error.status not in (400, 422):
                 # One namespace that refuses must not hold up the others.
                 if error.status and event in self._owed:
-                    self._owed[event] = time.monotonic() + (_REFUSED_PAUSE if error.status == 403 else 0)
                     self._owed.move_to_end(event)
                 return error.status == 403
             self.dropped += 1
         self._owed.pop(event, None)
+        self._refusals.pop(namespace, None)
         return True
 
     async def _write(self, event: Event) -> None:
@@ -109,11 +124,10 @@ class EventWriter:
                 return await self._create(event, home)
             except ApiError as error:
                 # A platform namespace is one in which we may read, but not write.
-                shared = event.about.topic not in (Topic.ROUTE, Topic.RECONCILE, Topic.OBJECT)
                 if not (
                     error.status == 404
                     or "being terminated" in str(error)
-                    or (shared and error.status == 403)
+                    or (event.shared and error.status == 403)
                 ):
                     raise
         return await self._create(event, _FALLBACK_NAMESPACE)
