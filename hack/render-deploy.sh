@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Renders the chart for `kubectl apply`, and beside it prometheus-rules.yaml for a plain Prometheus.
+# Renders the chart for `kubectl apply`, and beside it prometheus/rules.yaml for a plain Prometheus.
 # Usage: hack/render-deploy.sh [FILE [HELM_FLAG...]]    (default: deploy/llm-health.yaml)
 set -euo pipefail
 
@@ -19,7 +19,9 @@ rules=$(
     sed -e '1,/^spec:/d' -e 's/^  //'
 )
 
-cat >"$(dirname "$manifest")/prometheus-rules.yaml" <<YAML
+# In a folder of its own, which `kubectl apply --filename deploy` passes over.
+mkdir -p "$(dirname "$manifest")/prometheus"
+cat >"$(dirname "$manifest")/prometheus/rules.yaml" <<YAML
 # Generated from charts/llm-health by hack/render-deploy.sh; edit the chart, not this file.
 # This is for Prometheus's rule_files, not for kubectl. Scrape every pod with job="llm-health".
 $rules

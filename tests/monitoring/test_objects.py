@@ -12,7 +12,7 @@ from tests.monitoring.story import rules
 from tests.rig import crds
 from tests.rig.tools import tool
 
-PLAIN = ROOT / "deploy/prometheus-rules.yaml"
+PLAIN = ROOT / "deploy/prometheus/rules.yaml"
 ALL_ON = {name: {"enabled": True} for name in ("serviceMonitor", "prometheusRule", "dashboard")}
 NARROW = {"config": {"metrics": {"labels": ["tier"]}}, "critical": {"labels": {"tier": "gold"}}}
 
