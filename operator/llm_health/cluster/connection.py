@@ -40,7 +40,7 @@ class Connection:
         in_pod = not found and not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ
         if not found and not in_pod:
             raise NoCluster(f"no kubeconfig at {files}; set KUBECONFIG or pass --kubeconfig")
-        configuration = Configuration()
+        configuration, source = Configuration(), "the pod's service account" if in_pod else files
         try:
             if in_pod:
                 kube_config.load_incluster_config(configuration, try_refresh_token=False)
@@ -48,10 +48,10 @@ class Connection:
             loader = await kube_config.load_kube_config(files, context, configuration, persist_config=False)
             return cls(configuration, loader, loader.current_context["context"].get("namespace", "default"))
         except kube_config.ConfigException as error:
-            raise NoCluster(f"cannot use {files}: {printable(str(error).partition(' in ')[0])}") from None
+            raise NoCluster(f"cannot use {source}: {printable(str(error).partition(' in ')[0])}") from None
         # The loader raises whatever it trips on, and its text may quote a line that holds a key.
         except Exception as error:
-            raise NoCluster(f"cannot use {files}: not a valid kubeconfig ({type(error).__name__})") from None
+            raise NoCluster(f"cannot use {source}: not a valid kubeconfig ({type(error).__name__})") from None
 
     async def refresh(self) -> None:
         """Rereads the token. A file that is being replaced leaves the old one in use."""
