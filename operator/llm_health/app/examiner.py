@@ -14,7 +14,7 @@ from llm_health.probes.caller import Tools
 from llm_health.probes.prober import Prober
 
 # How long a hard error waits for its diagnosis. A later one still corrects the layer.
-_DIAGNOSIS_GRACE = 2
+_DIAGNOSIS_GRACE = 1
 _PODS_TIMEOUT = 1
 
 
