@@ -1,10 +1,9 @@
 """The smallest request of each kind, and how to reword one that a server does not take."""
 
+import json
 import re
 import secrets
 from typing import Any, NamedTuple
-
-import orjson
 
 from llm_health.model.target import Task
 
@@ -25,6 +24,8 @@ _WRONG_TASK_STATUSES = (400, 404, 405, 422, 501)
 # These come with any status: 200 from older vLLM, 424 from TEI, 500 from llama.cpp.
 _WRONG_TASK = re.compile(r"chat.template|does not support|logits computation|is not an embedding model")
 _LIMIT_TOO_LOW = re.compile(r">=|at least|minimum|greater than|too (small|low)|higher max|\b16\b")
+# Each target keeps its latest request, and orjson would leave 4 KiB of buffer attached to it.
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Dialect(NamedTuple):
@@ -57,7 +58,7 @@ class Dialect(NamedTuple):
             case _:
                 messages = [{"role": "user", "content": prompt}]
                 request |= {"messages": messages, self.limit_key: self.limit, "stream": self.stream}
-        return orjson.dumps(request)
+        return _to_json(request).encode()
 
     def reworded(self, status: int, complaint: str) -> "Dialect | None":
         """The same task, asked in the way that a refusal says that it wants."""
