@@ -59,6 +59,9 @@ class Inventory:
     def open(self, feed: Feed, scopes: list[str]) -> None:
         known = self._scopes.get(feed, {})
         self._scopes[feed] = {scope: known.get(scope, False) for scope in scopes}
+        for scope in known.keys() - scopes:
+            self._failures.pop((feed, scope), None)
+            self.sweep(feed, scope, {s for s in self._members[feed] if "" in scopes or s.namespace in scopes})
 
     def close(self, feed: Feed) -> None:
         """Its CRD is gone, and its objects with it."""
@@ -100,6 +103,9 @@ class Inventory:
 
     def fail(self, feed: Feed, scope: str, error: ApiError) -> None:
         earlier = self._failures.get((feed, scope))
+        # An API server that is starting refuses everyone until it has read the roles.
+        if earlier and not earlier.error.status and error.status == 403:
+            error = ApiError(503, str(earlier.error))
         self._failures[feed, scope] = _Failure(error, earlier.since if earlier else time.time())
 
     @property

@@ -52,6 +52,17 @@ class Api:
         params: Mapping[str, str] | None = None,
         accept: str = "application/json",
     ) -> dict[str, Any]:
+        try:
+            return dict(orjson.loads(await self._send(method, path, body, params, accept)))
+        except (ValueError, TypeError):
+            raise ApiError(0, "the API server's answer is not a JSON object") from None
+
+    async def require_ready(self) -> None:
+        await self._send("GET", "/readyz", None, None, "*/*")
+
+    async def _send(
+        self, method: str, path: str, body: Body | None, params: Mapping[str, str] | None, accept: str
+    ) -> bytes:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
             async with self._session.request(
@@ -66,7 +77,7 @@ class Api:
                 content = await response.read()
             if response.status >= 300:
                 raise ApiError.refusal(response.status, content)
-            return dict(orjson.loads(content))
+            return content
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise ApiError.silence(error) from None
 

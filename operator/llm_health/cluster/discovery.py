@@ -45,6 +45,9 @@ async def _confirm(
     except ApiError as error:
         if error.status != 403:
             raise
+        # With no CRD to confirm it, an absence counts only from an API server that has finished starting.
+        if old and old.version and not version:
+            await api.require_ready()
         crd = None
     if version:
         created = moment(crd, "metadata", "creationTimestamp") or (now if old else 0)

@@ -10,6 +10,7 @@ session, and learn both from the requests that pass.
 import asyncio
 import concurrent.futures
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any, Protocol
@@ -25,6 +26,10 @@ from llm_health.cluster.feeds import Feed, Item
 from llm_health.kinds.fields import Body, text
 from llm_health.model.findings import Subject
 from llm_health.text import printable
+
+_REQUEST_TIMEOUT = 60
+# Nothing marks the end of what a resumed watch had missed, or says at once that it must list again.
+_CATCH_UP = 1
 
 
 class Listener(Protocol):
@@ -49,6 +54,12 @@ class _NoDiffBase(kopf.DiffBaseStorage):
         return None
 
 
+def _ignore_abandoned_tasks(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A kopf that fails leaves several behind, and we report its failure ourselves, once."""
+    if "future" not in context:
+        loop.default_exception_handler(context)
+
+
 class Watch:
     def __init__(
         self,
@@ -63,17 +74,24 @@ class Watch:
         self._connection, self._feed, self._listener, self._timeout = connection, feed, listener, timeout
         self._home = asyncio.get_running_loop()
         self._stop: concurrent.futures.Future[None] = concurrent.futures.Future()
+        # Or a kopf that ends by itself would cancel it, and we would take that for a stop.
+        self._stop.set_running_or_notify_cancel()
         self._paths = {feed.resource.path(scope, version=version): scope for scope in scopes}
         self._failures: Counter[str] = Counter()
         # By scope: the objects of a list that is still being paged, and those that kopf has yet to hand us.
         self._listed: dict[str, set[Subject]] = {}
         self._awaited: dict[str, set[Subject]] = {}
+        # The resource version at which each object was added, for those that came after the list.
+        self._births: dict[Subject, int] = {}
+        self._last_request = time.monotonic()
         self._thread = threading.Thread(target=self._run, name=f"watch {feed.resource.name}", daemon=True)
         self._thread.start()
 
     @property
     def alive(self) -> bool:
-        return self._thread.is_alive()
+        """A kopf that did not find the kind at its start idles for good, and asks nothing."""
+        quiet = time.monotonic() - self._last_request
+        return self._thread.is_alive() and quiet < self._timeout + _REQUEST_TIMEOUT
 
     def stop(self) -> None:
         if not self._stop.done():
@@ -91,11 +109,12 @@ class Watch:
         try:
             asyncio.run(self._operate())
         except Exception as error:
+            why = printable(f"its watch ended with {type(error).__name__}: {error}")
             for scope in self.scopes:
-                why = printable(f"its watch ended with {type(error).__name__}: {error}")
                 self._tell(self._listener.fail, scope, ApiError(500, why))
 
     async def _operate(self) -> None:
+        asyncio.get_running_loop().set_exception_handler(_ignore_abandoned_tasks)
         resource, registry = self._feed.resource, kopf.OperatorRegistry()
         kopf.on.event(resource.group, self.version, resource.plural, registry=registry, id="feed")(
             self._handle
@@ -112,7 +131,8 @@ class Watch:
             standalone=True,
             clusterwide=self.scopes == [""],
             namespaces=list(filter(None, self.scopes)),
-            stop_flag=self._stop,
+            # For any other flag kopf blocks a pool thread, which keeps ours alive after kopf has ended.
+            stop_flag=asyncio.wrap_future(self._stop),
         )
 
     def _settings(self) -> kopf.OperatorSettings:
@@ -123,7 +143,7 @@ class Watch:
         settings.persistence.diffbase_storage = _NoDiffBase()
         settings.networking.error_backoffs = ()
         settings.networking.connect_timeout = 10
-        settings.networking.request_timeout = 60
+        settings.networking.request_timeout = _REQUEST_TIMEOUT
         # A worker holds its object's body for as long as it idles.
         settings.queueing.idle_timeout = 0.05
         settings.watching.chunk_size = PAGE_SIZE
@@ -138,14 +158,27 @@ class Watch:
     async def _handle(self, event: kopf.RawEvent, **_: Any) -> None:
         body: Body = event["object"]
         subject = self._feed.subject(body)
-        self._tell(self._listener.put, subject, None if event["type"] == "DELETED" else self._feed.read(body))
+        if self._is_news(subject, event):
+            item = None if event["type"] == "DELETED" else self._feed.read(body)
+            self._tell(self._listener.put, subject, item)
         scope = "" if self.scopes == [""] else subject.namespace
         if scope in self._awaited:
             self._awaited[scope].discard(subject)
             self._succeed_if_caught_up(scope)
 
+    def _is_news(self, subject: Subject, event: kopf.RawEvent) -> bool:
+        """kopf keeps order only for each UID, so an object's end may reach us after its namesake's birth."""
+        version = int(text(event["object"], "metadata", "resourceVersion"))
+        if version < self._births.get(subject, 0):
+            return False
+        if event["type"] == "ADDED":
+            self._births[subject] = version
+        elif event["type"] == "DELETED":
+            self._births.pop(subject, None)
+        return True
+
     def _succeed_if_caught_up(self, scope: str) -> None:
-        if scope not in self._listed and not self._awaited.get(scope):
+        if not (scope in self._listed or self._awaited.get(scope) or self._failures[scope]):
             self._awaited.pop(scope, None)
             self._tell(self._listener.succeed, scope)
 
@@ -155,6 +188,11 @@ class Watch:
         scope = next((scope for path, scope in self._paths.items() if request.url.path.endswith(path)), None)
         if scope is None:
             return await send(request)
+        self._last_request = time.monotonic()
+        listing = "watch" not in request.url.query
+        if listing and "continue" not in request.url.query:
+            self._listed[scope], self._awaited[scope] = set(), set()
+            self._births.clear()
         try:
             response = await send(request)
             # The kind is gone, or our place in its history is: kopf ends, and is started afresh.
@@ -162,10 +200,8 @@ class Watch:
                 return response
             if response.status != 200:
                 raise ApiError.refusal(response.status, await response.read())
-            if "watch" not in request.url.query:
-                self._note_page(
-                    scope, orjson.loads(await response.read()), "continue" not in request.url.query
-                )
+            if listing:
+                self._note_page(scope, orjson.loads(await response.read()))
         except (ApiError, aiohttp.ClientError, TimeoutError) as error:
             self._tell(
                 self._listener.fail, scope, error if isinstance(error, ApiError) else ApiError.silence(error)
@@ -175,12 +211,10 @@ class Watch:
             # The one kind of error after which kopf just tries again, from where it was.
             raise aiohttp.ClientConnectionError from None
         self._failures[scope] = 0
-        self._succeed_if_caught_up(scope)
+        asyncio.get_running_loop().call_later(0 if listing else _CATCH_UP, self._succeed_if_caught_up, scope)
         return response
 
-    def _note_page(self, scope: str, page: Body, first: bool) -> None:
-        if first:
-            self._listed[scope], self._awaited[scope] = set(), set()
+    def _note_page(self, scope: str, page: Body) -> None:
         subjects = set(map(self._feed.subject, page.get("items") or ()))
         self._listed[scope] |= subjects
         self._awaited[scope] |= subjects

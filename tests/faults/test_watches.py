@@ -1,0 +1,101 @@
+"""Watches that expire, go silent, or carry what we did not expect."""
+
+import pytest
+
+from tests.faults.looks import BROKEN, LONG, ever_found, reasons, states, wait_for_more_probes, watches_up
+from tests.rig import holds_for, objects, wait_for
+
+SERVICES = "llminferenceservices"
+FAULTS = {
+    "silent": lambda proxy: None,
+    "410 in the stream": lambda proxy: proxy.break_stream(410, suffix=SERVICES),
+    "500 in the stream": lambda proxy: proxy.break_stream(500, suffix=SERVICES),
+    "410 as the status": lambda proxy: proxy.refuse(410, suffix=SERVICES, times=1),
+    "404 for a moment": lambda proxy: proxy.refuse(404, suffix=SERVICES, times=1),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_what_a_watch_missed_is_made_good(cluster, namespace, proxy, start_operator, fault):
+    deleted = cluster.apply(*objects.llm_stack(namespace, "deleted"))
+    for name in ("changed", "steady"):
+        cluster.apply(*objects.llm_stack(namespace, name))
+    operator = start_operator(kubeconfig=proxy.kubeconfig, watch={"timeout": "6s"})
+    wait_for(lambda: proxy.watching(SERVICES))
+
+    proxy.silence_watches()
+    rule = FAULTS[fault](proxy)
+    cluster.delete(deleted)
+    cluster.apply(objects.llm_service(namespace, "changed", failing=BROKEN, age=600))
+    cluster.apply(*objects.llm_stack(namespace, "new"))
+
+    wait_for(lambda: not rule or rule.hits, LONG)
+    wait_for(
+        lambda: states(operator, "reconcile"), 40, equals={"changed": "stuck", "new": "ok", "steady": "ok"}
+    )
+    wait_for(lambda: watches_up(operator), LONG, equals={1})
+    assert ever_found(operator) == {("changed", "ReconcileFailing")}
+
+
+def test_a_watch_whose_first_request_fails_is_started_again(cluster, namespace, proxy, start_operator):
+    cluster.apply(*objects.llm_stack(namespace, "chat"))
+    # Only kopf asks for this, once at its start.
+    refusal = proxy.refuse(500, suffix="/api")
+    operator = start_operator(kubeconfig=proxy.kubeconfig)
+    assert watches_up(operator) == {0}
+
+    refusal.mend()
+
+    wait_for(lambda: (operator.serving("chat"), operator.reconcile("chat")), 40, equals=("ok", "ok"))
+    wait_for(lambda: watches_up(operator), LONG, equals={1})
+    assert operator.logs(level="ERROR") == []
+
+
+def test_a_namesake_starts_clean_though_the_news_comes_in_one_burst(
+    cluster, namespace, proxy, gateway, start_operator
+):
+    old = cluster.apply(*objects.llm_stack(namespace, "chat"))
+    gateway.when(model="chat").reply(500)
+    operator = start_operator(kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: reasons(cluster, old), LONG, equals=["RouteError"])
+
+    proxy.stop_listening()
+    for number in range(20):
+        cluster.patch(old, {"metadata": {"annotations": {"example.com/edit": str(number)}}})
+    cluster.delete(old)
+    cluster.apply(objects.llm_service(namespace, "chat", model="another"))
+    proxy.listen()
+
+    wait_for(lambda: operator.serving("chat"), 40, equals="ok")
+    wait_for_more_probes(operator, "chat")
+    assert operator.metrics().probes("chat", outcome="failure") == 0
+    assert operator.reasons("chat") == []
+    holds_for(lambda: reasons(cluster, old), 1, equals=["RouteError"])
+
+
+def test_odd_objects_stop_neither_the_stream_nor_the_rest(cluster, namespace, start_operator):
+    operator = start_operator()
+    future = {"type": "Teleported", "status": "Maybe", "reason": "New", "lastTransitionTime": "2999-01-01"}
+    oddities = {
+        "bare": {"spec": {}, "status": {}},
+        "nulls": {
+            "spec": {"model": None, "router": None},
+            "status": {"conditions": None, "addresses": [None]},
+        },
+        "mistyped": {"spec": {"model": 7, "replicas": "many"}, "status": {"conditions": "yes", "url": [1]}},
+        "future": {"status": {"conditions": [future], "observedGeneration": 1, "mood": {"is": "new"}}},
+        "huge": {"spec": {"model": {"name": "huge"}, "router": {"route": {}}, "notes": "x" * 1_000_000}},
+    }
+
+    for name, fields in oddities.items():
+        cluster.apply(objects.llm_service(namespace, name) | fields)
+    cluster.apply(objects.http_route(objects.llm_service(namespace, "huge")))
+    cluster.apply(*objects.llm_stack(namespace, "plain"))
+
+    wait_for(lambda: set(states(operator)), LONG, equals={*oddities, "plain"})
+    wait_for(lambda: (operator.serving("plain"), operator.serving("huge")), LONG, equals=("ok", "ok"))
+    assert operator.reconcile("future") == "unknown"
+    assert "down" not in states(operator).values()
+    assert operator.logs(level="ERROR") == []
+    lists = [each for each in operator.api_requests() if (each.verb, each.resource) == ("list", SERVICES)]
+    assert len(lists) == 1
