@@ -5,6 +5,8 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 # `make demo KEEP=1` leaves the cluster up, to explore.
 KEEP ?=
+# Some of: fleet latency churn logs. Empty means all.
+PARTS ?=
 
 BIN := .venv/bin
 VENV := .venv/.installed
@@ -13,7 +15,7 @@ MONITORING := .tools/.monitoring-installed
 MODEL_VENV := .venv-model/.installed
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header
 
-.PHONY: test demo test-model lint lock install
+.PHONY: test demo test-model bench lint lock install
 
 test: lint $(TOOLS) $(MONITORING)
 	$(BIN)/pytest -q -n auto --dist loadfile --maxprocesses 4 $(PYTEST_ARGS)
@@ -24,6 +26,9 @@ demo: $(VENV) $(TOOLS)
 # Not part of `test`: it downloads PyTorch and a model.
 test-model: $(VENV) $(TOOLS) $(MODEL_VENV)
 	@exec $(BIN)/python -m hack.real_model
+
+bench: $(VENV) $(TOOLS) $(MONITORING)
+	@exec $(BIN)/python -m hack.bench $(PARTS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .

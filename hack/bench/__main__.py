@@ -1,0 +1,15 @@
+import os
+import platform
+import sys
+
+from hack.bench import churn, fleet, latency, logs
+from hack.show import heading, perform, say
+
+PARTS = {"fleet": fleet.run, "latency": latency.run, "churn": churn.run, "logs": logs.run}
+
+if unknown := set(sys.argv[1:]) - PARTS.keys():
+    sys.exit(f"no part is named {', '.join(unknown)}; choose from {', '.join(PARTS)}")
+say(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", indent=0)
+for name in sys.argv[1:] or PARTS:
+    heading(name)
+    perform(PARTS[name])

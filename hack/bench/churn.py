@@ -1,0 +1,47 @@
+"""Ten minutes of services coming and going, a third of them failing, beside 500 that stay."""
+
+import itertools
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from hack.bench.gateway import Gateway
+from hack.bench.measure import await_count, each, memory, observe, populate, report, series
+from hack.show import say
+from tests.rig import Cluster, Operator, objects
+
+WAVE, WAVE_SECONDS, MINUTES = 300, 30, 10
+
+
+def run(stack: ExitStack, directory: Path) -> None:
+    cluster, gateway = stack.enter_context(Cluster(directory / "cluster")), Gateway(stack, directory)
+    populate(cluster, ["team-0"], 500)
+    populate(cluster, passing := ["team-1", "hang-1", "team-2", "error-1", "team-3", "team-4"], 0)
+    gateway.set_broken(True)
+    operator = stack.enter_context(Operator(cluster, directory / "operator", **gateway.settings)).wait_ready()
+    serials = itertools.count()
+
+    def churn(seconds: int) -> None:
+        for _ in range(seconds // WAVE_SECONDS):
+            end = time.monotonic() + WAVE_SECONDS
+            namespaces = itertools.islice(itertools.cycle(passing), WAVE)
+            bodies = [b for ns in namespaces for b in objects.llm_stack(ns, f"m-{next(serials)}", age=3600)]
+            each(cluster.create, bodies)
+            time.sleep(max(0, end - 5 - time.monotonic()))
+            each(cluster.delete, bodies)
+            time.sleep(max(0, end - time.monotonic()))
+
+    def at_rest(title: str) -> None:
+        await_count(operator, "serving_state", 500)
+        observe(operator, 1)
+        say(title, "bold", indent=0)
+        report("memory", memory(operator.pid), "MiB")
+        # Probes in flight are tasks too.
+        tasks = (time.sleep(0.1) or int(series(operator, "tasks")[0].split()[1]) for _ in range(10))
+        report("tasks", min(tasks))
+        report("series", len(series(operator)))
+
+    at_rest("Before")
+    for minutes in (MINUTES // 2, MINUTES):
+        churn(MINUTES * 60 // 2)
+        at_rest(f"After {minutes} minutes, and {minutes * 60 // WAVE_SECONDS * WAVE:,} services")
