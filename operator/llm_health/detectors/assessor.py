@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.causes import attribute, unmet_needs
-from llm_health.detectors.context import Clocks, Context
+from llm_health.detectors.clocks import Clocks
+from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import check_controllers
 from llm_health.detectors.crds import check_crds, check_watches
 from llm_health.detectors.gateways import check_gateways

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from llm_health.detectors.clocks import Clocks
 from llm_health.detectors.commands import describe, diagnose_log
-from llm_health.detectors.context import Clocks, Context
+from llm_health.detectors.context import Context
 from llm_health.model.evidence import (
     ControllerPods,
     LeaseOf,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from llm_health.detectors.context import Clocks
+from llm_health.detectors.clocks import Clocks
 from llm_health.model.objects import Workload
 from llm_health.model.target import Target
 

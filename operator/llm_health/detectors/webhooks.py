@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterator
 
-from llm_health.detectors.context import Clocks, Context
+from llm_health.detectors.clocks import Clocks
+from llm_health.detectors.context import Context
 from llm_health.model.evidence import DefinitionOf, HooksNamed, ServiceFault, Unreadable
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
 from llm_health.model.objects import Definition, Hook

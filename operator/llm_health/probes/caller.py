@@ -1,12 +1,11 @@
 """Asks one target for output through one way in, and remembers how it likes to be asked."""
 
-import time
-from collections import deque
 from typing import NamedTuple
 
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import MODEL, Attempt, Outcome, Plan, Way, WayClass
 from llm_health.model.target import Target, Task
+from llm_health.probes.budget import Budget
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.dialects import Dialect, refuses_task
 from llm_health.probes.judge import complaint, judge
@@ -15,7 +14,6 @@ from llm_health.probes.transport import End, Reply, Request, Transport
 from llm_health.settings import Probe
 from llm_health.text import printable
 
-_DAY = 86400
 # The lookup must not use up the time in which a hang is to be found.
 _NAME_LOOKUP_TIMEOUT = 2
 _CHAT = Dialect(Task.CHAT)
@@ -30,26 +28,17 @@ class Tools(NamedTuple):
 class Caller:
     """What it learns holds for one generation, so that a broken endpoint never passes as another."""
 
-    __slots__ = (
-        "_billed",
-        "_dialects",
-        "_model",
-        "_scheme",
-        "_spent",
-        "_tools",
-        "_wants_token",
-        "plan",
-        "target",
-    )
+    __slots__ = ("_budget", "_dialects", "_model", "_scheme", "_tools", "_wants_token", "plan", "target")
 
     def __init__(self, tools: Tools, target: Target, plan: Plan, billed: bool) -> None:
-        self._tools, self.target, self.plan, self._billed = tools, target, plan, billed
+        self._tools, self.target, self.plan = tools, target, plan
+        # Only a caller that has one sends billed requests.
+        self._budget = Budget(tools.settings.external.daily_limit) if billed else None
         # A custom route may offer other endpoints than the rest, so it has an entry of its own.
         self._dialects: dict[tuple[str, Task | None], Dialect] = {}
         self._model: str | None = None
         self._wants_token = False
         self._scheme = "http"
-        self._spent: deque[float] | None = deque() if billed else None
 
     def follow(self, target: Target, plan: Plan) -> None:
         if _what_is_served(target) != _what_is_served(self.target):
@@ -105,12 +94,12 @@ class Caller:
 
     def _fixed_task(self, way: Way) -> Task | None:
         chosen = self.target.options.task
-        if way.task is Task.MODELS or (self.plan.billed and not self._billed):
+        if way.task is Task.MODELS or (self.plan.billed and not self._budget):
             return Task.MODELS
         return chosen or (Task.MODELS if self.plan.may_sleep else way.task)
 
     async def _try(self, way: Way, dialect: Dialect, model: str, fresh: bool) -> tuple[Attempt, Reply]:
-        if not self._may_spend():
+        if self._budget and not self._budget.spend():
             limit = self._tools.settings.external.daily_limit
             detail = f"is not being verified: its {limit} billed probes for these 24 hours are spent"
             detail += ". Raise probe.external.dailyLimit, or probe.external.interval"
@@ -146,17 +135,6 @@ class Caller:
             outcome=Outcome.INCONCLUSIVE, reason=None if attempt.failed else attempt.reason
         )
 
-    def _may_spend(self) -> bool:
-        if self._spent is None:
-            return True
-        now = time.monotonic()
-        while self._spent and now - self._spent[0] >= _DAY:
-            self._spent.popleft()
-        if len(self._spent) >= self._tools.settings.external.daily_limit:
-            return False
-        self._spent.append(now)
-        return True
-
     async def _send(
         self, way: Way, dialect: Dialect, model: str, fresh: bool, timeout: float
     ) -> tuple[Request, Reply]:
@@ -172,13 +150,13 @@ class Caller:
             headers,
             None,
             way.direct,
-            fresh or self._billed,
+            fresh or self._budget is not None,
         )
         return await (self._send_direct(request) if way.direct else self._send_routed(request))
 
     async def _send_routed(self, request: Request) -> tuple[Request, Reply]:
         credentials, namespace = self._tools.credentials, self.target.subject.namespace
-        if self.plan.billed and not self._billed:
+        if self.plan.billed and not self._budget:
             return request, await self._exchange(request)
         if token := credentials.from_file(request.url, namespace):
             request = request._replace(token=token)
