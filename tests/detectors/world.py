@@ -3,18 +3,13 @@
 import itertools
 from collections import defaultdict
 
-from llm_health.cluster.feeds import feeds
-from llm_health.detectors.assessor import Assessor
-from llm_health.detectors.context import Context
-from llm_health.kinds.controllers import controller_table
+from llm_health.app.inventory import Inventory
 from llm_health.kinds.pods import parse_pod
 from llm_health.model import evidence
-from llm_health.model.facts import Facts
 from llm_health.model.findings import Reason
 from llm_health.model.objects import Presence
 from llm_health.model.probing import Attempt, Diagnosis, Outcome, Round, WayClass
 from llm_health.model.resources import CUSTOM
-from llm_health.model.target import Target
 from llm_health.settings import Settings
 from llm_health.text import rfc3339
 
@@ -34,10 +29,9 @@ class World:
     def __init__(self, **settings):
         self.now = START
         self.settings = Settings(**settings)
-        controllers = controller_table(self.settings.controllers)
-        self.facts = Facts(evidence.Evidence(30, lambda: self.now))
-        self.assessor = Assessor(Context(self.facts, self.settings, controllers))
-        self._feeds = feeds(self.settings, controllers.values())
+        self._inventory = Inventory(self.settings, clock=lambda: self.now)
+        self.facts, self.assessor = self._inventory.facts, self._inventory.assessor
+        self._feeds = self._inventory.feeds
         self.facts.listed = {feed.resource: frozenset([""]) for feed in self._feeds}
         self.facts.crds = {name: Presence(crd.versions[0], "uid") for name, crd in CUSTOM.items()}
         # Answers that a test gives in place of those that follow from the objects, and all that was asked.
@@ -131,20 +125,8 @@ class World:
     def _deliver(self, body, present):
         for feed in self._feeds:
             if feed.resource.kind == body["kind"] and _selects(feed, body):
-                self._put(feed, feed.subject(body), feed.read(body) if present else None)
+                self._inventory.put(feed, feed.subject(body), feed.read(body) if present else None)
                 return
-
-    def _put(self, feed, subject, item):
-        shelf = getattr(self.facts, feed.shelf)
-        if isinstance(item, Target):
-            self.assessor.note_target(item, self.now)
-        elif feed.shelf == "targets":
-            self.assessor.forget(subject)
-        elif item:
-            shelf[subject] = item
-        else:
-            shelf.pop(subject, None)
-        self.assessor.note_wide_change()
 
     def _answer(self, query):
         def stored(kind, namespace):

@@ -32,6 +32,7 @@ class Inventory:
     def __init__(
         self, settings: Settings, single_look: bool = False, clock: Callable[[], float] = time.time
     ) -> None:
+        self._clock = clock
         controllers = controller_table(settings.controllers)
         self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), clock))
         self.assessor = Assessor(Context(self.facts, settings, controllers, single_look=single_look))
@@ -82,7 +83,7 @@ class Inventory:
             self.assessor.forget(subject)
             self.on_forget(subject)
         if isinstance(item, Target):
-            self.assessor.note_target(item, time.time())
+            self.assessor.note_target(item, self._clock())
             return
         if item is None:
             shelf.pop(subject, None)
