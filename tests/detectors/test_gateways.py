@@ -69,3 +69,15 @@ def test_a_certificate_must_be_near_its_end_and_late_in_its_life(world, life, le
     world.probe("chat", GENERATED._replace(certificate=Certificate(end - life, end)))
     assert world.reasons() == ["CertificateExpiring"] * warned
     assert world.verdict("chat").serving == "ok"
+
+
+def test_another_hosts_certificate_is_no_renewal(world):
+    world.apply(*llm_stack("llm", "chat"))
+    old, new = (
+        GENERATED._replace(certificate=Certificate(end - 90 * DAY, end))
+        for end in (world.now + DAY, world.now + 89 * DAY)
+    )
+    world.probe("chat", old, new, new)
+    assert world.reasons() == ["CertificateExpiring"]
+    world.probe("chat", *[new] * 10)
+    assert world.reasons() == []

@@ -4,7 +4,7 @@ import pytest
 
 from llm_health.model.findings import Reason
 from llm_health.model.probing import Attempt, EngineCheck, Outcome, WayClass
-from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, REFUSED, UNAVAILABLE
+from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, REFUSED, UNAUTHORIZED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_stack
 
@@ -13,7 +13,7 @@ BAD_CERTIFICATE = Attempt(Outcome.FAILED, Reason.TLS_INVALID, "met a certificate
 
 
 def pods(*attempts, queue=0):
-    return [EngineCheck(f"pod chat-{number}", attempt, queue) for number, attempt in enumerate(attempts)]
+    return [EngineCheck(f"chat-{number}", attempt, queue) for number, attempt in enumerate(attempts)]
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,7 @@ def test_the_layer_of_an_outage(world, scheduler, route, listing, engines, layer
     [
         (HUNG, "degraded", "EngineSaturated"),
         (GENERATED._replace(first_token=15), "degraded", "EngineSaturated"),
+        (UNAVAILABLE._replace(status=504), "degraded", "EngineSaturated"),
         # A queue is no excuse for an error.
         (UNAVAILABLE, "down", "RouteError"),
     ],
@@ -109,3 +110,9 @@ def test_a_refused_route_gives_the_gateways_own_reason(world):
     finding = world.finding("RouteMissing")
     assert (finding.severity, finding.layer) == ("critical", "gateway")
     assert "Gateway ingress/llm says Accepted=False, NotAllowedByListeners" in finding.message
+
+
+def test_a_failing_side_door_beside_a_refusal_does_not_keep_probes_at_the_retry_pace(world):
+    world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
+    world.probe("chat", HUNG, *[{WayClass.PATH: UNAUTHORIZED, WayClass.LISTING: UNAVAILABLE}] * 3)
+    assert not world.case("chat").record.confirming

@@ -49,6 +49,7 @@ def run(world, probes):
         ("xxxaaaa", ("down", "critical RouteTimeout")),
         ("xxxtttt", ("down", "critical RouteTimeout")),
         (".xxtx", ("unknown",)),
+        (".55t55t55t", ("unknown", "warning RouteFlaky")),
         (".a", ("unknown", "info ProbeUnauthorized")),
         (".t", ("unknown", "info ProbeThrottled")),
         ("Kkkk", ("unknown", "warning ProbeUnauthorized")),

@@ -61,9 +61,11 @@ class Client:
         return self._runner.run(beating())
 
     def probe(self, way=None, retry=False):
-        plan = self.plan._replace(ways=(way,)) if way else self.plan
-        [attempt] = self.run(self._prober.round(self.target, plan, retry)).attempts
+        [attempt] = self.round(self.plan._replace(ways=(way,)) if way else self.plan, retry).attempts
         return attempt
+
+    def round(self, plan, retry=False):
+        return self.run(self._prober.round(self.target, plan, retry))
 
     def get(self, url, dial, **fields):
         return self.run(self.transport.send(Request(url, dial, self.settings.timeout, **fields)))

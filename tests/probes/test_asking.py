@@ -120,6 +120,16 @@ def test_a_lost_model_stays_lost_until_the_spec_changes(gateway, client):
     assert (attempt.generated, attempt.model) == (True, "other")
 
 
+def test_what_the_old_pods_taught_is_dropped_when_the_rollout_ends(gateway, client):
+    client.plan = client.plan._replace(model_is_certain=False, rolling=True)
+    gateway.models = ["old"]
+    assert client.probe().model == "old"
+    gateway.models = ["new"]
+    client.plan = client.plan._replace(rolling=False)
+    attempt = client.probe()
+    assert (attempt.generated, attempt.model) == (True, "new")
+
+
 @pytest.mark.parametrize(
     ("certain", "listed", "expected"),
     [

@@ -7,7 +7,6 @@ from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.case import Case
 from llm_health.detectors.probe_record import ProbeRecord, failures, is_outage
 from llm_health.model.evidence import Unreadable, WorkloadPods
-from llm_health.model.findings import Reason
 from llm_health.model.objects import Pod
 from llm_health.model.probing import Attempt, Diagnosis, Plan, Round
 from llm_health.probes.caller import Tools
@@ -77,7 +76,7 @@ class Examiner:
     def _adopt(self, diagnosis: Diagnosis, suspect: Attempt) -> None:
         """A busy engine's queue empties now and then, so it takes two looks to call it anything else."""
         had_queue, has_queue = (any(e.queue for e in d.engines) for d in (self.record.diagnosis, diagnosis))
-        late = suspect.reason in (None, Reason.ROUTE_TIMEOUT)
+        late = suspect.timed_out or not suspect.failed
         self._queue_was_gone = late and had_queue and not has_queue and not self._queue_was_gone
         if not self._queue_was_gone:
             self.record.diagnosis = diagnosis
@@ -107,11 +106,7 @@ class Examiner:
             self._diagnosis = asyncio.create_task(self.diagnose(suspect))
         confirms = latch.streak + 1 >= settings.failure_threshold or (suspect.failed and record.nearly_flaky)
         if confirms and self._diagnosis:
-            patient = (
-                suspect.reason is Reason.ROUTE_TIMEOUT
-                or not suspect.failed
-                or self._assessor.context.single_look
-            )
+            patient = suspect.timed_out or not suspect.failed or self._assessor.context.single_look
             await asyncio.wait([self._diagnosis], timeout=None if patient else _DIAGNOSIS_GRACE)
 
     async def _pods(self) -> list[Pod]:

@@ -270,4 +270,4 @@ def _as_a_client(plan: Plan, context: Context) -> Plan:
         way if way.dial or way.gateway in context.facts.gateways else way._replace(dial=way.host)
         for way in plan.ways
     )
-    return plan._replace(ways=tuple(ways))
+    return plan._replace(ways=tuple(ways), every_adapter=True)

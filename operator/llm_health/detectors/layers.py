@@ -90,7 +90,7 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
 
 def _without_gateway(working: list[EngineCheck]) -> Location:
     """The request that failed went straight to the workload Service."""
-    if pods := some(engine.name for engine in working if engine.name.startswith("pod ")):
+    if pods := some(engine.name for engine in working if engine.pod):
         return Location(Layer.WORKLOAD, f"Its Service is at fault: {pods} answers when asked directly")
     return Location(Layer.ENGINE, "The engine is at fault: that request passed no gateway")
 

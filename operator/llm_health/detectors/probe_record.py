@@ -6,8 +6,8 @@ from llm_health.settings import Probe
 
 SUCCESSES_TO_CLOSE = 2
 WINDOW = 20
-# A way of these classes that fails says nothing of the model as a whole.
-_SIDE_DOORS = (WayClass.LISTING, WayClass.ADAPTER)
+# Enough for every address to have had its turn.
+_CERTIFICATE_ROUNDS = 10
 
 
 class Latch:
@@ -50,8 +50,10 @@ class ProbeRecord:
         self.doubt: Attempt | None = None
         self.doubt_since = 0.0
         self.first_token: float | None = None
+        # The one that ends first, and for how many rounds it has not been met.
         self.certificate: Certificate | None = None
-        # The latest rounds, newest last: "x" failed and "." did not.
+        self._certificate_age = 0
+        # The latest rounds, newest last: "x" failed, "." did not, and "?" proved nothing.
         self.window = ""
 
     @property
@@ -72,7 +74,8 @@ class ProbeRecord:
         attempts, threshold = round_.attempts, settings.failure_threshold
         generated = [attempt for attempt in attempts if attempt.generated]
         self.first_token = max((attempt.first_token or 0 for attempt in generated), default=None)
-        self.certificate = next((a.certificate for a in attempts if a.certificate), self.certificate)
+        if certificates := [attempt.certificate for attempt in attempts if attempt.certificate]:
+            self._note_certificate(min(certificates, key=lambda certificate: certificate.not_after))
         self._note_doubt(round_, threshold)
         if generated:
             self.proven = self.ever_generated = True
@@ -82,20 +85,33 @@ class ProbeRecord:
         failed = failures(round_)
         if not failed and self.doubt and not self._refusal_clears(round_):
             self.broken.streak = self.dead.streak = 0
+            # Failures that only refusals keep apart must add up to something.
+            if self.window.endswith("x"):
+                self._note_flakiness("?", round_.at)
             return
         if failed:
             self.last_failing = round_
         elif not generated:
             self.proven = False
         self.broken.note(bool(failed), round_.at, threshold)
-        if successes(round_) or not failed or is_outage(round_):
-            self.dead.note(is_outage(round_), round_.at, threshold)
-        self._note_flakiness(bool(failed), round_.at)
+        outage = bool(failed) and is_outage(round_)
+        if outage or not failed or successes(round_) or round_.only_public_is_silent:
+            self.dead.note(outage, round_.at, threshold)
+        else:
+            self.dead.streak = 0
+        self._note_flakiness("x" if failed else ".", round_.at)
 
     def excuse(self, round_: Round) -> None:
         """A failure that is expected for now. It counts for nothing, and proves nothing either."""
         self.last, self.proven, self.first_token, self.doubt = round_, False, None, None
         self.broken.streak = self.dead.streak = 0
+
+    def _note_certificate(self, met: Certificate) -> None:
+        """Addresses take turns, so a later certificate may be another host's, and no renewal."""
+        self._certificate_age += 1
+        held = self.certificate
+        if not held or met.not_after <= held.not_after or self._certificate_age > _CERTIFICATE_ROUNDS:
+            self.certificate, self._certificate_age = met, 0
 
     def _note_doubt(self, round_: Round, threshold: int) -> None:
         main = [attempt for attempt in round_.attempts if not _is_side_door(attempt)] or round_.attempts
@@ -120,8 +136,8 @@ class ProbeRecord:
         unreached = not any(engine.attempt.status for engine in round_.engines)
         return unreached and self.last_failing is not None and not (engine_failed or self.ever_generated)
 
-    def _note_flakiness(self, failed: bool, at: float) -> None:
-        self.window = (self.window + ("x" if failed else "."))[-WINDOW:]
+    def _note_flakiness(self, mark: str, at: float) -> None:
+        self.window = (self.window + mark)[-WINDOW:]
         if _is_flaky(self.window):
             self.flaky_since = self.flaky_since or at
         # Closing sooner would reopen it with the very next failure.
@@ -130,7 +146,7 @@ class ProbeRecord:
 
 
 def _outages(window: str) -> int:
-    return len(window.replace(".", " ").split())
+    return len(window.replace(".", " ").replace("?", " ").split())
 
 
 def _is_flaky(window: str) -> bool:
@@ -138,11 +154,13 @@ def _is_flaky(window: str) -> bool:
 
 
 def is_outage(round_: Round) -> bool:
-    return not successes(round_) and any(not _is_side_door(attempt) for attempt in failures(round_))
+    main_failed = any(not _is_side_door(attempt) for attempt in failures(round_))
+    return main_failed and not successes(round_) and not round_.only_public_is_silent
 
 
 def _is_side_door(attempt: Attempt) -> bool:
-    return attempt.way is not None and attempt.way.way_class in _SIDE_DOORS
+    """One that fails says nothing of the model as a whole."""
+    return attempt.is_by(WayClass.LISTING, WayClass.ADAPTER)
 
 
 def failures(round_: Round) -> list[Attempt]:
@@ -153,4 +171,4 @@ def failures(round_: Round) -> list[Attempt]:
 
 def successes(round_: Round) -> list[Attempt]:
     """A model list that answers beside completions that hang is no way in that works."""
-    return [a for a in round_.attempts if a.passed and not (a.way and a.way.way_class is WayClass.LISTING)]
+    return [a for a in round_.attempts if a.passed and not a.is_by(WayClass.LISTING)]

@@ -8,7 +8,7 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.layers import Location, locate, next_step, unproven_if_fitful
 from llm_health.detectors.probe_record import ProbeRecord, failures, successes
 from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity
-from llm_health.model.probing import Attempt, Plan, Round, WayClass
+from llm_health.model.probing import Attempt, Plan, WayClass
 from llm_health.model.target import Task
 from llm_health.text import printable, sentences, span
 
@@ -17,6 +17,11 @@ _DOUBT_LAYERS = {Reason.PROBE_UNAUTHORIZED: Layer.AUTH, Reason.PROBE_THROTTLED: 
 _NO_ROUTE_STATUSES = (404, 500)
 # So many failures in a row are not the bad luck of meeting one hung replica among working ones.
 _BEYOND_BAD_LUCK = "x" * 10
+_OUR_NETWORK = Location(
+    Layer.UNKNOWN,
+    "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
+    "Try that address from outside the cluster",
+)
 
 
 class State(NamedTuple):
@@ -43,7 +48,7 @@ def request_line(attempt: Attempt) -> str:
     if not attempt.url:
         return "It"
     line = f"{'GET' if attempt.task is Task.MODELS else 'POST'} {attempt.url}"
-    if _is_adapter(attempt):
+    if attempt.is_by(WayClass.ADAPTER):
         line += f" for adapter {attempt.model}"
     if attempt.headers:
         line += " with " + ", ".join(f"{key}: {value}" for key, value in attempt.headers)
@@ -61,7 +66,7 @@ def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
     record = case.record
     busy = max(record.diagnosis.engines, key=lambda engine: engine.queue, default=None)
     failing = record.last_failing if record.broken.open or record.flaky_since else None
-    late = failures(failing)[0].reason is Reason.ROUTE_TIMEOUT if failing else record.slow.open
+    late = failures(failing)[0].timed_out if failing else record.slow.open
     if not (busy and busy.queue and late):
         return None
     at = Location(
@@ -110,40 +115,22 @@ def _failing(case: Case, plan: Plan, context: Context) -> State | None:
         # The Gateway itself is well if it passes another way on the same host.
         if at.layer is Layer.GATEWAY and urlsplit(failure.url)[:2] == urlsplit(working[0].url)[:2]:
             at = at._replace(next_step=next_step(Layer.GATEWAY, case.target))
-        at = _blame_our_network(round_, at)
+    if round_.only_public_is_silent and not record.flaky_since and at.layer is not Layer.ENGINE:
+        at = _OUR_NETWORK
     serving = Serving.DEGRADED if record.proven or some_serve else Serving.UNKNOWN
     return State(serving, _finding(case, reason, Severity.WARNING, since, symptom, at))
 
 
 def _only_the_adapter(failure: Attempt, success: Attempt) -> bool:
-    return failure.url == success.url and [_is_adapter(failure), _is_adapter(success)] == [True, False]
-
-
-def _is_adapter(attempt: Attempt) -> bool:
-    return attempt.way is not None and attempt.way.way_class is WayClass.ADAPTER
+    return (
+        failure.url == success.url and failure.is_by(WayClass.ADAPTER) and not success.is_by(WayClass.ADAPTER)
+    )
 
 
 def _some_replicas_serve(record: ProbeRecord) -> bool:
     attempts = [engine.attempt for engine in record.diagnosis.engines]
     mixed = any(attempt.generated for attempt in attempts) and any(attempt.failed for attempt in attempts)
     return mixed and not record.window.endswith(_BEYOND_BAD_LUCK)
-
-
-def _blame_our_network(round_: Round, at: Location) -> Location:
-    def internal(attempt: Attempt) -> bool:
-        return attempt.way is not None and attempt.way.internal
-
-    def unanswered(attempt: Attempt) -> bool:
-        return not attempt.status and attempt.reason in (Reason.ROUTE_UNREACHABLE, Reason.ROUTE_TIMEOUT)
-
-    public_is_silent = all(unanswered(attempt) and not internal(attempt) for attempt in failures(round_))
-    if at.layer is Layer.ENGINE or not public_is_silent or not all(map(internal, successes(round_))):
-        return at
-    return Location(
-        Layer.UNKNOWN,
-        "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
-        "Try that address from outside the cluster",
-    )
 
 
 def _doubted(case: Case, plan: Plan, context: Context) -> State | None:

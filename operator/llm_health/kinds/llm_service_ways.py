@@ -89,6 +89,7 @@ def plan(target: Target, facts: Facts) -> Plan:
         has_picker=routing.has_picker,
         no_ready_replica=bool(engines) and not any(workload.ready for workload in engines),
         may_sleep=routing.may_sleep,
+        rolling=any(workload.rolling for workload in engines),
     )
 
 

@@ -21,6 +21,7 @@ class WayClass(StrEnum):
 # Stands for the served name in a way's header until that name is known.
 MODEL = "\0"
 ENGINE_PORT = 8000
+_SILENCES = (Reason.ROUTE_UNREACHABLE, Reason.ROUTE_TIMEOUT)
 
 
 class Way(NamedTuple):
@@ -63,6 +64,10 @@ class Plan(NamedTuple):
     # Real requests cost money, or would keep it from scaling to zero.
     billed: bool = False
     may_sleep: bool = False
+    # Old pods may be answering for a spec that they do not follow.
+    rolling: bool = False
+    # Else the adapters take turns, one to a round.
+    every_adapter: bool = False
 
 
 class Outcome(StrEnum):
@@ -111,14 +116,35 @@ class Attempt(NamedTuple):
     def passed(self) -> bool:
         return self.outcome in (Outcome.GENERATED, Outcome.ANSWERED)
 
+    @property
+    def timed_out(self) -> bool:
+        """Our patience ran out, or the gateway's did."""
+        return self.reason is Reason.ROUTE_TIMEOUT or self.status == 504
+
+    @property
+    def wants_token(self) -> bool:
+        return self.status == 401 and not self.with_token
+
+    @property
+    def internal(self) -> bool:
+        return self.way is not None and self.way.internal
+
+    def is_by(self, *classes: WayClass) -> bool:
+        return self.way is not None and self.way.way_class in classes
+
 
 class EngineCheck(NamedTuple):
-    """A direct completion. `name` is a pod's, or the Service's."""
+    """A direct completion."""
 
-    name: str
+    # Empty if the workload Service was asked.
+    pod: str
     attempt: Attempt
     # How many requests wait, if its metrics showed a queue and tokens advancing.
     queue: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"pod {self.pod}" if self.pod else "the workload Service"
 
 
 class Diagnosis(NamedTuple):
@@ -134,3 +160,11 @@ class Round(NamedTuple):
     attempts: tuple[Attempt, ...]
     # The engines asked in the route's stead, because the route wants a token that we lack.
     engines: tuple[EngineCheck, ...] = ()
+
+    @property
+    def only_public_is_silent(self) -> bool:
+        """The Gateway answers inside the cluster, so the fault may be in our own DNS or egress."""
+        failed = [a for a in (*self.attempts, *(engine.attempt for engine in self.engines)) if a.failed]
+        reached = [a for a in self.attempts if a.wants_token or (a.passed and not a.is_by(WayClass.LISTING))]
+        silent = all(not a.status and a.reason in _SILENCES and not a.internal for a in failed)
+        return bool(failed and reached) and silent and all(attempt.internal for attempt in reached)

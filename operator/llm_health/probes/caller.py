@@ -26,7 +26,7 @@ class Tools(NamedTuple):
 
 
 class Caller:
-    """What it learns holds for one generation, so that a broken endpoint never passes as another."""
+    """What it learns holds until the next spec or rollout, so a broken endpoint never passes as another."""
 
     __slots__ = ("_budget", "_dialects", "_model", "_scheme", "_tools", "_wants_token", "plan", "target")
 
@@ -41,7 +41,7 @@ class Caller:
         self._scheme = "http"
 
     def follow(self, target: Target, plan: Plan) -> None:
-        if _what_is_served(target) != _what_is_served(self.target):
+        if _what_is_served(target, plan) != _what_is_served(self.target, self.plan):
             self._dialects, self._model, self._wants_token = {}, None, False
         self.target, self.plan = target, plan
 
@@ -194,9 +194,10 @@ class Caller:
         return reply
 
 
-def _what_is_served(target: Target) -> tuple[int, str | None, Task | None]:
+def _what_is_served(target: Target, plan: Plan) -> tuple[object, ...]:
     """Other annotations are left out, or silencing a broken model would make us forget what it should do."""
-    return target.generation, target.options.model, target.options.task
+    options = target.options
+    return target.generation, target.observed_generation, plan.rolling, options.model, options.task
 
 
 def _require_listed(attempt: Attempt, model: str, reply: Reply) -> Attempt:

@@ -15,7 +15,6 @@ from llm_health.probes.rota import Rota
 from llm_health.probes.transport import Request
 
 MAX_PODS_ASKED = 8
-_SERVICE = "the workload Service"
 _METRICS_TIMEOUT = 2
 _SAMPLE = re.compile(
     rb"^vllm:(generation_tokens_total|num_requests_waiting)(?:\{.*\})? (\d{1,18}(?:\.\d+)?(?:e\+?\d\d?)?)\b",
@@ -46,26 +45,32 @@ class Prober:
             attempts = [await self._ask(ways[0], retry)]
         else:
             attempts = await asyncio.gather(*(self._ask(way, retry) for way in ways))
+        for way in _other_adapters(plan, ways) if plan.every_adapter else ():
+            if all(attempt.passed for attempt in attempts if attempt.is_by(WayClass.ADAPTER)):
+                attempts.append(await self._ask(way, retry))
         self._rota.note(attempts)
+        round_ = Round(began, tuple(attempts))
         locked_out = not any(attempt.generated for attempt in attempts) and any(
             attempt.reason is Reason.PROBE_UNAUTHORIZED for attempt in attempts
         )
         # Auth answers before routing does, so its refusal must not hide a route that is known to be gone.
         if locked_out and plan.no_route and target.ready is False:
             return Round(began, (_no_way_in(plan),))
-        if not locked_out or not plan.service_host or ways[0].direct or any(a.failed for a in attempts):
-            return Round(began, tuple(attempts))
+        if not locked_out or not plan.service_host or ways[0].direct:
+            return round_
+        if any(attempt.failed for attempt in attempts) and not round_.only_public_is_silent:
+            return round_
         way = Way.to_workload(plan.service_host)
         if not retry:
             await caller.learn_model(way)
-        return Round(began, tuple(attempts), (EngineCheck(_SERVICE, await caller.ask(way, retry)),))
+        return round_._replace(engines=(EngineCheck("", await caller.ask(way, retry)),))
 
     async def _ask(self, way: Way, fresh: bool) -> Attempt:
         attempt = await self._caller.ask(way, fresh)
-        # A policy may close one address to us, such as the publisher path, and leave the usual one open.
+        # A policy may close one address to us, such as the publisher path, and leave another open.
         closed = attempt.reason in (Reason.PROBE_UNAUTHORIZED, Reason.PROBE_BLOCKED)
-        if closed and way.way_class is WayClass.PATH and way != self._rota.usual(way):
-            return await self._caller.ask(self._rota.usual(way), fresh)
+        if closed and (other := self._rota.instead_of(attempt)):
+            return await self._caller.ask(other, fresh)
         return attempt
 
     async def diagnose(self, attempt: Attempt, pods: Sequence[Pod]) -> Diagnosis:
@@ -75,12 +80,12 @@ class Prober:
             return Diagnosis()
         engines = [pod for pod in pods if pod.role == "engine" and pod.ready and pod.address]
         asked = sorted(random.sample(engines, min(len(engines), MAX_PODS_ASKED)))
-        hosts = {f"pod {pod.name}": pod.address for pod in asked} or {_SERVICE: plan.service_host}
+        hosts = {pod.name: pod.address for pod in asked} or {"": plan.service_host}
         task = way.task if way.task is not Task.MODELS else None
         checks = asyncio.gather(
             *(
-                self._check(name, Way.to_workload(host)._replace(model=way.model, task=task))
-                for name, host in hosts.items()
+                self._check(pod, Way.to_workload(host)._replace(model=way.model, task=task))
+                for pod, host in hosts.items()
             )
         )
         if way.direct:
@@ -90,15 +95,13 @@ class Prober:
         )
         return Diagnosis(tuple(found), listing)
 
-    async def _check(self, name: str, way: Way) -> EngineCheck:
+    async def _check(self, pod: str, way: Way) -> EngineCheck:
         before, attempt = await asyncio.gather(self._load(way), self._caller.ask(way, fresh=True))
-        late = (
-            attempt.reason is Reason.ROUTE_TIMEOUT or (attempt.first_token or 0) > self._tools.settings.slow
-        )
+        late = attempt.timed_out or (attempt.first_token or 0) > self._tools.settings.slow
         after = await self._load(way) if late and before else None
         if before and after and after[0] > before[0]:
-            return EngineCheck(name, attempt, int(after[1] or before[1]))
-        return EngineCheck(name, attempt)
+            return EngineCheck(pod, attempt, int(after[1] or before[1]))
+        return EngineCheck(pod, attempt)
 
     async def _load(self, way: Way) -> tuple[float, float] | None:
         """The tokens that the engine has generated so far, and the requests that wait for it."""
@@ -112,6 +115,12 @@ class Prober:
                     totals[series] += float(value)
                 return totals[b"generation_tokens_total"], totals[b"num_requests_waiting"]
         return None
+
+
+def _other_adapters(plan: Plan, chosen: Sequence[Way]) -> list[Way]:
+    """Those at the address of the one whose turn it is."""
+    urls = [way.url for way in chosen if way.way_class is WayClass.ADAPTER][:1]
+    return [w for w in plan.ways if w.way_class is WayClass.ADAPTER and w.url in urls and w not in chosen]
 
 
 def _no_way_in(plan: Plan) -> Attempt:

@@ -6,13 +6,15 @@ from llm_health.model.probing import Attempt, Way, WayClass
 
 
 class Rota:
-    __slots__ = ("_by_class", "_failing", "_turns", "_ways")
+    __slots__ = ("_by_class", "_failing", "_open", "_turns", "_ways")
 
     def __init__(self) -> None:
         self._ways: tuple[Way, ...] = ()
         self._by_class: dict[WayClass, list[Way]] = {}
         self._turns: dict[WayClass, int] = {}
         self._failing: dict[WayClass, Way] = {}
+        # The path that last let a request through.
+        self._open: Way | None = None
 
     def choose(self, ways: tuple[Way, ...]) -> list[Way]:
         if ways is not self._ways:
@@ -31,13 +33,23 @@ class Rota:
                 chosen.append(members[self._turns.get(way_class, 0) % len(members)])
         return chosen
 
-    def usual(self, way: Way) -> Way:
-        return self._by_class[way.way_class][0]
+    def instead_of(self, refused: Attempt) -> Way | None:
+        """The path to try when another is closed to us."""
+        if not refused.is_by(WayClass.PATH):
+            return None
+        paths = self._by_class[WayClass.PATH]
+        # With no path open to us, a refusal is the best sign that an address works.
+        if not self._open and refused.wants_token and paths[0] == self._failing.get(WayClass.PATH):
+            return None
+        other = self._open if self._open in paths else paths[0]
+        return None if other == refused.way else other
 
     def note(self, attempts: Iterable[Attempt]) -> None:
         results = {attempt.way: attempt for attempt in attempts if attempt.way}
         for way_class in self._by_class:
             tried = [way for way in results if way.way_class is way_class]
+            if way_class is WayClass.PATH:
+                self._open = next((way for way in tried if results[way].passed), self._open)
             failing = next((way for way in tried if results[way].failed), None)
             if not failing:
                 self._failing.pop(way_class, None)
@@ -45,6 +57,6 @@ class Rota:
                 self._failing[way_class], self._turns[way_class] = failing, 0
                 continue
             # While one fails, keep to another that works, or the state would swing with the turn.
-            found_one = failing and any(results[way].passed for way in tried)
+            found_one = failing and any(results[way].passed or results[way].wants_token for way in tried)
             if not found_one or way_class is WayClass.ADAPTER:
                 self._turns[way_class] = self._turns.get(way_class, 0) + 1
