@@ -3,6 +3,7 @@
 import os
 import re
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -147,6 +148,9 @@ class Controller(Section):
     needs: list[CRDName] = []
     finalizers: list[str] = []
     carries_requests: bool = False
+
+    def removes(self, finalizer: str) -> bool:
+        return any(fnmatchcase(finalizer, pattern) for pattern in self.finalizers)
 
 
 class Settings(BaseSettings):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from llm_health.model.evidence import DefinitionOf, Unreadable, WorkloadPods
+from llm_health.model.evidence import DefinitionOf, Names, NamespaceDeleted, Unreadable, WorkloadPods
 from llm_health.model.objects import Definition, Hook
-from llm_health.model.resources import CRDS
+from llm_health.model.resources import CRDS, LLM_CONFIGS
 from tests.detectors.world import DAY, GENERATED, HOUR, MINUTE, UNAVAILABLE
 from tests.rig import crds, objects
 from tests.rig.objects import ago, llm_service, llm_stack, pod, workload_deployment
@@ -154,10 +154,24 @@ def test_a_missing_reference_is_named(world, build, words):
     assert words in world.finding("ReferenceMissing").message
 
 
-def test_a_config_that_exists_is_not_blamed(world):
-    world.apply(objects.llm_config("kserve", "preset"), with_spec(UNCOMBINED, baseRefs=[{"name": "preset"}]))
+@pytest.mark.parametrize(
+    ("home", "reason"),
+    [("llm", "ReconcileFailing"), ("kserve", "ReconcileFailing"), ("another-team", "ReferenceMissing")],
+)
+def test_a_config_counts_beside_the_service_or_its_controller(world, home, reason):
+    world.apply(objects.controller_deployment("kserve"), objects.llm_config(home, "preset"))
+    world.apply(with_spec(UNCOMBINED, baseRefs=[{"name": "preset"}]))
     world.wait(5 * MINUTE)
-    assert world.reasons() == ["ReconcileFailing"]
+    assert world.reasons() == [reason]
+
+
+@pytest.mark.parametrize("query", [NamespaceDeleted("llm"), Names(LLM_CONFIGS, "")])
+def test_a_message_says_what_could_not_be_read(world, query):
+    world.evidence[query] = Unreadable(f"llm-health may not read {query}")
+    world.apply(with_spec(UNCOMBINED, baseRefs=[{"name": "gone"}]))
+    world.wait(5 * MINUTE)
+    [finding] = world.assessor.findings()
+    assert f"llm-health may not read {query}." in finding.message
 
 
 def test_warning_events_that_go_on_are_a_failing_reconcile(world):

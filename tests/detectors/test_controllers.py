@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.model.evidence import HooksNamed, LeaseOf, ServiceFault
+from llm_health.model.evidence import HooksNamed, LeaseOf, ServiceFault, Unreadable
 from llm_health.model.objects import Hook, Lease, Service
 from llm_health.model.resources import WEBHOOK_CONFIGURATIONS
 from tests.detectors.world import DAY, HOUR, MINUTE, UNAVAILABLE
@@ -117,6 +117,20 @@ def test_models_that_fail_for_the_carrier_of_requests_point_to_it(world):
 
     down, own = world.finding("ControllerDown"), world.finding("RouteError")
     assert (down.severity, own.layer, own.cause) == ("critical", "controller", down.subject)
+
+
+def test_a_carrier_that_is_not_beside_the_gateway_hides_no_outage(world):
+    world.apply(controller_deployment("tenant", "payload-processing", ready=0, age=HOUR))
+    world.apply(*llm_stack("llm", "chat", age=DAY))
+    world.probe("chat", *[UNAVAILABLE] * 3)
+    assert world.finding("RouteError").cause is None
+
+
+def test_a_lease_that_we_may_not_read_is_named_by_what_waits(world):
+    lease = LeaseOf("kserve", "llminferenceservice-kserve-controller-manager")
+    world.evidence[lease] = Unreadable("llm-health may not read the Lease")
+    world.apply(controller_deployment("kserve"), waiting())
+    assert "llm-health may not read the Lease." in world.finding("ReconcileNotObserved").message
 
 
 def test_settings_teach_it_a_renamed_controller(new_world):

@@ -4,10 +4,16 @@ import pytest
 
 from llm_health.model.probing import Certificate, EngineCheck
 from tests.detectors.world import DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
-from tests.rig.objects import llm_stack
+from tests.rig.objects import external_model, external_provider, http_route, llm_stack
 
 # What the route gives, and what the engine gives when asked directly.
-TARGETS = {".": (GENERATED, None), "g": (HUNG, GENERATED), "e": (HUNG, HUNG), "a": (UNAUTHORIZED, None)}
+TARGETS = {
+    ".": (GENERATED, None),
+    "g": (HUNG, GENERATED),
+    "e": (HUNG, HUNG),
+    "a": (UNAUTHORIZED, None),
+    "u": (HUNG, None),
+}
 
 
 def probe_all(world, letters):
@@ -31,6 +37,8 @@ def fleet(world, letters):
         (".ggg", False),
         ("eeee", False),
         ("aaaagg", True),
+        ("gguu", True),
+        ("guuu", False),
     ],
 )
 def test_it_takes_two_and_four_in_five(world, letters, down):
@@ -39,10 +47,24 @@ def test_it_takes_two_and_four_in_five(world, letters, down):
 
 
 def test_only_those_that_fail_for_it_point_to_it(world):
-    fleet(world, "egggg")
+    fleet(world, "egggu")
     gateway = world.finding("GatewayDown").subject
     causes = [world.verdict(f"model-{number}").route_finding.cause for number in range(5)]
     assert causes == [None, *[gateway] * 4]
+
+
+@pytest.mark.parametrize(
+    ("in_cluster", "external", "pages"),
+    [("", 1, "ExternalModel"), ("", 3, "ExternalProvider"), ("gg", 3, "Gateway")],
+)
+def test_external_models_that_time_out_together_make_one_page(world, in_cluster, external, pages):
+    fleet(world, in_cluster)
+    world.apply(external_provider("llm", "acme"))
+    for name in (f"gpt-{number}" for number in range(external)):
+        model = external_model("llm", name, providers=["acme"])
+        world.apply(model, http_route(model))
+        world.probe(name, HUNG, HUNG, HUNG)
+    assert [finding.subject.kind for finding in world.assessor.findings() if not finding.cause] == [pages]
 
 
 def test_it_stays_open_while_its_targets_recover_one_by_one(world):

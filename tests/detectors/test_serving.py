@@ -2,6 +2,7 @@
 
 import pytest
 
+from llm_health.model.evidence import WorkloadPods
 from tests.detectors.world import (
     ANSWERED,
     GENERATED,
@@ -137,3 +138,17 @@ def test_a_target_that_is_not_probed_is_unknown(new_world, settings):
     world = new_world(**settings)
     world.apply(*llm_stack("llm", "chat", annotations={} if settings else {"llm-health/probe": "false"}))
     assert (world.case("chat").plan, world.verdict("chat").serving) == (None, "unknown")
+
+
+def test_a_healthy_target_with_a_bad_annotation_is_reported_again_before_its_event_expires(world):
+    world.apply(*llm_stack("llm", "chat", annotations={"llm-health/task": "poetry"}))
+    assert run(world, "..") == ("ok", "info AnnotationInvalid")
+    assert world.assessor.tick(world.now + MINUTE) == [world.case("chat")]
+
+
+def test_odd_evidence_spoils_one_judgement_and_not_the_next(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.evidence[WorkloadPods("llm")] = "odd"
+    assert run(world, "xxx") == ("unknown", "info ObjectUnreadable")
+    world.evidence.clear()
+    assert run(world, "xxx") == ("down", "critical RouteTimeout")

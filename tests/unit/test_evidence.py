@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.model.evidence import Evidence, NotYet, WorkloadPods
+from llm_health.model.evidence import MAX_WAIT, Evidence, NotYet, WorkloadPods
 
 PODS = WorkloadPods("llm")
 
@@ -23,3 +23,14 @@ def test_an_answer_from_before_the_news_is_read_again_once():
     now += 20
     assert evidence.ask(PODS, after="chat fell") == evidence.ask(PODS, after="embed fell") == "since"
     assert not evidence.wishes
+
+
+def test_a_read_that_does_not_end_holds_up_no_finding():
+    now = 100
+    evidence = Evidence(30, lambda: now)
+    with pytest.raises(NotYet):
+        evidence.ask(PODS)
+
+    now += MAX_WAIT
+    assert evidence.ask(PODS).why == "llm-health could not read the pods in llm in time"
+    assert list(evidence.wishes) == [PODS]

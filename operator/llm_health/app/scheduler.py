@@ -12,7 +12,7 @@ from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.case import Case
 from llm_health.model.findings import Reason, Subject
-from llm_health.model.probing import Plan
+from llm_health.model.probing import Attempt, Outcome, Plan, Round
 from llm_health.probes.caller import Tools
 from llm_health.probes.prober import Prober
 
@@ -20,6 +20,7 @@ from llm_health.probes.prober import Prober
 _SLOTS = 100
 _FIRST_PROBES_PER_SECOND = 400
 MAX_BACKOFF_INTERVALS = 10
+_MISHAP = Attempt(Outcome.INCONCLUSIVE, detail="failed on our side")
 
 log = logging.getLogger(__name__)
 
@@ -109,6 +110,8 @@ class Scheduler:
             log.exception(
                 "a probe failed on our side", extra={"subject": examiner.case.target.subject._asdict()}
             )
+            # Or its last verdict would stand for as long as this goes on.
+            self._assessor.note_round(examiner.case, examiner.record, Round(time.time(), (_MISHAP,)))
         interval = settings.external.interval if job.billed else settings.interval
         doubt, now = examiner.record.doubt, self._loop.time()
         job.rounds += 1

@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import attribute, unmet_needs
+from llm_health.detectors.causes import unmet_needs
 from llm_health.detectors.clocks import Clocks
 from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import check_controllers
 from llm_health.detectors.crds import check_crds, check_watches
 from llm_health.detectors.gateways import check_gateways
 from llm_health.detectors.objects import is_silenced, judge_object
+from llm_health.detectors.outages import attribute
 from llm_health.detectors.probe_record import ProbeRecord, failures
 from llm_health.detectors.proxies import judge_provider, judge_twin
 from llm_health.detectors.reconcile import judge_reconcile
@@ -115,6 +116,10 @@ class Assessor:
     def tick(self, now: float) -> list[Case]:
         """Judges all that may have changed, and returns those cases."""
         self.catch_up(now)
+        # Time alone works slowly on these: a certificate runs out, and an Event must be kept from expiring.
+        if self._minute != int(now // 60):
+            self._minute, self._gateways_changed = int(now // 60), True
+            self._due.update(subject for subject, case in self.cases.items() if case.verdict.object_finding)
         self._check_shared(self._active())
         active = self._active()
         self._due.clear()
@@ -126,7 +131,7 @@ class Assessor:
 
     def drop_verdicts(self) -> None:
         """Another replica has taken over, and by the time that we lead again these will be old news."""
-        self.context.shared = {}
+        self.context.settle({})
         for case in self.cases.values():
             case.probes, case.billed, case.verdict = ProbeRecord(), None, Verdict()
         self.note_wide_change()
@@ -144,9 +149,11 @@ class Assessor:
         try:
             step(case)
         except Exception as error:
-            case.target = replace(case.target, unreadable=printable(f"{type(error).__name__}: {error}"))
-            case.plan = None
-            case.verdict = Verdict(object_finding=judge_object(case, self.context.now))
+            odd = replace(case.target, unreadable=printable(f"{type(error).__name__}: {error}"))
+            case.verdict = Verdict(object_finding=judge_object(replace(case, target=odd), self.context.now))
+            # A judgement may have tripped on evidence that will change, so the probes go on for the next.
+            if step == self._plan:
+                case.target, case.plan = odd, None
 
     def _plan(self, case: Case) -> None:
         target, context = case.target, self.context
@@ -240,15 +247,15 @@ class Assessor:
         )
         context.shared_pending = False
         needy = [case for case in active if unmet_needs(case.target, context)]
+        context.facts.evidence.take_gaps()
         self._answer(check_watches(context), Topic.WATCH)
         self._answer(check_controllers(context, self._clocks[Topic.CONTROLLER], trouble), Topic.CONTROLLER)
         self._answer(check_crds(context, needy), Topic.CRD)
         self._answer(check_webhooks(context, self._clocks[Topic.WEBHOOK], trouble), Topic.WEBHOOK)
-        # A certificate runs out with time alone, but slowly.
-        minute = int(context.now // 60)
+        context.shared_gaps = context.facts.evidence.take_gaps()
         outage = any(case.verdict.serving is Serving.DOWN for case in active)
-        if self._gateways_changed or outage or minute != self._minute:
-            self._gateways_changed, self._minute = False, minute
+        if self._gateways_changed or outage:
+            self._gateways_changed = False
             self._answer(check_gateways(context, self.cases.values()), Topic.GATEWAY, Topic.CERTIFICATE)
 
     def _answer(self, answers: Iterable[Answer], *topics: Topic) -> None:
@@ -261,7 +268,7 @@ class Assessor:
             clocks.keep_all()
             context.shared_pending = True
             return
-        context.shared = {key: old for key, old in context.shared.items() if old.topic not in topics} | fresh
+        context.settle({key: old for key, old in context.shared.items() if old.topic not in topics} | fresh)
 
 
 def _as_a_client(plan: Plan, context: Context) -> Plan:

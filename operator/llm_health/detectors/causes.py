@@ -1,17 +1,15 @@
-"""Ties a target's finding to the shared cause behind it, so that one cause makes one page."""
+"""Ties a reconcile finding to the shared cause behind it, so that one cause makes one page."""
 
 import re
-from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import ControllerPods, DefinitionOf, Unreadable
-from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
+from llm_health.model.findings import Layer, Subject, Topic, crd_subject
 from llm_health.model.objects import ControllerDeployment, Definition
-from llm_health.model.resources import DEPLOYMENTS, HTTP_ROUTES, Resource
+from llm_health.model.resources import DEPLOYMENTS, Resource
 from llm_health.model.target import Target
 
 _NO_SUCH_KIND = re.compile(r"no matches for|could not find the requested resource|CRD", re.IGNORECASE)
@@ -26,16 +24,15 @@ class Cause(NamedTuple):
 
 
 def unmet_needs(target: Target, context: Context) -> list[Resource]:
-    if target.stopped or target.deleted:
-        return []
-    return [choices[0] for choices in target.needs if all(map(context.facts.missing, choices))]
+    return [] if target.stopped or target.deleted else context.facts.unmet(target.needs)
 
 
 def deployments_of(target: Target, context: Context) -> list[ControllerDeployment]:
     def serves(name: str) -> bool:
         controller = context.controllers[name]
-        owned = [f for f in target.finalizers if any(fnmatchcase(f, p) for p in controller.finalizers)]
-        return bool(owned) if target.deleted else target.resource.name in controller.reconciles
+        if target.deleted:
+            return any(map(controller.removes, target.finalizers))
+        return target.resource.name in controller.reconciles
 
     return [found for found in context.facts.controllers.values() if serves(found.controller)]
 
@@ -121,27 +118,3 @@ def _stale_controller(target: Target, context: Context) -> Cause | None:
                 f"Run: kubectl rollout restart -n {subject.namespace} deployment/{subject.name}",
             )
     return None
-
-
-def attribute(finding: Finding, target: Target, gateway: Subject | None, context: Context) -> Finding:
-    """The same for a route finding."""
-    if finding.severity is not Severity.CRITICAL or finding.cause:
-        return finding
-    if finding.layer is Layer.PROVIDER:
-        return replace(finding, cause=target.provider)
-    routes_crd = crd_subject(HTTP_ROUTES.name)
-    if finding.reason is Reason.ROUTE_MISSING and context.open_finding(routes_crd, Topic.CRD):
-        return replace(finding, cause=routes_crd, layer=Layer.CRD)
-    carrier = request_carrier_down(context)
-    if carrier and finding.layer in (Layer.GATEWAY, Layer.ENDPOINT_PICKER, Layer.UNKNOWN):
-        symptom = finding.message.partition(". ")[0]
-        message = f"{symptom}. Every request passes {carrier}, which is down. {describe(carrier)}"
-        return replace(finding, cause=carrier, layer=Layer.CONTROLLER, message=message)
-    if gateway and finding.layer is Layer.GATEWAY and context.open_finding(gateway, Topic.GATEWAY):
-        return replace(finding, cause=gateway)
-    return finding
-
-
-def request_carrier_down(context: Context) -> Subject | None:
-    down = (f.subject for f in context.open_findings(Topic.CONTROLLER) if f.severity is Severity.CRITICAL)
-    return next(down, None)

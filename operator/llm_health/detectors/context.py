@@ -20,6 +20,15 @@ class Context:
     shared: dict[tuple[Subject, Topic], Answer] = field(default_factory=dict)
     # Evidence about a shared cause is on its way, and may change what a target's finding says.
     shared_pending: bool = False
+    # What could not be read about controllers and webhooks.
+    shared_gaps: set[str] = field(default_factory=set)
+    _open: dict[Topic, list[Finding]] = field(default_factory=dict)
+
+    def settle(self, answers: dict[tuple[Subject, Topic], Answer]) -> None:
+        self.shared, self._open = answers, {}
+        for answer in answers.values():
+            if answer.finding:
+                self._open.setdefault(answer.topic, []).append(answer.finding)
 
     @property
     def patience(self) -> float:
@@ -34,4 +43,4 @@ class Context:
         return answer.finding if answer else None
 
     def open_findings(self, topic: Topic) -> list[Finding]:
-        return [a.finding for a in self.shared.values() if a.finding and a.topic is topic]
+        return self._open.get(topic, [])

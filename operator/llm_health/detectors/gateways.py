@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import request_carrier_down
 from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
+from llm_health.detectors.outages import MAY_BE_THE_GATEWAY, carrier_down
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Serving, Severity, Subject, Topic
 from llm_health.model.probing import Certificate
 from llm_health.model.resources import GATEWAYS
@@ -39,24 +39,25 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         for case in members
         if case.verdict.serving is Serving.DOWN
         and (finding := case.verdict.route_finding)
-        and finding.layer is Layer.GATEWAY
+        and finding.layer in MAY_BE_THE_GATEWAY
         and finding.reason is not Reason.ROUTE_MISSING
     ]
-    if len(failing) < 2:
+    proofs = [finding for finding in failing if finding.layer is Layer.GATEWAY]
+    if len(proofs) < 2:
         return None
     probed = sum(1 for case in members if case.probes.last and not case.starting and _conclusive(case))
     # Targets recover one by one, and the last of them must not page on their own.
     share = 0.5 if context.open_finding(gateway, Topic.GATEWAY) else 0.8
     if len(failing) < share * probed:
         return None
-    first = min(failing, key=lambda finding: finding.since)
+    first = min(proofs, key=lambda finding: finding.since)
     message = sentences(
         f"{len(failing)} of the {probed} models behind it fail short of their engines:"
         f" {some(sorted(finding.subject.path for finding in failing))}",
-        f"For one, {first.message.partition('. ')[0]}",
+        f"For one, {first.symptom}",
         describe(gateway),
     )
-    cause = request_carrier_down(context)
+    cause = carrier_down(gateway, context)
     return Finding(
         gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, Layer.GATEWAY, message, first.since, cause
     )

@@ -12,11 +12,12 @@ from llm_health.text import some
 def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
     """`models` use this provider alone. One that fails short of the provider says nothing of it."""
     serves = any(model.verdict.serving in (Serving.OK, Serving.DEGRADED) for model in models)
-    down = (model.verdict.route_finding for model in models if model.verdict.serving is Serving.DOWN)
+    down = [f for m in models if m.verdict.serving is Serving.DOWN and (f := m.verdict.route_finding)]
     # A name that was retired is that one model's fault, and so is anything while another gets through.
-    findings = [
-        f for f in down if f and f.layer is Layer.PROVIDER and f.reason is not Reason.MODEL_NOT_SERVED
-    ]
+    findings = [f for f in down if f.layer is Layer.PROVIDER and f.reason is not Reason.MODEL_NOT_SERVED]
+    # A provider that cannot be reached says nothing itself, and shows only in what its models have in common.
+    unexplained = [f for f in down if f.layer is Layer.UNKNOWN and f.cause in (None, provider)]
+    findings = findings or (unexplained if len(unexplained) > 1 else [])
     if serves or not findings:
         return State(Serving.OK if serves else Serving.UNKNOWN)
     first = min(findings, key=lambda finding: finding.since)

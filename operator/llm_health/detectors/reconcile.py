@@ -1,7 +1,6 @@
 """Whether a symptom has lasted long enough to be a stuck reconcile, and what to say of it."""
 
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from llm_health.detectors.case import Case
@@ -11,7 +10,7 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import is_in_doubt
 from llm_health.detectors.migration import schema_objection
 from llm_health.detectors.pods import pod_cause
-from llm_health.detectors.symptoms import Symptom, exists, symptoms
+from llm_health.detectors.symptoms import Symptom, may_exist, symptoms
 from llm_health.model.evidence import NamespaceDeleted, NotYet
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity
 from llm_health.model.objects import WarningEvent, Workload
@@ -35,6 +34,7 @@ def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | 
     if target.unreadable or not context.facts.sees(target.resource, target.subject.namespace):
         return Reconcile.UNKNOWN, None
     case.history.clocks.new_pass()
+    context.facts.evidence.take_gaps()
     present = list(symptoms(case, context))
     case.waiting_since = min((s.since for s in present if s.reason in _WAITS_FOR_CONTROLLER), default=None)
     pending = False
@@ -71,7 +71,12 @@ def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -
     elif shared := shared_cause(case.target, reason in _WAITS_FOR_CONTROLLER, account.layer, context):
         cause = shared.subject
         account = Account(shared.layer, account.symptom, shared.sentence, shared.next_step)
-    message = sentences(account.symptom, account.cause, account.next_step or describe(subject))
+    gaps = context.facts.evidence.take_gaps()
+    if reason in _WAITS_FOR_CONTROLLER and not cause:
+        gaps |= context.shared_gaps
+    # One look lists them once, at its end.
+    unsaid = [] if context.single_look else sorted(gap for gap in gaps if gap not in account.cause)
+    message = sentences(account.symptom, account.cause, *unsaid[:3], account.next_step or describe(subject))
     return Finding(subject, reason, Severity.WARNING, account.layer, message, symptom.since, cause)
 
 
@@ -95,7 +100,7 @@ def _deletion(case: Case, symptom: Symptom, context: Context) -> Account:
         owners = (
             f"{finalizer}, which {controller.name} should remove"
             for controller in context.controllers.values()
-            if any(fnmatchcase(finalizer, pattern) for pattern in controller.finalizers)
+            if controller.removes(finalizer)
         )
         return next(owners, f"{finalizer}, whose controller is unknown to us")
 
@@ -110,7 +115,7 @@ def _deletion(case: Case, symptom: Symptom, context: Context) -> Account:
 
 
 def _migration(case: Case, symptom: Symptom, context: Context) -> Account | None:
-    absent = [s for s in case.target.successors if exists(s.reference, context) is False]
+    absent = [s for s in case.target.successors if not may_exist(s.reference, case.target, context)]
     if not absent:
         return None
     kinds = " and ".join(successor.reference.resource.kind for successor in absent)
@@ -137,7 +142,7 @@ def _reference(case: Case, symptom: Symptom, context: Context) -> Account | None
     if isinstance(sign, Condition):
         return Account(sign.layer, "It names something that does not exist", str(sign), step)
     assert isinstance(sign, Reference)
-    if exists(sign, context) is not False:
+    if may_exist(sign, case.target, context):
         return None
     layer = Layer.GATEWAY if sign.resource in (GATEWAYS, HTTP_ROUTES) else Layer.CONTROLLER
     return Account(layer, f"It names the {printable(str(sign.subject))}, which does not exist", "", step)

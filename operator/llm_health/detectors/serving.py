@@ -59,7 +59,7 @@ def _finding(
     case: Case, reason: Reason, severity: Severity, since: float, symptom: str, at: Location
 ) -> Finding:
     message = sentences(symptom, at.cause, at.next_step)
-    return Finding(case.target.subject, reason, severity, at.layer, message, since)
+    return Finding(case.target.subject, reason, severity, at.layer, message, since, symptom=symptom)
 
 
 def _saturated(case: Case, plan: Plan, context: Context) -> State | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from llm_health.detectors.case import Case
+from llm_health.detectors.causes import deployments_of
 from llm_health.detectors.context import Context
 from llm_health.detectors.history import FLIPS_THAT_MAKE_FLAPPING, MAX_REWRITE_GAP
 from llm_health.model.evidence import Names, Unreadable
@@ -51,14 +52,18 @@ def first_failing(target: Target, fault: Fault) -> Condition | None:
     return next((condition for condition in target.failing if condition.fault is fault), None)
 
 
-def exists(reference: Reference, context: Context) -> bool | Unreadable:
+def may_exist(reference: Reference, target: Target, context: Context) -> bool:
     """The watches may be narrowed by a selector, so an absence is confirmed before it is reported."""
     if context.facts.has(reference.subject):
         return True
     if not context.facts.installed(reference.resource):
         return not context.facts.missing(reference.resource)
-    names = context.facts.evidence.ask(Names(reference.resource, reference.namespace))
-    return names if isinstance(names, Unreadable) else reference.name in names
+    homes = [reference.namespace]
+    # A config is looked for beside the service, and then beside its controller.
+    if not reference.namespace and (controllers := deployments_of(target, context)):
+        homes = [target.subject.namespace, *(deployment.subject.namespace for deployment in controllers)]
+    lists = (context.facts.evidence.ask(Names(reference.resource, home)) for home in homes)
+    return any(isinstance(names, Unreadable) or reference.name in names for names in lists)
 
 
 def _unmigrated(case: Case, context: Context) -> Iterator[Symptom]:

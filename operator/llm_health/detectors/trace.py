@@ -73,7 +73,7 @@ def _step_of(finding: Finding, steps: list[Step]) -> str:
 def _crds(case: Case, context: Context) -> Step:
     facts, target = context.facts, case.target
     needed = [(target.resource,), *target.needs]
-    missing = [choices[0].name for choices in needed if all(map(facts.missing, choices))]
+    missing = [resource.name for resource in facts.unmet(needed)]
     if missing:
         reported = any(context.open_finding(crd_subject(name), Topic.CRD) for name in missing)
         return Step("crd", Mark.BROKEN if reported else Mark.UNKNOWN, (f"Missing: {', '.join(missing)}",))

@@ -14,6 +14,9 @@ from llm_health.model.resources import Resource
 
 T = TypeVar("T")
 
+# A finding waits this long for its cause, and then goes without.
+MAX_WAIT = 10
+
 
 class NotYet(Exception):
     """The evidence is on its way. The last verdict stands until it arrives."""
@@ -105,6 +108,8 @@ class Evidence:
         # When each piece of news was first and last mentioned.
         self._news: dict[Hashable, tuple[float, float]] = {}
         self.wishes: dict[Query[Any], Hashable] = {}
+        self._awaited_since: dict[Query[Any], float] = {}
+        self._gaps: set[str] = set()
 
     def ask(self, query: Query[T], *, until: Hashable = None, after: Hashable = None) -> T | Unreadable:
         """The answer, renewed when it is `max_age` old or, given `until`, only when that changes.
@@ -116,14 +121,23 @@ class Evidence:
         heard = self._hear(after, now) if after else -math.inf
         if entry is None or entry.read_at < heard:
             self.wishes[query] = until
-            raise NotYet
+            if now - self._awaited_since.setdefault(query, now) < MAX_WAIT:
+                raise NotYet
+            entry = Entry(Unreadable(f"llm-health could not read {query} in time", passing=True), now, until)
         if until is not None and until != entry.stamp:
             self.wishes[query] = until
         elif now - entry.read_at >= self.max_age and (
             until is None or getattr(entry.value, "passing", False)
         ):
             self.wishes.setdefault(query, entry.stamp)
+        if isinstance(entry.value, Unreadable):
+            self._gaps.add(entry.value.why)
         return cast("T | Unreadable", entry.value)
+
+    def take_gaps(self) -> set[str]:
+        """What was asked for in vain since the last call, as sentences."""
+        gaps, self._gaps = self._gaps, set()
+        return gaps
 
     def _hear(self, news: Hashable, now: float) -> float:
         first, _ = self._news.get(news, (now, now))
@@ -133,6 +147,7 @@ class Evidence:
     def store(self, query: Query[T], value: T | Unreadable, stamp: Hashable = None) -> None:
         self._entries[query] = Entry(value, self._clock(), stamp)
         self.wishes.pop(query, None)
+        self._awaited_since.pop(query, None)
 
     def unreadable(self) -> set[str]:
         return {entry.value.why for entry in self._entries.values() if isinstance(entry.value, Unreadable)}

@@ -1,5 +1,6 @@
 """The cluster as we last saw it."""
 
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from llm_health.model.evidence import Evidence
@@ -69,6 +70,10 @@ class Facts:
     def missing(self, resource: Resource) -> bool:
         presence = self.crds.get(resource.name)
         return bool(presence and not presence.version)
+
+    def unmet(self, needs: Iterable[tuple[Resource, ...]]) -> list[Resource]:
+        """Each need is a choice of CRDs, and the first of them stands for it."""
+        return [choices[0] for choices in needs if all(map(self.missing, choices))]
 
     def sees(self, resource: Resource, namespace: str) -> bool:
         """Whether an object's absence here means that it does not exist."""

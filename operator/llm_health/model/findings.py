@@ -126,6 +126,8 @@ class Finding:
     since: float
     # The subject of another open finding that explains this one, so that only that one pages.
     cause: Subject | None = None
+    # How a route finding's message starts, for the finding that takes it over.
+    symptom: str = ""
 
 
 @dataclass(frozen=True, slots=True)
