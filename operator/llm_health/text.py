@@ -12,6 +12,8 @@ _CREDENTIAL = re.compile(
     | \b(?:AKIA|AIza)[\w-]{12,}                         # AWS and Google keys
     | (?<=://)[^/\s@]+(?=@)                             # user:password in a URL
     | (?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=)|(?<=signature=)|(?<=sig=))[^\s&"']+
+    | (?P<label>(?:api[-_]?key|password)"?:\s?"?)(?=[^\s"]*\d)[^\s"]{8,}
+    | (?<=authorization:\sbasic\s)\S+
     """
 )
 
@@ -22,7 +24,7 @@ def printable(text: str, limit: int = 200) -> str:
     visible = head if head.isprintable() else "".join(c if c.isprintable() else " " for c in head)
     line = " ".join(visible.split())
     # Only we may put a command before the user.
-    line = _CREDENTIAL.sub("[redacted]", line).replace("Run: ", "Run ")
+    line = _CREDENTIAL.sub(r"\g<label>[redacted]", line).replace("Run: ", "Run ")
     return line if len(line) <= limit and head == text else line[: limit - 3] + "..."
 
 

@@ -214,6 +214,11 @@ def test_an_echo_of_the_key_is_cut_out(secure, with_key, echo, status):
     assert [at for at in range(len(KEY) - 7) if KEY[at : at + 8] in detail] == []
 
 
+def test_a_key_that_the_gateway_added_is_cut_out_too(gateway, client):
+    gateway.when().reply(400, {"error": {"message": "bad key 0123456789abcdef0123456789abcdef for llama-3"}})
+    assert client.probe().detail.endswith('"bad key [redacted] for llama-3"')
+
+
 def test_an_echo_of_the_key_is_no_model_name(secure, with_key):
     secure.models = [KEY]
     client = with_key(secure)

@@ -109,7 +109,8 @@ REFUSALS = {
     "overloaded": ((529, {"error": {"type": "overloaded_error"}}), "ProviderUnavailable"),
     "bad-key": ((401, {"error": {"message": "Incorrect API key"}}), "ProviderUnavailable"),
 }
-RETIRED = (400, {"error": {"message": "The model small-0 does not exist", "code": "model_not_found"}})
+RETIRED = (404, {"error": {"message": "The model small-0 does not exist", "code": "model_not_found"}})
+WITHDRAWN = (404, {"type": "error", "error": {"type": "not_found_error", "message": "model: small-0"}})
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +123,7 @@ def billed(shared_cluster, tmp_path_factory):
             add(scene, name)(method="POST").reply(*reply)
         add(scene, "throttled")(method="POST").reply(429, {"error": {"code": "rate_limit_exceeded"}})
         add(scene, "retired")(method="POST").reply(*RETIRED)
+        add(scene, "withdrawn")(method="POST").reply(*WITHDRAWN)
         add(scene, "weighted", providers=["left", "right"])(method="POST").reply(429, NO_CREDIT)
         add(scene, "spared", providers=["no-credit", "messages"])
         add_migrated(scene, "moved")
@@ -169,6 +171,7 @@ def test_a_model_with_another_provider_does_not_inherit_the_failure(billed):
     [
         ("weighted", ("down", "ProviderQuotaExhausted", "provider"), ["left", "right"]),
         ("retired", ("down", "ModelNotServed", "provider"), ["retired"]),
+        ("withdrawn", ("down", "ModelNotServed", "provider"), ["withdrawn"]),
         ("throttled", ("unknown", "ProbeThrottled", "unknown"), ["throttled"]),
     ],
 )

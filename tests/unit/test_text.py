@@ -16,7 +16,11 @@ def test_any_text_becomes_one_short_printable_line(text, limit):
     "template",
     [
         "Authorization: Bearer {}",
+        "Authorization: Basic {}",
         "invalid key sk-{}",
+        "x-api-key: {}",
+        '{{"api_key": "{}"}}',
+        "password: {}",
         "token hf_{} has expired",
         "eyJ{}.payload.signature",
         "cannot fetch https://user:{}@models.example.com/weights",

@@ -15,12 +15,15 @@ from llm_health.text import printable, span
 
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|unknown model|no such model|(model|adapter)\b.{0,300}(not exist|not found|not served)"
+    r"|not_found_error.{0,30}model:"
 )
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|credit balance|usage limits?\b.{0,80}regain|spend(ing)? (cap|limit)"
 )
 # Envoy's words for a backend that it could not reach, which for an external model is the provider.
 _BEYOND_THE_GATEWAY = re.compile(r"upstream (connect error|request timeout)")
+# The gateway adds a provider's key, so we cannot know it when it is echoed.
+_MAY_BE_A_KEY = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)[A-Za-z0-9]{20,}[\w+/=-]*")
 _QUOTED = 140
 # This much of a token counts as an echo of it: servers cut a token short, and escape some of its characters.
 _TOKEN_PART = 8
@@ -56,7 +59,7 @@ def _quote(request: Request, said: str) -> str:
         return " with an HTML page"
     if request.token:
         said = _without(request.token, said[:2000])
-    return f': "{printable(said, _QUOTED)}"'
+    return f': "{printable(_MAY_BE_A_KEY.sub("[redacted]", said[:2000]), _QUOTED)}"'
 
 
 def _without(token: str, said: str) -> str:
@@ -118,7 +121,7 @@ def _provider_refusal(request: Request, reply: Reply) -> Attempt | None:
         # Providers echo the key that they refuse, in shapes that no pattern can know.
         detail = f"passed the gateway, but the provider refuses its key ({reply.status})"
         return _failed(Reason.PROVIDER_UNAVAILABLE, detail, Layer.PROVIDER)
-    if reply.status >= 500 or reply.status == 404:
+    if reply.status >= 500 or (reply.status == 404 and not _UNKNOWN_MODEL.search(complaint(reply))):
         detail = f"reached the provider, which {_answered(request, reply)}"
         return _failed(Reason.PROVIDER_UNAVAILABLE, detail, Layer.PROVIDER)
     return None
