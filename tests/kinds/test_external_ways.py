@@ -47,3 +47,12 @@ def test_the_host_is_the_routes_the_listeners_or_the_gateways(world, listener, h
     model = objects.external_model("llm", "gpt")
     model["spec"]["modelName"] = "friendly"
     assert planned(world, model, hostnames=hostnames) == ([(f"{origin}/llm/gpt", "chat")], "friendly")
+
+
+@pytest.mark.parametrize(("other_backends", "ways"), [([], 0), ([{"name": "spare", "port": 443}], 1)])
+def test_a_backend_that_does_not_resolve_closes_the_route_only_if_it_is_alone(world, other_backends, ways):
+    model = objects.external_model("llm", "gpt")
+    route = objects.http_route(model, unresolved="BackendNotFound")
+    route["spec"]["rules"][0]["backendRefs"] += other_backends
+    world.apply(model, route)
+    assert len(world.case("gpt").plan.ways) == ways

@@ -214,3 +214,11 @@ def test_with_no_router_the_way_is_the_workload_service(world):
     url = "http://chat-kserve-workload-svc.llm.svc:8000"
     assert ways(world) == [f"SERVICE {url}", f"ADAPTER {url} sql"]
     assert world.case("chat").plan.no_route == ""
+
+
+def test_more_ways_than_any_real_service_has_are_refused(world):
+    service = objects.llm_service("llm", "chat", adapters=[f"lora-{number}" for number in range(100)])
+    [address] = service["status"]["addresses"]
+    service["status"]["addresses"] += [{"url": f"{address['url']}/{number}"} for number in range(50)]
+    world.apply(service)
+    assert "over 4096 ways in" in world.finding("ObjectUnreadable").message

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import OrderedDict
 from typing import NamedTuple
 
 from llm_health.cluster.api import Api, ApiError
@@ -21,7 +22,7 @@ class _Grant(NamedTuple):
 class AccountTokens:
     def __init__(self, api: Api, settings: Probe) -> None:
         self._api, self._settings = api, settings
-        self._grants: dict[str, _Grant] = {}
+        self._grants: OrderedDict[str, _Grant] = OrderedDict()
         self._requests: dict[str, asyncio.Task[None]] = {}
 
     async def get(self, namespace: str, refused: bool = False) -> str | None:
@@ -50,5 +51,7 @@ class AccountTokens:
             grant = self._grants.get(namespace, _Grant(None, 0, 0, False))._replace(asked=now, good=False)
         finally:
             del self._requests[namespace]
-        self._grants = {name: old for name, old in self._grants.items() if now - old.asked < 2 * LIFETIME}
         self._grants[namespace] = grant
+        self._grants.move_to_end(namespace)
+        while now - next(iter(self._grants.values())).asked >= 2 * LIFETIME:
+            self._grants.popitem(last=False)

@@ -37,16 +37,12 @@ def parse_gateway(body: Body) -> Gateway:
 def parse_route(body: Body) -> Route:
     namespace = word(body, "metadata", "namespace")
     owner = _owner(body, namespace)
-    parents = [
-        Parent(*_parent_key(ref, namespace), _refusal(body, _parent_key(ref, namespace), namespace))
-        for ref in items(body, "spec", "parentRefs")
-        if text(ref, "kind") in ("", "Gateway")
-    ]
+    refs = [ref for ref in items(body, "spec", "parentRefs") if text(ref, "kind") in ("", "Gateway")]
     return Route(
         subject=HTTP_ROUTES.subject(namespace, text(body, "metadata", "name")),
         owner=owner,
         hostnames=words(body, "spec", "hostnames"),
-        parents=tuple(parents),
+        parents=tuple(_parent(body, _parent_key(ref, namespace), namespace) for ref in refs),
         matches=tuple(dict.fromkeys(_matches(body))),
     )
 
@@ -68,23 +64,26 @@ def _parent_key(ref: Body, namespace: str) -> tuple[Subject, str, int | None]:
     return gateway, word(ref, "sectionName"), number(ref, "port")
 
 
-def _refusal(body: Body, key: tuple[Subject, str, int | None], namespace: str) -> str:
+def _parent(body: Body, key: tuple[Subject, str, int | None], namespace: str) -> Parent:
     entries = [
         conditions(entry)
         for entry in items(body, "status", "parents")
         if isinstance(entry, dict) and _parent_key(entry.get("parentRef", {}), namespace) == key
     ]
-    refusal = f"{key[0]} has not accepted it, and may not exist"
+    refusal, accepted = f"{key[0]} has not accepted it, and may not exist", False
     # Policy controllers add entries of their own, which lack Accepted.
     for entry in (entry for entry in entries if "Accepted" in entry):
         false = [name for name in ("Accepted", "ResolvedRefs") if text(entry.get(name), "status") == "False"]
         if not false:
-            return ""
+            return Parent(*key, "", passes=True)
+        accepted |= "Accepted" not in false
         said = printable(
             f"{text(entry[false[0]], 'reason')}: {text(entry[false[0]], 'message')}".rstrip(": ")
         )
         refusal = f"{key[0]} says {false[0]}=False, {said}"
-    return refusal
+    rules = items(body, "spec", "rules")
+    backends = {text(ref, "name") for rule in rules for ref in items(rule, "backendRefs")}
+    return Parent(*key, refusal, passes=accepted and len(backends) > 1)
 
 
 def _matches(body: Body) -> Iterator[Match]:
@@ -113,7 +112,7 @@ class Entrance(NamedTuple):
 def entrances(route: Route, facts: Facts) -> Iterator[Entrance]:
     for parent in route.parents:
         gateway = facts.gateways.get(parent.gateway)
-        if parent.refusal or not gateway:
+        if not (parent.passes and gateway):
             continue
         for listener in gateway.listeners:
             if parent.section in ("", listener.name) and parent.port in (None, listener.port):

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 from llm_health.kinds.gateway_api import entrances, is_private, safe_to_resolve, why_no_route
 from llm_health.model.facts import Facts
@@ -12,7 +13,11 @@ from llm_health.model.probing import MODEL, Plan, Way, WayClass
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Target, Task
 
+T = TypeVar("T")
+
 MODEL_HEADER = "X-Gateway-Model-Name"
+# Hosts, paths and adapters multiply. A hundred adapters on KServe's own routes make some 400.
+MAX_WAYS = 4096
 _ENDPOINTS = {
     "/v1/chat/completions": Task.CHAT,
     "/v1/completions": Task.COMPLETION,
@@ -75,7 +80,7 @@ def plan(target: Target, facts: Facts) -> Plan:
     addresses = [a for a in routing.addresses if not a.host.startswith(service_host)]
     routed = routing.routed or bool(addresses or routes)
     if routed:
-        ways = _ways(target, _merge(addresses, target, routes, facts), adapters, routes, facts)
+        ways = _bounded(_ways(target, _merge(addresses, target, routes, facts), adapters, routes, facts))
     else:
         ways = [Way.to_workload(service_host)]
         ways += [ways[0]._replace(way_class=WayClass.ADAPTER, model=adapter) for adapter in adapters]
@@ -93,6 +98,12 @@ def plan(target: Target, facts: Facts) -> Plan:
     )
 
 
+def _bounded(found: Iterator[T]) -> list[T]:
+    if len(kept := list(islice(found, MAX_WAYS + 1))) > MAX_WAYS:
+        raise ValueError(f"its hosts, paths and adapters make over {MAX_WAYS} ways in")
+    return kept
+
+
 def _child_name(parent: str, suffix: str) -> str:
     """KServe fits a long name into 63 characters with a hash of it."""
     if len(parent + suffix) <= 63:
@@ -104,17 +115,17 @@ def _child_name(parent: str, suffix: str) -> str:
 def _merge(addresses: list[Address], target: Target, routes: list[Route], facts: Facts) -> list[Address]:
     """The status says where a route is, and omits the headers and the endpoints that it asks for."""
     doors = [(route, door) for route in routes for door in _doors(target, route)]
-    found = [
+    found = _bounded(
         address._replace(**door._asdict())
         for address in addresses
         for door in [d for _, d in doors if d.path == address.path] or [address.door]
-    ]
+    )
     if not addresses or target.routing.route_names:
-        found += [
+        found += _bounded(
             Address(e.origin, e.host, internal=is_private(e.host), gateway=e.gateway, **door._asdict())
             for route, door in doors
             for e in entrances(route, facts)
-        ]
+        )
     # A plain listener beside a TLS one often only redirects, and no token may travel over it.
     secure = {(a.internal, a.path) for a in found if a.origin.startswith("https")}
     kept = [a for a in found if a.origin.startswith("https") or (a.internal, a.path) not in secure]
@@ -146,7 +157,7 @@ def _doors(target: Target, route: Route) -> Iterator[Door]:
 
 def _ways(
     target: Target, addresses: list[Address], adapters: list[str], routes: list[Route], facts: Facts
-) -> list[Way]:
+) -> Iterator[Way]:
     namespace = target.subject.namespace
     publisher = f"publishers/{namespace}/models/"
     # Before v0.19 an address does not say which Gateway it is from.
@@ -156,7 +167,6 @@ def _ways(
         (key for r in routes for m in r.matches for key, value in m.headers if value.startswith(publisher)),
         MODEL_HEADER,
     )
-    ways = []
     for address in addresses:
         gateway = address.gateway or _gateway_of(address.host, parents, facts)
         dial = safe_to_resolve(address.host, facts.gateways.get(gateway) if gateway else None, namespace)
@@ -164,14 +174,13 @@ def _ways(
         way = Way(WayClass.CUSTOM, url, dial, gateway, address.internal, address.headers, task=address.task)
         if address.by_header:
             way = way._replace(way_class=WayClass.HEADER, headers=((header, publisher + MODEL),))
-            ways.append(way._replace(way_class=WayClass.LISTING, task=Task.MODELS))
+            yield way._replace(way_class=WayClass.LISTING, task=Task.MODELS)
         elif address.path == f"/{target.subject.path}" or address.path.startswith(f"/{publisher}"):
             way = way._replace(way_class=WayClass.PATH)
-        ways.append(way)
+        yield way
         # A publisher path belongs to the base model alone, and so may a custom route's headers.
         if not address.path.startswith(f"/{publisher}") and not address.headers:
-            ways += [way._replace(way_class=WayClass.ADAPTER, model=adapter) for adapter in adapters]
-    return ways
+            yield from (way._replace(way_class=WayClass.ADAPTER, model=adapter) for adapter in adapters)
 
 
 def _gateway_of(host: str, parents: list[Subject], facts: Facts) -> Subject | None:

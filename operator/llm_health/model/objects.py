@@ -28,6 +28,8 @@ class Parent(NamedTuple):
     port: int | None
     # Empty once the Gateway has accepted the route.
     refusal: str
+    # A route with one bad backend among several has a refusal, and still passes requests to the rest.
+    passes: bool
 
 
 class Match(NamedTuple):
