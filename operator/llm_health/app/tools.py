@@ -1,6 +1,7 @@
 """Builds what probes need, for the operator and for one look alike."""
 
 import asyncio
+import resource
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -15,6 +16,7 @@ from llm_health.settings import Probe
 
 @asynccontextmanager
 async def probe_tools(api: Api, settings: Probe) -> AsyncIterator[Tools]:
+    _allow_more_files()
     pulse = Pulse()
     transport = Transport(settings, pulse)
     beating = asyncio.create_task(pulse.run())
@@ -23,3 +25,9 @@ async def probe_tools(api: Api, settings: Probe) -> AsyncIterator[Tools]:
     finally:
         beating.cancel()
         await transport.close()
+
+
+def _allow_more_files() -> None:
+    """Each hung probe holds a socket, and the usual soft limit is 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536) if most > 0 else 10240, most))

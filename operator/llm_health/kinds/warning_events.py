@@ -1,5 +1,7 @@
 """The Warning Events that a controller posts on a target."""
 
+import re
+
 from llm_health.kinds.fields import Body, moment, number, text
 from llm_health.model.findings import Subject
 from llm_health.model.objects import WarningEvent
@@ -7,6 +9,8 @@ from llm_health.model.resources import CORE_EVENTS
 from llm_health.text import printable
 
 REPORTER = "llm-health"
+# An update that lost a race, which the controller simply tries again.
+CONFLICT = re.compile(r"the object has been modified|Operation cannot be fulfilled")
 
 
 def field_selector(kind: str) -> str:
@@ -16,7 +20,7 @@ def field_selector(kind: str) -> str:
 def parse_warning(body: Body) -> WarningEvent | None:
     """None for one that is no failed reconcile: a note that Ready changed, or a conflict that is retried."""
     message, about = text(body, "message"), body.get("involvedObject")
-    if text(body, "reason").endswith("NotReady") or "the object has been modified" in message:
+    if text(body, "reason").endswith("NotReady") or CONFLICT.search(message):
         return None
     created = moment(body, "metadata", "creationTimestamp") or 0
     first = moment(body, "firstTimestamp") or moment(body, "eventTime") or created

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from llm_health.kinds.fields import MAX_TEXT, text
+from llm_health.kinds.warning_events import CONFLICT
 from llm_health.logs.causes import MissingKind, classify, missing_kind
 from llm_health.logs.formats import Record
 from llm_health.model.findings import Subject
@@ -22,7 +23,6 @@ _SUCCEEDED = re.compile(
     r"(?i)(?:^|\s)(?:successfully reconciled|reconciled successfully"
     r"|reconcil(?:e|iation) (?:successful|succeeded|completed? successfully))(?: (?:the )?(\w+))?\.?$"
 )
-_CONFLICT = re.compile(r"the object has been modified|Operation cannot be fulfilled")
 _EXITED = re.compile(r"(?i)(error|problem|unable to|failed to) (start|run)(n?ing)? (the )?manager")
 
 
@@ -108,7 +108,7 @@ class Ledger:
         if reconcile and story.claim and story.claim[1] == reconcile:
             story.claim = None
         story.settle()
-        if _CONFLICT.search(error) or (story.succeeded and at < story.succeeded):
+        if CONFLICT.search(error) or (story.succeeded and at < story.succeeded):
             return
         _, cause = classify(_controller(record), error)
         # A line that was cut holds just the start of an error, or none of it.

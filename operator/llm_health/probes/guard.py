@@ -14,6 +14,7 @@ from llm_health.settings import Probe, split_host_port
 _METADATA = {ipaddress.ip_address("fd00:ec2::254"), ipaddress.ip_address("100.100.100.200")}
 # On an IPv6-only network, these lead to the IPv4 address in their last four bytes.
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+ADVICE = "If that is intended, name it in probe.connectTo"
 
 
 class Blocked(OSError):
@@ -71,5 +72,5 @@ def guarded_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     """Judges the address that is about to be connected to, so no DNS answer or spelling gets around it."""
     family, kind, protocol, _, (host, *_) = address
     if why := refusal(host):
-        raise Blocked(f"{why}. If that is intended, name it in probe.connectTo")
+        raise Blocked(f"{why}. {ADVICE}")
     return socket.socket(family, kind, protocol)

@@ -21,7 +21,7 @@ from yarl import URL
 from llm_health import USER_AGENT
 from llm_health.model.objects import Headers
 from llm_health.model.probing import Certificate
-from llm_health.probes.guard import Blocked, destination, guarded_socket
+from llm_health.probes.guard import ADVICE, Blocked, destination, guarded_socket
 from llm_health.probes.pulse import Pulse
 from llm_health.settings import BadSettings, Probe
 
@@ -115,11 +115,8 @@ class Transport:
                 ) from None
         self._sessions: dict[tuple[bool, bool], aiohttp.ClientSession] = {}
         self._route = lru_cache(_ROUTES_REMEMBERED)(self._find_route)
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        files = min(most, 65536) if most > 0 else 10240
-        resource.setrlimit(resource.RLIMIT_NOFILE, (files, most))
         # The rest are for idle connections, the watches and our own server.
-        self._sockets = asyncio.Semaphore(files * 3 // 4)
+        self._sockets = asyncio.Semaphore(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4)
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))
@@ -223,7 +220,8 @@ def _classify(error: Exception) -> tuple[End, str]:
 
 def _classify_connect(error: aiohttp.ClientConnectorError) -> tuple[End, str]:
     cause = error.os_error
-    if "probe.connectTo" in str(cause):
+    # The errors of a name's several addresses are merged into one, and only their texts survive.
+    if ADVICE in str(cause):
         return End.BLOCKED, cause.why if isinstance(cause, Blocked) else "all of its addresses are refused"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return End.NO_CONNECTION, "its name does not resolve"
