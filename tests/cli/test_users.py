@@ -1,13 +1,12 @@
 """The commands in the hands of someone with few rights, a narrow terminal or a typo."""
 
 import os
-import pty
 import subprocess
 import sys
 
 import pytest
 
-from tests.rig import GENERATION, objects, run_cli, write_settings
+from tests.rig import GENERATION, objects, on_terminal, run_cli, write_settings
 from tests.rig.ports import free_port
 from tests.rig.tools import tool
 
@@ -45,19 +44,12 @@ def test_a_pipe_is_plain_and_a_terminal_has_colour_and_progress(cluster, namespa
     args = ["check", "-n", namespace, "--kubeconfig", cluster.kubeconfig, "--config", config]
 
     piped = run_cli(*args, env={"COLUMNS": "80"})
-    ours, theirs = pty.openpty()
-    environment = {"TERM": "xterm", "COLUMNS": "80", "LANG": "C.UTF-8"}
-    with subprocess.Popen([tool("llm-health"), *args], stdout=theirs, stderr=theirs, env=environment):
-        shown = b""
-        while b"Verified" not in shown:
-            shown += os.read(ours, 4096)
-    os.close(ours)
-    os.close(theirs)
+    shown = on_terminal(*args)
 
     assert "\x1b" not in piped.stdout + piped.stderr
     assert max(map(len, piped.stdout.splitlines())) <= 80
-    assert b"\x1b[1;31mdown" in shown
-    assert b"Probing" in shown
+    assert "\x1b[1;31mdown" in shown
+    assert "Probing" in shown
 
 
 UNREACHABLE = """

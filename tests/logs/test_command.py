@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from tests.logs.samples import TERMINATING, failures, log, success
-from tests.rig import run_cli
+from tests.rig import on_terminal, run_cli
 from tests.rig.tools import REPO
 
 INCIDENTS = REPO.parent / "shared/incidents"
@@ -73,6 +73,7 @@ def test_what_is_no_log_is_never_healthy(tmp_path, content, words):
     alone, beside = run_cli("logs", file), run_cli("logs", file, "-", stdin=log([success(0)]))
 
     assert (alone.code, alone.stdout, beside.code) == (2, "", 2)
+    assert run_cli("logs", file, "-", stdin=log(failures(TERMINATING, 5))).code == 2
     assert alone.stderr.startswith(f"llm-health: {file} {words}")
     assert alone.stderr.count("\n") == 1
 
@@ -84,4 +85,10 @@ def test_a_download_that_was_cut_gives_what_it_holds(tmp_path):
     result = run_cli("logs", file, "-o", "json")
 
     assert [finding["reason"] for finding in result.json["findings"]] == ["NamespaceTerminating"]
-    assert "is cut short" in result.stderr
+    assert (result.code, "is cut short" in result.stderr) == (1, True)
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path):
+    file = tmp_path / "controller.log"
+    file.write_text(log([success(0)]))
+    assert "Reading" in on_terminal("logs", file)

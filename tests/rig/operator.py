@@ -2,8 +2,10 @@
 
 import json
 import os
+import pty
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -106,6 +108,22 @@ def run_cli(
         command, env=_environment(env), input=stdin, capture_output=True, text=True, timeout=timeout
     )
     return Result(done.returncode, done.stdout, done.stderr)
+
+
+def on_terminal(*args: object) -> str:
+    """All that a command draws on a terminal of 80 columns."""
+    ours, theirs = pty.openpty()
+    environment, shown = _environment({"TERM": "xterm", "COLUMNS": "80"}), b""
+    with subprocess.Popen(
+        [tool("llm-health"), *map(str, args)], stdout=theirs, stderr=theirs, env=environment
+    ):
+        os.close(theirs)
+        # A terminal that its last writer has closed gives an error, and no end of file.
+        with suppress(OSError):
+            while piece := os.read(ours, 4096):
+                shown += piece
+    os.close(ours)
+    return shown.decode()
 
 
 def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:

@@ -23,11 +23,18 @@ from llm_health.settings import Settings
 from llm_health.text import count, printable, rfc3339
 
 _BUFFER = 1 << 20
+_UNKNOWN_FORMAT = "has no line in zap's JSON or console format, or in klog's"
 
 
 def diagnose_logs(files: Sequence[str], settings: Settings, as_json: bool) -> Exit:
     ledger = Ledger(time.time())
-    unseen = [f"{_label(name)} {problem}" for name in files if (problem := _read(name, ledger))]
+    unseen, all_are_logs = [], True
+    for name in files:
+        before = ledger.recognised
+        problem = _read(name, ledger)
+        if ledger.recognised == before:
+            problem, all_are_logs = problem or _UNKNOWN_FORMAT, False
+        unseen += [f"{_label(name)} {problem}"] if problem else []
     if not ledger.recognised:
         raise CouldNotLook("; ".join(unseen))
     source = _label(files[0]) if len(files) == 1 else "these logs"
@@ -43,7 +50,7 @@ def diagnose_logs(files: Sequence[str], settings: Settings, as_json: bool) -> Ex
         print(f"\n{read}{skipped}." if findings else f"No stuck reconcile. {read}{skipped}.")
     for problem in unseen:
         print(f"llm-health: {problem}", file=sys.stderr)
-    return exit_status(findings) or (Exit.COULD_NOT_LOOK if unseen else Exit.WELL)
+    return Exit.COULD_NOT_LOOK if unseen and not (findings and all_are_logs) else exit_status(findings)
 
 
 def _label(name: str) -> str:
@@ -52,7 +59,7 @@ def _label(name: str) -> str:
 
 def _read(name: str, ledger: Ledger) -> str:
     """What kept it from being read whole, if anything did."""
-    before, console = ledger.recognised, Console(stderr=True)
+    console = Console(stderr=True)
     try:
         with open(0 if name == "-" else name, "rb", buffering=0, closefd=name != "-") as file:
             size = os.fstat(file.fileno()).st_size
@@ -67,4 +74,4 @@ def _read(name: str, ledger: Ledger) -> str:
         return f"cannot be read: {error.strerror or printable(str(error))}"
     except TooMuch as error:
         raise CouldNotLook(f"{_label(name)} is too much at once: {error}. Give it in parts") from None
-    return "" if ledger.recognised > before else "has no line in zap's JSON or console format, or in klog's"
+    return ""
