@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.rig import GENERATION, objects, wait_for
 
 PATIENT = {"after": "2s", "startup": "1h"}
@@ -57,3 +59,17 @@ def test_running_out_of_time_is_a_failure(cluster, namespace, gateway, cli):
 def test_a_stopped_service_does_not_pass(cluster, namespace, cli):
     cluster.apply(*objects.llm_stack(namespace, "chat", stopped=True))
     assert cli("check", "chat", "-n", namespace, "--wait", "10m").code == 3
+
+
+@pytest.mark.parametrize(("reply", "code"), [(None, 0), ((429, {"error": "slow down"}), 1)])
+def test_a_billed_request_needs_the_flag_and_is_not_repeated_at_each_look(
+    cluster, namespace, gateway, cli, reply, code
+):
+    model = objects.external_model(namespace, "gpt", providers=["acme"])
+    cluster.apply(objects.external_provider(namespace, "acme"), model, objects.http_route(model))
+    if reply:
+        gateway.when(method="POST").reply(*reply)
+    gate = ("check", "gpt", "-n", namespace, "--wait", "3s")
+
+    assert (cli(*gate).code, gateway.seen(method="POST")) == (3, [])
+    assert (cli(*gate, "--allow-billed").code, len(gateway.seen(method="POST"))) == (code, 1)

@@ -61,6 +61,7 @@ class Look:
         self.assessor, self.facts = self._inventory.assessor, self._inventory.facts
         self._gatherer = Gatherer(api, self.facts)
         self._examiners: dict[ProbeRecord, Examiner] = {}
+        self._resting_until: dict[ProbeRecord, float] = {}
 
     @property
     def cases(self) -> list[Case]:
@@ -178,11 +179,18 @@ class Look:
         await asyncio.gather(*map(probe, cases))
 
     async def _examine(self, case: Case, record: ProbeRecord) -> None:
+        if time.monotonic() < self._resting_until.get(record, 0):
+            return
         examiner = self._examiner(case, record)
         await examiner.step()
         if record.confirming or record.slow.confirming:
             await asyncio.sleep(min(1, self._settings.probe.interval / 10))
             await examiner.step()
+        # A gate looks again within seconds, which neither a bill nor a 429 should follow.
+        rest = self._settings.probe.external.interval / 10 if record is case.billed else 0
+        if record.doubt and record.doubt.reason is Reason.PROBE_THROTTLED:
+            rest = max(rest, self._settings.probe.interval, record.doubt.retry_after)
+        self._resting_until[record] = time.monotonic() + rest
 
     async def _judge(self) -> None:
         """Findings lean on each other and on evidence, so this goes on until a pass changes nothing."""
