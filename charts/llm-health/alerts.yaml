@@ -56,7 +56,15 @@ alerts:
     severity: warning
     for: warning
     summary: The reconcile of {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is stuck
-    description: *describe
+    # A terminating namespace takes no Event.
+    description: >-
+      {{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run:
+      {{ if eq $labels.reason "NamespaceTerminating" -}}
+      kubectl get events -n default --field-selector involvedObject.name={{ $labels.target_namespace }}
+      {{- else -}}
+      kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }}
+      {{ $labels.name }}
+      {{- end }}
 
   - alert: LLMControllerDown
     findings: reason="ControllerDown", severity="warning"

@@ -180,7 +180,7 @@ groups:
         labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
         annotations:
           summary: "The reconcile of {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is stuck"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: {{ if eq $labels.reason \"NamespaceTerminating\" -}} kubectl get events -n default --field-selector involvedObject.name={{ $labels.target_namespace }} {{- else -}} kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }} {{- end }}"
           runbook_url: "docs/runbook.md#llmreconcilestuck"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"

@@ -54,7 +54,7 @@ def test_nothing_on_secrets_and_no_wildcard(config):
 
 @pytest.mark.parametrize(
     ("config", "watched", "with_events"),
-    [({}, [CLUSTER], [CLUSTER]), (SCOPED, ["llm", "team"], ["llm", "team", "default"])],
+    [({}, [CLUSTER], [CLUSTER]), (SCOPED, ["llm", "team"], ["llm", "team", "ingress", "default"])],
 )
 def test_the_only_writes_are_events_its_lease_access_reviews_and_probe_tokens(config, watched, with_events):
     assert writes(render(config=config)) == {
@@ -84,12 +84,14 @@ def test_a_listed_namespace_loses_nothing_against_the_cluster_wide_install():
     assert usable_in_llm(render(config=SCOPED)) == usable_in_llm(render())
 
 
-def test_a_platform_namespace_gives_only_evidence():
+def test_a_platform_namespace_gives_only_evidence_and_takes_events():
     assert resources(render(config=SCOPED), "ingress") == {
         "deployments.apps",
         "endpointslices.discovery.k8s.io",
+        "events.events.k8s.io",
         "gateways.gateway.networking.k8s.io",
         "leases.coordination.k8s.io",
+        "llminferenceserviceconfigs.serving.kserve.io",
         "pods",
         "services",
     }

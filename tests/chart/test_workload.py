@@ -54,7 +54,10 @@ def test_only_a_change_of_settings_changes_the_checksum(default):
 @pytest.mark.parametrize(
     ("image", "reference"),
     [
-        ({"repository": "registry.example/ops/health", "tag": "1.2"}, "registry.example/ops/health:1.2"),
+        (
+            {"repository": "registry.example.com/ops/health", "tag": "1.2"},
+            "registry.example.com/ops/health:1.2",
+        ),
         ({"tag": "1.2", "digest": "sha256:" + "a" * 64}, "llm-health@sha256:" + "a" * 64),
     ],
 )
@@ -125,6 +128,6 @@ def test_the_notes_warn_of_what_a_first_install_lacks():
 
     hints = ["image.repository", "probeAccounts", "config.platformNamespaces"]
     bare = notes(config={"namespaces": ["llm"]})
-    complete = notes(image={"repository": "registry.example/health"}, probeAccounts=["llm"])
+    complete = notes(image={"repository": "registry.example.com/health"}, probeAccounts=["llm"])
     assert [hint for hint in hints if hint in bare] == hints
     assert [hint for hint in hints if hint in complete] == []

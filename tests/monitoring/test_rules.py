@@ -336,6 +336,33 @@ def test_labels_name_the_owner_and_annotations_the_reason(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("reason", "command"),
+    [
+        ("ReconcileFailing", "describe llminferenceservice.serving.kserve.io -n llm chat"),
+        ("NamespaceTerminating", "get events -n default --field-selector involvedObject.name=llm"),
+    ],
+)
+def test_the_command_leads_to_where_the_event_is(tmp_path, reason, command):
+    story = Story()
+    story.target(CHAT)
+    story.finding(CHAT, reason, "warning", 0, layer="controller")
+    labels = {"job": "llm-health", "namespace": "llm-health", "severity": "warning"}
+    alert = {
+        "exp_labels": labels | identity(CHAT),
+        "exp_annotations": {
+            "summary": "The reconcile of LLMInferenceService llm/chat is stuck",
+            "description": f"{reason}, layer controller. Its Events give the cause and the next step."
+            f" Run: kubectl {command}",
+            "runbook_url": "docs/runbook.md#llmreconcilestuck",
+            "reason": reason,
+            "layer": "controller",
+        },
+    }
+    check = {"alertname": "LLMReconcileStuck", "eval_time": "10m", "exp_alerts": [alert]}
+    promtool(tmp_path, [story], [rules()], alerts=[check])
+
+
 @pytest.mark.parametrize("window", ["1h", "1d"])
 def test_availability_counts_verified_time_and_says_how_much_that_was(tmp_path, window):
     # Of 100 evaluations, 10 miss the operator and 10 prove nothing. Of the other 80, 20 are down.

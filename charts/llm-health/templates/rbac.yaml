@@ -8,7 +8,7 @@
 {{- end }}
 {{- if $config.namespaces }}
 {{- range $config.platformNamespaces }}
-{{- $_ := set $grants . (append (get $grants . | default list) "platform") }}
+{{- $_ := set $grants . (concat (get $grants . | default list) (list "platform" "events")) }}
 {{- end }}
 {{- /* Events about CRDs and terminating namespaces can only be stored in `default`. */}}
 {{- $_ := set $grants "default" (append (get $grants "default" | default list) "events") }}

@@ -73,9 +73,10 @@ class Reporter:
 
     async def _resume(self) -> None:
         """A task of its own, so that neither probes nor metrics wait for the API server."""
+        watched = self._settings.namespaces
         for failures in itertools.count(1):
             try:
-                earlier = await self.writer.earlier(self._settings.namespaces)
+                earlier = await self.writer.earlier(watched and watched + self._settings.platform_namespaces)
                 break
             except ApiError as error:
                 if failures == 1:

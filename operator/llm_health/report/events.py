@@ -123,7 +123,7 @@ class EventWriter:
             try:
                 return await self._create(event, home)
             except ApiError as error:
-                # A platform namespace is one in which we may read, but not write.
+                # We may be let read a Gateway or a controller where we may not write.
                 if not (
                     error.status == 404
                     or "being terminated" in str(error)
