@@ -2,10 +2,10 @@ import os
 import platform
 import sys
 
-from hack.bench import churn, fleet, latency, logs
+from hack.bench import churn, fleet, latency, logs, takeover
 from hack.show import heading, perform, say
 
-PARTS = {"fleet": fleet.run, "latency": latency.run, "churn": churn.run, "logs": logs.run}
+PARTS = {part.__name__.rpartition(".")[2]: part.run for part in (fleet, latency, takeover, churn, logs)}
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
     sys.exit(f"no part is named {', '.join(unknown)}; choose from {', '.join(PARTS)}")

@@ -11,6 +11,9 @@ from hack.show import say
 from tests.rig import Cluster, Operator, objects
 
 WAVE, WAVE_SECONDS, MINUTES = 300, 30, 10
+MEASURES = {"memory": "MiB", "tasks": "", "series": ""}
+# Python keeps some of what it has freed.
+ALLOCATOR_SLACK = 1.1
 
 
 def run(stack: ExitStack, directory: Path) -> None:
@@ -31,17 +34,19 @@ def run(stack: ExitStack, directory: Path) -> None:
             each(cluster.delete, bodies)
             time.sleep(max(0, end - time.monotonic()))
 
-    def at_rest(title: str) -> None:
+    def at_rest(title: str, goals: tuple = (None, None, None)) -> tuple[float, int, int]:
         await_count(operator, "serving_state", 500)
         observe(operator, 1)
-        say(title, "bold", indent=0)
-        report("memory", memory(operator.pid), "MiB")
         # Probes in flight are tasks too.
-        tasks = (time.sleep(0.1) or int(series(operator, "tasks")[0].split()[1]) for _ in range(10))
-        report("tasks", min(tasks))
-        report("series", len(series(operator)))
+        tasks = min(time.sleep(0.1) or int(series(operator, "tasks")[0].split()[1]) for _ in range(10))
+        seen = memory(operator.pid), tasks, len(series(operator))
+        say(title, "bold", indent=0)
+        for measure, unit, value, goal in zip(MEASURES, MEASURES.values(), seen, goals, strict=True):
+            report(measure, value, unit, goal)
+        return seen
 
-    at_rest("Before")
+    before = at_rest("Before")
     for minutes in (MINUTES // 2, MINUTES):
         churn(MINUTES * 60 // 2)
-        at_rest(f"After {minutes} minutes, and {minutes * 60 // WAVE_SECONDS * WAVE:,} services")
+        title = f"After {minutes} minutes, and {minutes * 60 // WAVE_SECONDS * WAVE:,} services"
+        at_rest(title, (round(before[0] * ALLOCATOR_SLACK), *before[1:]))

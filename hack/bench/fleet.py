@@ -10,7 +10,17 @@ import psutil
 
 from hack.bench import blackbox
 from hack.bench.gateway import Gateway
-from hack.bench.measure import INTERVAL, await_count, each, memory, observe, populate, report, series
+from hack.bench.measure import (
+    ELECTION,
+    INTERVAL,
+    await_count,
+    each,
+    memory,
+    observe,
+    populate,
+    report,
+    series,
+)
 from hack.show import say
 from tests.rig import Cluster, Operator, objects
 
@@ -30,7 +40,7 @@ class Bench:
     def operator(self, title: str, services: int) -> Iterator[Operator]:
         say(f"{services:,} services{title}", "bold", indent=0)
         began = time.monotonic()
-        settings = self.gateway.settings | {"leaderElection": {"enabled": True, "namespace": "llm-health"}}
+        settings = self.gateway.settings | ELECTION
         with Operator(self.cluster, self.directory / "operator", **settings) as operator:
             await_count(operator.wait_ready(120), SERVING, services)
             report("cold start to a verdict on all", time.monotonic() - began, "s", 45)
@@ -103,11 +113,11 @@ def run(stack: ExitStack, directory: Path) -> None:
         many = bench.steady(operator, "http")
         report("CPU against that for 500", many[0] / few[0], "x", 11)
         report("memory above idle against that for 500", (many[1] - idle) / (few[1] - idle), "x", 11)
-        bench.hang(operator)
     secure = bench.cluster.apply(objects.gateway(scheme="https"))
     bench.readdress(via=secure)
     with bench.operator(" over HTTPS", 5000) as operator:
         bench.steady(operator, "https")
+        bench.hang(operator)
     bench.readdress(via=secure, model_routing=True)
     with bench.operator(" over HTTPS, each also routed by the model header", 5000) as operator:
         bench.steady(operator, "https")

@@ -12,7 +12,7 @@ from hack.show import say
 from tests.rig import Cluster, Operator, objects
 
 INTERVAL = 30
-MIB = 1 << 20
+ELECTION = {"leaderElection": {"enabled": True, "namespace": "llm-health"}}
 
 
 def report(measure: str, seen: float, unit: str = "", goal: float | None = None) -> None:

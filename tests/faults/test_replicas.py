@@ -1,7 +1,5 @@
 """Two replicas and a Lease. Each has a gateway of its own, which shows whose probes are whose."""
 
-import time
-
 import pytest
 
 from tests.faults.looks import LONG, leads, story, wait_for_more_probes, watches_up
@@ -37,7 +35,7 @@ def is_standing_by(replica):
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
-def test_the_standby_takes_over_in_mid_incident(cluster, namespace, start_replica, end, record_property):
+def test_the_standby_takes_over_in_mid_incident(cluster, namespace, start_replica, end):
     service = cluster.apply(*objects.llm_stack(namespace, "chat"))
     leader = start_replica(failing=True)
     wait_for(lambda: story(cluster, service), LONG, equals=[("RouteError", 1)])
@@ -48,7 +46,7 @@ def test_the_standby_takes_over_in_mid_incident(cluster, namespace, start_replic
     assert watches_up(standby) == {1}
     assert standby.gateway.requests == []
     assert story(cluster, service) == [("RouteError", 1)]
-    mark, began = cluster.audit.mark(), time.monotonic()
+    mark = cluster.audit.mark()
 
     getattr(leader, end)()
 
@@ -57,7 +55,6 @@ def test_the_standby_takes_over_in_mid_incident(cluster, namespace, start_replic
             cluster.get(LEASE)["spec"].get("holderIdentity") != leader.logs(message="leading")[0]["identity"]
         )
     wait_for(lambda: leads(standby), LONG)
-    record_property("takeover_seconds", round(time.monotonic() - began, 1))
     wait_for(lambda: standby.serving("late"), LONG, equals="ok")
     wait_for(lambda: story(cluster, service), LONG, equals=[("RouteError", 2)])
     listed = {each.resource for each in cluster.audit.product_requests("", mark) if each.verb == "list"}
