@@ -53,7 +53,7 @@ def play(stack: ExitStack, directory: Path) -> None:
     say(f"Starting transformers serve {MODEL} ...")
     engine = start_engine(stack, directory)
     crd_set = "current" if "current" in crds.SETS else "own"
-    whose = "the real upstream CRDs" if crd_set == "current" else "our own CRDs, as ../shared/crds is absent"
+    whose = "the real upstream CRDs" if crd_set == "current" else "our own CRDs"
     say(f"Starting etcd and kube-apiserver, with the chart and {whose} ...")
     cluster = stack.enter_context(Cluster(directory, crd_set))
     service, *children = objects.llm_stack(NAMESPACE, NAME, model=MODEL)

@@ -1,7 +1,9 @@
 """The demo, run as `make demo` runs it. It checks the product itself; this checks what a viewer gets."""
 
 import os
+import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pytest
 
 from tests.rig import wait_for
 from tests.rig.process import Process
-from tests.rig.tools import REPO
+from tests.rig.tools import REPO, tool
 
 IN_ORDER = [
     "Stand-ins: the gateway, the models, and the upstream controllers",
@@ -40,9 +42,9 @@ def start_demo(tools, tmp_path, cleanup):
     files = tmp_path / "files"
     files.mkdir()
 
-    def start():
+    def start(*flags):
         env = os.environ | {"TMPDIR": str(files), "PYTHONPATH": str(REPO), "COLUMNS": "80"}
-        demo = Process([sys.executable, "-m", "hack.demo"], tmp_path / "output", env)
+        demo = Process([sys.executable, "-m", "hack.demo", *flags], tmp_path / "output", env)
         cleanup.callback(demo.kill)
         return demo, files
 
@@ -52,6 +54,17 @@ def start_demo(tools, tmp_path, cleanup):
 def using(files: Path) -> list[str]:
     everyone = psutil.process_iter(["name", "cmdline"])
     return [each.info["name"] for each in everyone if str(files) in " ".join(each.info["cmdline"] or ())]
+
+
+def test_a_demo_that_is_kept_can_be_explored(start_demo):
+    demo, files = start_demo("--keep")
+    wait_for(lambda: demo.require_running() or "The settings file" in demo.output(), 600)
+    kubeconfig = re.search(r"export KUBECONFIG=(\S+)", demo.output())[1]
+    services = subprocess.check_output([tool("kubectl"), "--kubeconfig", kubeconfig, "get", "llmisvc", "-A"])
+    demo.signal(signal.SIGINT)
+
+    assert b"granite" in services
+    assert (demo.wait(60), using(files)) == (0, [])
 
 
 def test_the_demo_tells_the_whole_story_and_leaves_nothing_behind(start_demo):

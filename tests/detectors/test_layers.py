@@ -3,7 +3,7 @@
 import pytest
 
 from llm_health.model.findings import Reason
-from llm_health.model.probing import Attempt, EngineCheck, Outcome, WayClass
+from llm_health.model.probing import Attempt, EngineCheck, Outcome, Round, WayClass
 from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, REFUSED, UNAUTHORIZED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_stack
@@ -116,3 +116,10 @@ def test_a_failing_side_door_beside_a_refusal_does_not_keep_probes_at_the_retry_
     world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
     world.probe("chat", HUNG, *[{WayClass.PATH: UNAUTHORIZED, WayClass.LISTING: UNAVAILABLE}] * 3)
     assert not world.case("chat").record.confirming
+
+
+def test_behind_auth_a_failing_engine_is_retried_at_the_quick_pace(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    case = world.case("chat")
+    world.assessor.note_round(case, case.record, Round(world.now, (UNAUTHORIZED,), tuple(pods(HUNG))))
+    assert case.record.confirming

@@ -3,6 +3,7 @@
 import pytest
 
 from llm_health.model.evidence import WorkloadPods
+from llm_health.model.findings import Reason
 from tests.detectors.world import (
     ANSWERED,
     GENERATED,
@@ -21,6 +22,7 @@ RESULTS = {
     "5": UNAVAILABLE,
     "a": UNAUTHORIZED,
     "t": THROTTLED,
+    "b": UNAUTHORIZED._replace(reason=Reason.PROBE_BLOCKED, status=0),
     "m": ANSWERED,
     "s": GENERATED._replace(first_token=12),
     "K": GENERATED._replace(with_token=True),
@@ -52,6 +54,7 @@ def run(world, probes):
         (".xxtx", ("unknown",)),
         (".55t55t55t", ("unknown", "warning RouteFlaky")),
         (".a", ("unknown", "info ProbeUnauthorized")),
+        ("bbb", ("unknown", "info ProbeBlocked")),
         (".t", ("unknown", "info ProbeThrottled")),
         ("Kkkk", ("unknown", "warning ProbeUnauthorized")),
         ("kkkk", ("unknown", "info ProbeUnauthorized")),

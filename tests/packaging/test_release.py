@@ -117,12 +117,12 @@ def test_the_plain_manifest_is_applied_as_the_docs_say(plane):
         "PATH": f"{tool('kubectl').parent}:{os.defpath}",
         "HOME": plane.directory,
         "KUBECONFIG": plane.kubeconfig,
-        "REGISTRY": "registry.example/ops",
+        "REGISTRY": "registry.example.com/ops",
     }
     subprocess.run(command, shell=True, cwd=ROOT, env=env, check=True)
 
     (pod,) = wait_for(lambda: plane.list("v1", "Pod", "llm-health"), 60)
-    assert pod["spec"]["containers"][0]["image"] == f"registry.example/ops/llm-health:{__version__}"
+    assert pod["spec"]["containers"][0]["image"] == f"registry.example.com/ops/llm-health:{__version__}"
 
 
 def test_helm_test_runs_the_hook_and_clears_it_away(plane, cleanup):

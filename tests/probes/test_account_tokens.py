@@ -1,6 +1,8 @@
 """The life of a probe account's token, on the real API server and a given clock."""
 
 import asyncio
+import base64
+import json
 from types import SimpleNamespace
 
 from llm_health.cluster import tokens
@@ -18,7 +20,8 @@ def test_a_token_is_shared_renewed_and_never_used_past_its_end(cluster, namespac
 
     async def live(accounts):
         [first] = set(await asyncio.gather(*(accounts.get(namespace) for _ in range(5))))
-        assert first
+        claims = json.loads(base64.urlsafe_b64decode(first.split(".")[1] + "=="))
+        assert claims["aud"] == ["gateway.example.com"]
 
         clock.now += 0.8 * tokens.LIFETIME
         assert await accounts.get(namespace) == first
@@ -37,7 +40,7 @@ def test_a_token_is_shared_renewed_and_never_used_past_its_end(cluster, namespac
     async def main():
         api = Api(await Connection.open(kubeconfig, None), timeout=60)
         try:
-            await live(tokens.AccountTokens(api, Probe()))
+            await live(tokens.AccountTokens(api, Probe(audience="gateway.example.com")))
         finally:
             await api.close()
 

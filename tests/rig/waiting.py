@@ -1,4 +1,4 @@
-"""The only sleeps in the tests."""
+"""Waiting on conditions."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -72,9 +72,9 @@ def stuck_objects(namespace):
     yield objects.legacy_model(namespace, "unmigrated", endpoint="nodot", annotations=UNPROBED)
 
 
-@pytest.fixture(scope="module")
-def scene(shared_cluster, tmp_path_factory):
-    cluster, directory = shared_cluster("own"), tmp_path_factory.mktemp("causes")
+@pytest.fixture(scope="module", params=crds.SETS)
+def scene(request, shared_cluster, tmp_path_factory):
+    cluster, directory = shared_cluster(request.param), tmp_path_factory.mktemp("causes")
     with Scene(cluster, directory, stuck=LONG_STARTUP, probe={"timeout": "10s"}) as scene:
         cluster.apply(*stuck_objects(scene.namespace))
         cluster.create(complaint(cluster.apply(*unprobed(scene.namespace, "warned", age=3600))))

@@ -214,12 +214,3 @@ def test_a_busy_engine_is_not_down_on_its_way_into_or_out_of_the_rush(
 
     wait_for(lambda: operator.serving("chat"), equals="ok")
     assert operator.logs(serving="down") == []
-
-
-def test_without_a_token_a_failure_is_retried_as_quickly(cluster, namespace, gateway, engine, start_operator):
-    cluster.apply(*objects.llm_stack(namespace, "chat"))
-    gateway.when().reply(401)
-    engine.when(suffix=GENERATION).reply(500)
-    # Four retries take 8 s. At the usual pace they would take over 60.
-    operator = start_operator(probe={"interval": "20s", "timeout": "10s", "failureThreshold": 5})
-    wait_for(lambda: operator.serving("chat"), 50, equals="down")

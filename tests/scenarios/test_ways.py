@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig import GENERATION, Authority, Server, objects, wait_for
+from tests.rig import GENERATION, Authority, Server, crds, objects, wait_for
 from tests.rig.scene import Scene
 from tests.scenarios.verdicts import history, probed, reaches
 
@@ -114,15 +114,15 @@ def broken_shapes(scene):
         when(prefix=f"/{namespace}/{name}/").reply(status)
 
 
-@pytest.fixture(scope="module")
-def scene(shared_cluster, tmp_path_factory):
+@pytest.fixture(scope="module", params=crds.SETS)
+def scene(request, shared_cluster, tmp_path_factory):
     directory = tmp_path_factory.mktemp("ways")
     authority = Authority(directory)
     with Server(certificate=authority.issue()) as tls, Server() as engine:
         probe = {"timeout": "10s", "caFile": authority.ca_file}
         probe["connectTo"] = [{"from": "*:443", "to": tls.address}]
         settings = {"engine": engine, "probe": probe, "stuck": {"after": "10m", "startup": "20m"}}
-        with Scene(shared_cluster("own"), directory, **settings) as scene:
+        with Scene(shared_cluster(request.param), directory, **settings) as scene:
             scene.tls, scene.engine = tls, engine
             healthy_shapes(scene)
             broken_shapes(scene)
