@@ -32,7 +32,7 @@ def cpu_per_request(gateway: Gateway, scheme: str, rate: float, directory: Path,
         f"--config.file={config}",
         f"--web.listen-address={listen}",
     ]
-    exporter, pool = Process(command, directory / "blackbox.log"), urllib3.PoolManager(maxsize=8)
+    exporter, pool = Process(command, directory / f"blackbox-{listen}.log"), urllib3.PoolManager(maxsize=8)
     target = f"{scheme}://{gateway.addresses[scheme]}/blackbox/v1/chat/completions"
 
     def probe(due: float = 0) -> None:

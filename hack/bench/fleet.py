@@ -90,7 +90,6 @@ class Bench:
         )
         report("CPU", window.cores, "cores")
         report("memory at its peak", memory(operator.pid, "VmHWM"), "MiB")
-        self.gateway.set_broken(False)
 
     def readdress(self, **options: object) -> None:
         services = (
@@ -114,10 +113,10 @@ def run(stack: ExitStack, directory: Path) -> None:
         report("CPU against that for 500", many[0] / few[0], "x", 11)
         report("memory above idle against that for 500", (many[1] - idle) / (few[1] - idle), "x", 11)
     secure = bench.cluster.apply(objects.gateway(scheme="https"))
+    bench.readdress(via=secure, model_routing=True)
+    with bench.operator(" over HTTPS, each also routed by the model header", 5000) as operator:
+        bench.steady(operator, "https")
     bench.readdress(via=secure)
     with bench.operator(" over HTTPS", 5000) as operator:
         bench.steady(operator, "https")
         bench.hang(operator)
-    bench.readdress(via=secure, model_routing=True)
-    with bench.operator(" over HTTPS, each also routed by the model header", 5000) as operator:
-        bench.steady(operator, "https")
