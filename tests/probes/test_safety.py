@@ -5,7 +5,9 @@ import gzip
 import socket
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from aiohttp import web
 
@@ -15,6 +17,7 @@ from llm_health.probes.guard import Blocked, destination, refusal
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Request
 from llm_health.settings import Probe
 from tests.probes.client import HOST, SERVICE_HOST, route
+from tests.rig.tls import server_context
 
 KEY = "k7Qw/9Zr+Lm2Xv4Tn8Bp6Yd1"
 TLS = route("https")
@@ -275,6 +278,24 @@ def test_a_huge_reply_is_read_up_to_the_limit(gateway, client, compressed):
 def test_a_body_that_does_not_decompress_fails(gateway, client, encoding):
     gateway.when().reply(200, b"not compressed at all", {"Content-Encoding": encoding})
     assert client.probe().failed
+
+
+@pytest.mark.parametrize("said", [b"", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"])
+def test_a_time_out_frees_its_socket_though_the_peer_never_says_goodbye(connect, authority, cleanup, said):
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    to = f"127.0.0.1:{listener.getsockname()[1]}"
+    client = connect(connectTo=[{"from": "*", "to": to}], caFile=authority.ca_file, timeout="1s")
+
+    def accept():
+        peer = server_context(authority.issue()).wrap_socket(listener.accept()[0], server_side=True)
+        peer.recv(1 << 16)
+        peer.sendall(said)
+        return peer
+
+    accepted = cleanup.enter_context(ThreadPoolExecutor()).submit(accept)
+    assert client.get(f"https://{HOST}/", HOST).end is End.TIMEOUT
+    ours = cleanup.enter_context(accepted.result()).getpeername()
+    assert ours not in [connection.laddr for connection in psutil.Process().net_connections()]
 
 
 def test_a_time_out_while_we_stood_still_blames_no_one(connect):

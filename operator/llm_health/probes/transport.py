@@ -7,6 +7,7 @@ import resource
 import ssl
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
@@ -93,6 +94,12 @@ class _Response(aiohttp.ClientResponse):
                 protocol.force_close()
         return await super().start(connection)
 
+    def close(self) -> None:
+        """Only an unfinished reply still has a connection. TLS would wait 30 s for a hung peer's goodbye."""
+        if self.connection and self.connection.transport:
+            self.connection.transport.abort()
+        super().close()
+
 
 def _certificate(peer: Mapping[str, Any] | None) -> Certificate | None:
     if not peer:
@@ -151,7 +158,7 @@ class Transport:
             headers["Authorization"] = f"Bearer {request.token}"
         began = time.monotonic()
         connect_timeout = min(DIRECT_CONNECT_TIMEOUT, request.timeout / 2) if request.direct else None
-        async with self._session(exempt, request.fresh).request(
+        response = await self._session(exempt, request.fresh).request(
             "POST" if request.body else "GET",
             url,
             data=request.body,
@@ -160,7 +167,8 @@ class Transport:
             ssl=False if request.direct else self._tls,
             server_hostname=name,
             timeout=aiohttp.ClientTimeout(total=None, connect=connect_timeout),
-        ) as response:
+        )
+        with closing(response):
             assert isinstance(response, _Response)
             reply.status, reply.headers, reply.certificate = (
                 response.status,
