@@ -68,11 +68,13 @@ def stuck_objects(namespace):
     yield from unprobed(namespace, "no-gateway", {"router": router})
 
     no_keda = {"ScalingReady": ("ScalingCRDNotFound", 'no matches for kind "ScaledObject"')}
-    yield from unprobed(namespace, "no-keda", {"scaling": {"keda": {}}}, failing=no_keda)
+    scaling = {"maxReplicas": 2, "keda": {"triggers": [{"type": "cpu", "metadata": {"value": "80"}}]}}
+    yield from unprobed(namespace, "no-keda", {"replicas": None, "scaling": scaling}, failing=no_keda)
     yield objects.legacy_model(namespace, "unmigrated", endpoint="nodot", annotations=UNPROBED)
 
 
-@pytest.fixture(scope="module", params=crds.SETS)
+# The older CRDs have no `scaling`, and refuse every migration for a reason of their own.
+@pytest.fixture(scope="module", params=[name for name in crds.SETS if "older" not in name])
 def scene(request, shared_cluster, tmp_path_factory):
     cluster, directory = shared_cluster(request.param), tmp_path_factory.mktemp("causes")
     with Scene(cluster, directory, stuck=LONG_STARTUP, probe={"timeout": "10s"}) as scene:

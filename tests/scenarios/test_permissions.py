@@ -11,7 +11,7 @@ def test_the_teardown_fails_after_a_forbidden_read_or_write(cluster, namespace, 
     service = cluster.apply(*objects.llm_stack(namespace, "chat"))
     operator = start_operator()
 
-    for command in (["get", "secrets"], ["annotate", "llmisvc", "chat", "seen=true"]):
+    for command in (["get", "secrets"], ["delete", "llmisvc", "chat"]):
         with pytest.raises(RuntimeError, match="Forbidden"):
             cluster.kubectl("--kubeconfig", operator.kubeconfig, "-n", namespace, *command)
     wait_for(lambda: sum(request.code == 403 for request in operator.api_requests()), equals=2)
@@ -19,7 +19,7 @@ def test_the_teardown_fails_after_a_forbidden_read_or_write(cluster, namespace, 
     with pytest.raises(AssertionError, match="beyond its permissions") as failure:
         cleanup.close()
     assert f"list /api/v1/namespaces/{namespace}/secrets" in str(failure.value)
-    assert f"patch /apis/{service['apiVersion']}/namespaces/{namespace}/" in str(failure.value)
+    assert f"delete /apis/{service['apiVersion']}/namespaces/{namespace}/" in str(failure.value)
 
 
 def test_an_operator_under_another_account_is_audited_too(cluster, namespace, start_operator):
