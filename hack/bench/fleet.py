@@ -83,6 +83,7 @@ class Bench:
         report(
             "findings ever on anything else", sum(not name.startswith("hang-") for name in accused), goal=0
         )
+        report("errors in its log", len(operator.logs(level="ERROR")), goal=0)
         report(
             "open files at most",
             window.files,
