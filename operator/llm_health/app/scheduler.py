@@ -19,6 +19,8 @@ from llm_health.probes.prober import Prober
 # Probes that fall in the same hundredth of the interval start together, which saves most of the wake-ups.
 _SLOTS = 100
 _FIRST_PROBES_PER_SECOND = 400
+# A backlog that starts all at once finds no idle connection, and its TLS handshakes make a larger backlog.
+_STARTS_PER_TURN = 4
 MAX_BACKOFF_INTERVALS = 10
 _MISHAP = Attempt(Outcome.INCONCLUSIVE, detail="failed on our side")
 
@@ -44,6 +46,7 @@ class Scheduler:
         self._jobs: dict[Subject, list[_Job]] = {}
         # These count what was spent, and so outlive a pause in probing or in leading.
         self._spenders: dict[Subject, Prober] = {}
+        self._turnstile = asyncio.Semaphore(_STARTS_PER_TURN)
         self.last_probe = 0.0
 
     def __len__(self) -> int:
@@ -101,6 +104,8 @@ class Scheduler:
 
     async def _run(self, job: _Job) -> None:
         examiner, settings = job.examiner, self._tools.settings
+        async with self._turnstile:
+            await asyncio.sleep(0)
         try:
             # While the free probe fails, a billed one could only fail with it.
             if not job.billed or (self._may_spend() and not examiner.case.probes.broken.open):
