@@ -1,6 +1,7 @@
 """The operator as a process: its server, its background tasks and its end."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Awaitable, Callable
@@ -17,10 +18,14 @@ from llm_health.cluster.api import Api
 from llm_health.report.metrics import CONTENT_TYPE
 from llm_health.settings import BadSettings, Settings, split_host_port
 
+# At Python's default, thousands of hung requests set off a full collection every few seconds.
+_ALLOCATIONS_PER_COLLECTION = 10_000
+
 log = logging.getLogger(__name__)
 
 
 async def operate(api: Api, settings: Settings) -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

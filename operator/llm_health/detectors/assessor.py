@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.causes import unmet_needs
@@ -27,6 +28,8 @@ from llm_health.text import printable
 
 # The gateway's answer while it catches up with a service that has just turned Ready.
 _WARMING_UP = 503
+# Judging thousands at every tick would stall the loop so often that no time-out could be believed.
+MAX_REVISITS_PER_TICK = 500
 
 
 class Assessor:
@@ -34,10 +37,10 @@ class Assessor:
         self.context = context
         self.cases: dict[Subject, Case] = {}
         self._clocks = {topic: Clocks() for topic in (Topic.CONTROLLER, Topic.WEBHOOK)}
-        # To be planned anew; to be judged once; to be judged at every tick, since time alone may change them.
+        # To be planned anew; to be judged once; to be revisited in turn, since time alone may change them.
         self._stale: set[Subject] = set()
         self._due: set[Subject] = set()
-        self._restless: set[Subject] = set()
+        self._restless: dict[Subject, None] = {}
         self._users: dict[Subject, set[Subject]] = {}
         self._gateways_changed = True
         self._all_stale = False
@@ -63,6 +66,7 @@ class Assessor:
             self._unlink(case.target)
             self._gateways_changed = True
             self._due.discard(subject)
+            self._restless.pop(subject, None)
             self.note_change(subject)
 
     def _unlink(self, target: Target) -> None:
@@ -120,12 +124,13 @@ class Assessor:
         if self._minute != int(now // 60):
             self._minute, self._gateways_changed = int(now // 60), True
             self._due.update(subject for subject, case in self.cases.items() if case.verdict.object_finding)
-        self._check_shared(self._active())
-        active = self._active()
+        self._check_shared(self._with_due(self._restless))
+        revisits = None if self.context.single_look else MAX_REVISITS_PER_TICK
+        active = self._with_due(islice(self._restless, revisits))
         self._due.clear()
-        self._restless.clear()
         # Those that serve as others do come last.
         for case in sorted(active, key=lambda case: (case.plan is None, case.twin is not None)):
+            self._restless.pop(case.target.subject, None)
             self._guarded(self._judge, case)
         return active
 
@@ -141,8 +146,8 @@ class Assessor:
         for case in self.cases.values():
             yield from case.verdict.findings
 
-    def _active(self) -> list[Case]:
-        return [self.cases[subject] for subject in self._due | self._restless if subject in self.cases]
+    def _with_due(self, subjects: Iterable[Subject]) -> list[Case]:
+        return [self.cases[subject] for subject in self._due.union(subjects) if subject in self.cases]
 
     def _guarded(self, step: Callable[[Case], None], case: Case) -> None:
         """One odd object must not stop the rest, and must not pass as healthy either."""
@@ -196,8 +201,10 @@ class Assessor:
             is_silenced(target, context.now),
         )
         self._gateways_changed |= (serving, gateway) != (old.serving, old.gateway)
-        if complete < 2 or self._time_matters(case):
-            self._restless.add(target.subject)
+        if complete < 2:
+            self._due.add(target.subject)
+        elif self._time_matters(case):
+            self._restless[target.subject] = None
 
     def _serving(self, case: Case, gateway: Subject | None) -> State:
         target = case.target
