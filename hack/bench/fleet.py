@@ -92,6 +92,17 @@ class Bench:
         report("CPU", window.cores, "cores")
         report("memory at its peak", memory(operator.pid, "VmHWM"), "MiB")
 
+    def blackout(self, operator: Operator) -> None:
+        say("the gateway and all engines freeze", "bold", indent=0)
+        self.gateway.freeze()
+        struck = time.monotonic()
+        await_count(operator, r'serving_state.*state="down"', 5000)
+        report("time until all are down", time.monotonic() - struck, "s")
+        window = observe(operator, 3)
+        report("slowest scrape", window.scrape, "s")
+        report("CPU", window.cores, "cores")
+        report("memory at its peak", memory(operator.pid, "VmHWM"), "MiB")
+
     def readdress(self, **options: object) -> None:
         services = (
             objects.llm_service(namespace, f"model-{number}", age=3600, **options)
@@ -121,3 +132,4 @@ def run(stack: ExitStack, directory: Path) -> None:
     with bench.operator(" over HTTPS", 5000) as operator:
         bench.steady(operator, "https")
         bench.hang(operator)
+        bench.blackout(operator)

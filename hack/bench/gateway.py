@@ -1,6 +1,8 @@
 """nginx as every gateway and engine at once: it costs next to nothing, and its log counts the requests."""
 
 import json
+import os
+import signal
 import socket
 from collections import defaultdict
 from contextlib import ExitStack
@@ -51,7 +53,7 @@ class Gateway:
                 stream=replies.event_stream(replies.chat("model")[1]).text,
             )
         )
-        nginx = Process(
+        self._nginx = nginx = Process(
             [tool("nginx"), "-p", directory, "-c", "nginx.conf", "-e", "stderr"], directory / "log"
         )
         stack.callback(nginx.kill)
@@ -66,6 +68,9 @@ class Gateway:
     def set_broken(self, broken: bool) -> None:
         flag = self._directory / "broken"
         flag.touch() if broken else flag.unlink()
+
+    def freeze(self) -> None:
+        os.kill(self._nginx.pid, signal.SIGSTOP)
 
     def requests(self, start: float, end: float) -> dict[str, list[float]]:
         """When each path was answered."""
