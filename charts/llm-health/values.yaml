@@ -183,13 +183,14 @@ networkPolicy:
   # and the models' pods, or the operator reports its own isolation as their outage.
   egress: []
 
+# For 5,000 probe requests an interval; see docs/performance.md. The memory limit holds them when all hang.
 # No CPU limit: throttling would add to the latencies that the probes measure.
 resources:
   requests:
     cpu: 100m
-    memory: 192Mi
+    memory: 256Mi
   limits:
-    memory: 384Mi
+    memory: 1Gi
 
 # Restricted Pod Security. runAsUser and fsGroup are left out because OpenShift allots them per namespace.
 podSecurityContext:

@@ -47,7 +47,7 @@ def _identity(subject: Subject) -> str:
 class Page:
     """Writes the text format itself, so that a target's labels are escaped once and not for each series.
 
-    prometheus-client's writer takes over twice the time that a scrape of 5,000 targets is allowed.
+    For 5,000 targets, prometheus-client's writer would block the loop for over half a second.
     """
 
     def __init__(self) -> None:
