@@ -119,8 +119,8 @@ alerts:
     for: unverified
     summary: llm-health cannot verify many of the models
     description: >-
-      Their probes are refused, throttled or blocked, so an outage may go unseen. Run:
-      kubectl llm-health check -A
+      Their probes are refused, throttled or blocked, or llm-health is overloaded, so an outage may go unseen.
+      Run: kubectl llm-health check -A
 
   - alert: LLMHealthAbsent
     expr: absent(llmhealth_build_info{$JOB})

@@ -274,7 +274,7 @@ groups:
         labels: {severity: warning, namespace: "llm-health"}
         annotations:
           summary: "llm-health cannot verify many of the models"
-          description: "Their probes are refused, throttled or blocked, so an outage may go unseen. Run: kubectl llm-health check -A"
+          description: "Their probes are refused, throttled or blocked, or llm-health is overloaded, so an outage may go unseen. Run: kubectl llm-health check -A"
           runbook_url: "docs/runbook.md#llmhealthmodelsunverified"
 
       - alert: LLMHealthAbsent

@@ -3,7 +3,7 @@
 import pytest
 
 from llm_health.detectors.outlook import outlook
-from tests.detectors.world import ANSWERED, GENERATED, HUNG, THROTTLED, UNAUTHORIZED, UNAVAILABLE
+from tests.detectors.world import ANSWERED, GENERATED, HUNG, IMPAIRED, THROTTLED, UNAUTHORIZED, UNAVAILABLE
 from tests.rig import crds
 from tests.rig.objects import llm_stack, pod
 
@@ -31,6 +31,7 @@ def seen(world):
         ({}, {}, [HUNG] * 2, "PENDING"),
         ({}, {}, [HUNG] * 3, "HOPELESS"),
         ({}, {}, [THROTTLED], "PENDING"),
+        ({}, {}, [IMPAIRED], "PENDING"),
         ({}, {}, [UNAUTHORIZED], "UNVERIFIABLE"),
         ({}, {}, [ANSWERED], "UNVERIFIABLE"),
         ({"stopped": True}, {}, [], "UNVERIFIABLE"),

@@ -22,6 +22,7 @@ HUNG = Attempt(Outcome.FAILED, Reason.ROUTE_TIMEOUT, "gave no answer within 20s"
 REFUSED = Attempt(Outcome.FAILED, Reason.ROUTE_UNREACHABLE, "could not connect: connection refused")
 UNAVAILABLE = Attempt(Outcome.FAILED, Reason.ROUTE_ERROR, "answered 503 Service Unavailable", 503)
 UNAUTHORIZED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_UNAUTHORIZED, "answered 401", 401)
+IMPAIRED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, "proved nothing: we were stalled")
 THROTTLED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_THROTTLED, "answered 429", 429)
 
 

@@ -35,6 +35,23 @@ def test_a_stall_of_ours_is_no_routes_time_out(cluster, namespace, gateway, star
     assert ever_found(operator) == set()
 
 
+def test_an_operator_that_is_starved_of_cpu_says_so(cluster, namespace, gateway, start_operator):
+    cluster.apply(*objects.llm_stack(namespace, "a"))
+    operator = start_operator(probe={"timeout": "2s"})
+    wait_for(lambda: states(operator), LONG, equals={"a": "ok"})
+    gateway.when(suffix=GENERATION).hang()
+
+    def after_a_stall():
+        operator.signal(signal.SIGSTOP)
+        holds_for(lambda: operator.running, 1.5)
+        operator.signal(signal.SIGCONT)
+        return operator.reasons("a")
+
+    wait_for(after_a_stall, LONG, equals=["ProbeImpaired"])
+    assert ever_found(operator) == {("a", "ProbeImpaired")}
+    wait_for(lambda: operator.reasons("a"), LONG, equals=["RouteTimeout"])
+
+
 def test_judging_that_dies_is_restarted_and_fails_healthz_until_it_works(
     cluster, namespace, tmp_path, monkeypatch, caplog
 ):

@@ -22,7 +22,7 @@ _FIRST_PROBES_PER_SECOND = 400
 # A backlog that starts all at once finds no idle connection, and its TLS handshakes make a larger backlog.
 _STARTS_PER_TURN = 4
 MAX_BACKOFF_INTERVALS = 10
-_MISHAP = Attempt(Outcome.INCONCLUSIVE, detail="failed on our side")
+_MISHAP = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, "could not be probed: llm-health met an error")
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from llm_health.model.findings import Layer, Reason, Reconcile, Serving
 
 # A pod that is merely loading ends these by itself.
 _MAY_PASS = (Reason.NOT_READY, Reason.ROLLOUT_STALLED, Reason.RECONCILE_FLAPPING)
+_PASSING_DOUBTS = (Reason.PROBE_THROTTLED, Reason.PROBE_IMPAIRED)
 
 
 class Outlook(Enum):
@@ -39,7 +40,7 @@ def outlook(case: Case, context: Context) -> Outlook:
         loading = finding and finding.layer is Layer.WORKLOAD
         return Outlook.HOPELESS if settled and lasted and not loading else Outlook.PENDING
     attempts = record.last.attempts if record.last else ()
-    passing = any(attempt.failed or attempt.reason is Reason.PROBE_THROTTLED for attempt in attempts)
+    passing = any(attempt.failed or attempt.reason in _PASSING_DOUBTS for attempt in attempts)
     return Outlook.PENDING if passing or record.confirming else Outlook.UNVERIFIABLE
 
 

@@ -49,6 +49,7 @@ class ProbeRecord:
         self.token_worked = False
         self.doubt: Attempt | None = None
         self.doubt_since = 0.0
+        self.doubt_rounds = 0
         self.first_token: float | None = None
         # The one that ends first, and for how many rounds it has not been met.
         self.certificate: Certificate | None = None
@@ -117,8 +118,8 @@ class ProbeRecord:
         main = [attempt for attempt in round_.attempts if not _is_side_door(attempt)] or round_.attempts
         doubt = main[0] if all(attempt.outcome is Outcome.INCONCLUSIVE for attempt in main) else None
         if doubt and not (self.doubt and self.doubt.reason is doubt.reason):
-            self.doubt_since = round_.at
-        self.doubt = doubt
+            self.doubt_since, self.doubt_rounds = round_.at, 0
+        self.doubt, self.doubt_rounds = doubt, self.doubt_rounds + 1
         refused = doubt is not None and doubt.reason is Reason.PROBE_UNAUTHORIZED
         # A token that we could not renew was not refused.
         ours = self.token_worked and (self.locked_out.open or (doubt is not None and doubt.with_token))

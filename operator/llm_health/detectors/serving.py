@@ -17,6 +17,8 @@ _DOUBT_LAYERS = {Reason.PROBE_UNAUTHORIZED: Layer.AUTH, Reason.PROBE_THROTTLED: 
 _NO_ROUTE_STATUSES = (404, 500)
 # So many failures in a row are not the bad luck of meeting one hung replica among working ones.
 _BEYOND_BAD_LUCK = "x" * 10
+# One stall of ours spoils every probe in flight, and is over before anyone could act on it.
+_IMPAIRED_ROUNDS = 3
 _OUR_NETWORK = Location(
     Layer.UNKNOWN,
     "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
@@ -147,6 +149,11 @@ def _doubted(case: Case, plan: Plan, context: Context) -> State | None:
             cause = sentences("Asked directly, the engine generates, the route is unverified", cause)
     elif doubt.reason is Reason.PROBE_THROTTLED:
         cause, step = "Probes are backing off", "Raise the rate limit for the probe's identity"
+    elif doubt.reason is Reason.PROBE_IMPAIRED:
+        if record.doubt_rounds < _IMPAIRED_ROUNDS:
+            return State(Serving.UNKNOWN)
+        cause = "This keeps happening, and says nothing of the model"
+        step = "Read llm-health's log, and give it more CPU or fewer models"
     at = Location(_DOUBT_LAYERS.get(doubt.reason, Layer.MONITOR), cause, step)
     severity = Severity.WARNING if record.locked_out.open else Severity.INFO
     symptom = f"{request_line(doubt)} {doubt.detail}"

@@ -71,6 +71,7 @@ class Reason(StrEnum):
     PROBE_THROTTLED = "ProbeThrottled"
     PROBE_BLOCKED = "ProbeBlocked"
     PROBE_BUDGET_EXHAUSTED = "ProbeBudgetExhausted"
+    PROBE_IMPAIRED = "ProbeImpaired"
 
     CRD_MISSING = "CRDMissing"
     WATCH_FAILING = "WatchFailing"

@@ -93,7 +93,7 @@ def _no_answer(request: Request, reply: Reply) -> Attempt:
             Outcome.INCONCLUSIVE, Reason.PROBE_BLOCKED, f"was not sent: {printable(reply.error, 400)}"
         )
     if reply.end is End.OUR_FAULT:
-        return Attempt(Outcome.INCONCLUSIVE, None, f"proved nothing: {reply.error}")
+        return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, f"proved nothing: {reply.error}")
     if reply.end is End.CUT:
         return _failed(Reason.ROUTE_ERROR, f"got no HTTP answer: {reply.error}")
     return _failed(Reason.ROUTE_UNREACHABLE, f"could not connect: {reply.error}")
