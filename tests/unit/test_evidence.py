@@ -34,3 +34,18 @@ def test_a_read_that_does_not_end_holds_up_no_finding():
     now += MAX_WAIT
     assert evidence.ask(PODS).why == "llm-health could not read the pods in llm in time"
     assert list(evidence.wishes) == [PODS]
+
+
+def test_an_answer_that_comes_after_its_incident_does_not_explain_the_next():
+    now = 100
+    evidence = Evidence(30, lambda: now)
+    with pytest.raises(NotYet):
+        evidence.ask(PODS)
+    now += 70
+    evidence.forget_unused(65)
+    evidence.store(PODS, "late")
+
+    now += 70
+    evidence.forget_unused(65)
+    with pytest.raises(NotYet):
+        evidence.ask(PODS)

@@ -146,6 +146,8 @@ class Evidence:
 
     def store(self, query: Query[T], value: T | Unreadable, stamp: Hashable = None) -> None:
         self._entries[query] = Entry(value, self._clock(), stamp)
+        # A slow read may outlast the asking, and only what was asked for is ever forgotten.
+        self._last_asked.setdefault(query, self._clock())
         self.wishes.pop(query, None)
         self._awaited_since.pop(query, None)
 
