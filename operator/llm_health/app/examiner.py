@@ -84,6 +84,7 @@ class Examiner:
     def cancel(self) -> None:
         if self._diagnosis:
             self._diagnosis.cancel()
+        self._diagnosis = None
 
     def _suspect(self, round_: Round) -> Attempt | None:
         slow = (a for a in round_.attempts if (a.first_token or 0) > self._tools.settings.slow)

@@ -89,6 +89,8 @@ class Scheduler:
             job.examiner.cancel()
             if job.pending:
                 job.pending.cancel()
+            # A cancelled task keeps its frames, and they keep the job: a cycle that holds the whole target.
+            job.pending = None
 
     def forget_all(self) -> None:
         for subject in list(self._jobs):

@@ -10,7 +10,7 @@ from llm_health.probes.credentials import Credentials
 from llm_health.probes.dialects import Dialect, refuses_task
 from llm_health.probes.judge import complaint, judge
 from llm_health.probes.output import listed_models
-from llm_health.probes.transport import End, Reply, Request, Transport
+from llm_health.probes.transport import AddressBook, End, Reply, Request, Transport
 from llm_health.settings import Probe
 from llm_health.text import printable
 
@@ -28,7 +28,17 @@ class Tools(NamedTuple):
 class Caller:
     """What it learns holds until the next spec or rollout, so a broken endpoint never passes as another."""
 
-    __slots__ = ("_budget", "_dialects", "_model", "_scheme", "_tools", "_wants_token", "plan", "target")
+    __slots__ = (
+        "_addresses",
+        "_budget",
+        "_dialects",
+        "_model",
+        "_scheme",
+        "_tools",
+        "_wants_token",
+        "plan",
+        "target",
+    )
 
     def __init__(self, tools: Tools, target: Target, plan: Plan, billed: bool) -> None:
         self._tools, self.target, self.plan = tools, target, plan
@@ -39,10 +49,13 @@ class Caller:
         self._model: str | None = None
         self._wants_token = False
         self._scheme = "http"
+        self._addresses: AddressBook = {}
 
     def follow(self, target: Target, plan: Plan) -> None:
         if _what_is_served(target, plan) != _what_is_served(self.target, self.plan):
             self._dialects, self._model, self._wants_token = {}, None, False
+        if plan is not self.plan:
+            self._addresses = {}
         self.target, self.plan = target, plan
 
     @property
@@ -187,7 +200,8 @@ class Caller:
         return tried[0]
 
     async def _exchange(self, request: Request) -> Reply:
-        reply = await self._tools.transport.send(request)
+        # A pod is only ever asked on a new connection, and its address must not outlive it here.
+        reply = await self._tools.transport.send(request, None if request.fresh else self._addresses)
         # The server may close an idle connection just as we take it from the pool.
         if reply.end is End.CUT and not reply.status and not request.fresh:
             return await self._tools.transport.send(request._replace(fresh=True))

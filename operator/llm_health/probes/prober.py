@@ -4,7 +4,7 @@ import asyncio
 import random
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.objects import Pod
@@ -81,19 +81,17 @@ class Prober:
         engines = [pod for pod in pods if pod.role == "engine" and pod.ready and pod.address]
         asked = sorted(random.sample(engines, min(len(engines), MAX_PODS_ASKED)))
         hosts = {pod.name: pod.address for pod in asked} or {"": plan.service_host}
-        task = way.task if way.task is not Task.MODELS else None
-        checks = asyncio.gather(
-            *(
-                self._check(pod, Way.to_workload(host)._replace(model=way.model, task=task))
-                for pod, host in hosts.items()
-            )
-        )
         if way.direct:
-            return Diagnosis(tuple(await checks))
-        found, listing = await asyncio.gather(
-            checks, self._caller.ask(way._replace(task=Task.MODELS), fresh=True)
+            return Diagnosis(await self._check_each(hosts, way))
+        checks, listing = await asyncio.gather(
+            self._check_each(hosts, way), self._caller.ask(way._replace(task=Task.MODELS), fresh=True)
         )
-        return Diagnosis(tuple(found), listing)
+        return Diagnosis(checks, listing)
+
+    async def _check_each(self, hosts: Mapping[str, str], like: Way) -> tuple[EngineCheck, ...]:
+        task = like.task if like.task is not Task.MODELS else None
+        ways = (Way.to_workload(host)._replace(model=like.model, task=task) for host in hosts.values())
+        return tuple(await asyncio.gather(*map(self._check, hosts, ways)))
 
     async def _check(self, pod: str, way: Way) -> EngineCheck:
         before, attempt = await asyncio.gather(self._load(way), self._caller.ask(way, fresh=True))

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -37,7 +36,6 @@ _OUR_OWN_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUF
 _OUR_HEADERS = frozenset(
     ("host", "content-length", "transfer-encoding", "connection", "upgrade", "expect", "user-agent")
 )
-_ROUTES_REMEMBERED = 1 << 16
 
 
 class Request(NamedTuple):
@@ -51,6 +49,19 @@ class Request(NamedTuple):
     # To a workload: TLS is not verified, and so no token is ever sent.
     direct: bool = False
     fresh: bool = False
+
+
+class Address(NamedTuple):
+    """As with curl's --connect-to, the Host header and the TLS name stay those of the request's URL."""
+
+    url: URL
+    host: str
+    tls_name: str | None
+    exempt: bool
+
+
+# By a request's URL and the name to dial. It belongs to one target, and so goes when that does.
+AddressBook = dict[tuple[str, str], Address]
 
 
 class End(Enum):
@@ -121,17 +132,17 @@ class Transport:
                     f"bad settings: probe.caFile: {settings.ca_file}: {error.strerror}"
                 ) from None
         self._sessions: dict[tuple[bool, bool], aiohttp.ClientSession] = {}
-        self._route = lru_cache(_ROUTES_REMEMBERED)(self._find_route)
         # The rest are for idle connections, the watches and our own server.
         self._sockets = asyncio.Semaphore(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4)
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: Request, book: AddressBook | None = None) -> Reply:
+        """`book` saves working out an address again, which is up to a tenth of a probe's cost."""
         async with self._sockets:
             reply, lost = Reply(), self._pulse.lost
-            await self._exchange(request, reply)
+            await self._exchange(request, reply, {} if book is None else book)
         stalled = self._pulse.lost - lost
         if reply.end in (End.TIMEOUT, End.NO_CONNECTION) and stalled > request.timeout / 4:
             reply.end, reply.error = End.OUR_FAULT, "llm-health itself was stalled"
@@ -139,33 +150,34 @@ class Transport:
             reply.arrivals = [(length, max(0.0, seconds - stalled)) for length, seconds in reply.arrivals]
         return reply
 
-    async def _exchange(self, request: Request, reply: Reply) -> None:
+    async def _exchange(self, request: Request, reply: Reply, book: AddressBook) -> None:
         try:
-            async with asyncio.timeout(request.timeout) as deadline:
-                await self._read(request, reply, deadline)
+            if (key := (request.url, request.dial)) not in book:
+                book[key] = self._address(*key)
+            async with asyncio.timeout(request.timeout):
+                await self._read(request, book[key], reply)
         except Blocked as error:
             reply.end, reply.error = End.BLOCKED, error.why
         except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
             reply.end, reply.error = _classify(error)
 
-    async def _read(self, request: Request, reply: Reply, deadline: asyncio.Timeout) -> None:
-        url, host, name, exempt = self._route(request.url, request.dial)
+    async def _read(self, request: Request, to: Address, reply: Reply) -> None:
         headers = {key.title(): value for key, value in request.headers if key.lower() not in _OUR_HEADERS}
-        headers["Host"] = host
+        headers["Host"] = to.host
         if request.body:
             headers["Content-Type"] = "application/json"
         if request.token and not request.direct:
             headers["Authorization"] = f"Bearer {request.token}"
         began = time.monotonic()
         connect_timeout = min(DIRECT_CONNECT_TIMEOUT, request.timeout / 2) if request.direct else None
-        response = await self._session(exempt, request.fresh).request(
+        response = await self._session(to.exempt, request.fresh).request(
             "POST" if request.body else "GET",
-            url,
+            to.url,
             data=request.body,
             headers=headers,
             allow_redirects=False,
             ssl=False if request.direct else self._tls,
-            server_hostname=name,
+            server_hostname=to.tls_name,
             timeout=aiohttp.ClientTimeout(total=None, connect=connect_timeout),
         )
         with closing(response):
@@ -175,25 +187,17 @@ class Transport:
                 response.headers,
                 response.certificate,
             )
-            if response.status >= 300:
-                soon = asyncio.get_running_loop().time() + _ERROR_BODY_TIMEOUT
-                deadline.reschedule(min(deadline.when() or soon, soon))
-            while piece := await response.content.read(1 << 16):
-                reply.body += piece
-                reply.arrivals.append((len(reply.body), time.monotonic() - began))
-                if len(reply.body) > MAX_REPLY_BYTES:
-                    del reply.body[MAX_REPLY_BYTES:]
-                    reply.end = End.TOO_LARGE
-                    return
+            async with asyncio.timeout(_ERROR_BODY_TIMEOUT if response.status >= 300 else None):
+                await _read_body(response, reply, began)
 
-    def _find_route(self, address: str, dial: str) -> tuple[URL, str, str | None, bool]:
-        """As with curl's --connect-to, the Host header and the TLS name stay those of the address."""
-        url = URL(address)
+    def _address(self, written: str, dial: str) -> Address:
+        url = URL(written)
         if url.scheme not in ("http", "https"):
             raise Blocked("its address is neither http nor https")
         to = destination(url.raw_host or "", url.port or 0, dial, self._settings)
         name = url.raw_host if url.scheme == "https" else None
-        return url.with_host(to.host).with_port(to.port), url.host_port_subcomponent or "", name, to.exempt
+        dialled = url.with_host(to.host).with_port(to.port)
+        return Address(dialled, url.host_port_subcomponent or "", name, to.exempt)
 
     def _session(self, exempt: bool, fresh: bool) -> aiohttp.ClientSession:
         if (exempt, fresh) not in self._sessions:
@@ -208,6 +212,16 @@ class Transport:
                 response_class=type("Response", (_Response,), {"life": life, "known": WeakKeyDictionary()}),
             )
         return self._sessions[exempt, fresh]
+
+
+async def _read_body(response: aiohttp.ClientResponse, reply: Reply, began: float) -> None:
+    while piece := await response.content.read(1 << 16):
+        reply.body += piece
+        reply.arrivals.append((len(reply.body), time.monotonic() - began))
+        if len(reply.body) > MAX_REPLY_BYTES:
+            del reply.body[MAX_REPLY_BYTES:]
+            reply.end = End.TOO_LARGE
+            return
 
 
 def _classify(error: Exception) -> tuple[End, str]:
