@@ -16,8 +16,8 @@ from llm_health.model.probing import Attempt, Outcome, Plan, Round
 from llm_health.probes.caller import Tools
 from llm_health.probes.prober import Prober
 
-# Probes that fall in the same hundredth of the interval start together, which saves most of the wake-ups.
-_SLOTS = 100
+# Probes that fall in the same fiftieth of the interval start together, which saves most of the wake-ups.
+_SLOTS = 50
 _FIRST_PROBES_PER_SECOND = 400
 # A backlog that starts all at once finds no idle connection, and its TLS handshakes make a larger backlog.
 _STARTS_PER_TURN = 4
