@@ -26,7 +26,8 @@ from tests.rig import Cluster, Operator, objects
 
 PER_NAMESPACE = 100
 NAMESPACES = [f"team-{number}" for number in range(40)] + [f"hang-{number}" for number in range(10)]
-SERVING = r'serving_state.*state="ok"'
+SERVING, DOWN = (rf'serving_state.*state="{state}"' for state in ("ok", "down"))
+LONGEST_BLACKOUT = 240
 
 
 class Bench:
@@ -94,14 +95,24 @@ class Bench:
 
     def blackout(self, operator: Operator) -> None:
         say("the gateway and all engines freeze", "bold", indent=0)
-        self.gateway.freeze()
+        self.gateway.set_frozen(True)
         struck = time.monotonic()
-        await_count(operator, r'serving_state.*state="down"', 5000)
-        report("time until all are down", time.monotonic() - struck, "s")
-        window = observe(operator, 3)
+        # Each look is a scrape, and more of them would slow what they measure.
+        while (left := 5000 - len(series(operator, DOWN))) and time.monotonic() - struck < LONGEST_BLACKOUT:
+            time.sleep(5)
+        report("time until all are down, or the wait ends", time.monotonic() - struck, "s")
+        report("not down by then", left, goal=0)
+        window = observe(operator, 2)
         report("slowest scrape", window.scrape, "s")
+        report("open files at most", window.files)
         report("CPU", window.cores, "cores")
         report("memory at its peak", memory(operator.pid, "VmHWM"), "MiB")
+
+    def mend(self) -> None:
+        self.gateway.set_frozen(False)
+        self.gateway.set_broken(False)
+        # Or the next operator would be measured while it writes a recovery for each.
+        each(self.cluster.delete, self.cluster.list("events.k8s.io/v1", "Event"))
 
     def readdress(self, **options: object) -> None:
         services = (
@@ -125,11 +136,13 @@ def run(stack: ExitStack, directory: Path) -> None:
         report("CPU against that for 500", many[0] / few[0], "x", 11)
         report("memory above idle against that for 500", (many[1] - idle) / (few[1] - idle), "x", 11)
     secure = bench.cluster.apply(objects.gateway(scheme="https"))
-    bench.readdress(via=secure, model_routing=True)
-    with bench.operator(" over HTTPS, each also routed by the model header", 5000) as operator:
-        bench.steady(operator, "https")
     bench.readdress(via=secure)
     with bench.operator(" over HTTPS", 5000) as operator:
         bench.steady(operator, "https")
         bench.hang(operator)
+        bench.blackout(operator)
+    bench.mend()
+    bench.readdress(via=secure, model_routing=True)
+    with bench.operator(" over HTTPS, each also routed by the model header", 5000) as operator:
+        bench.steady(operator, "https")
         bench.blackout(operator)

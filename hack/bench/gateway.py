@@ -69,8 +69,8 @@ class Gateway:
         flag = self._directory / "broken"
         flag.touch() if broken else flag.unlink()
 
-    def freeze(self) -> None:
-        os.kill(self._nginx.pid, signal.SIGSTOP)
+    def set_frozen(self, frozen: bool) -> None:
+        os.kill(self._nginx.pid, signal.SIGSTOP if frozen else signal.SIGCONT)
 
     def requests(self, start: float, end: float) -> dict[str, list[float]]:
         """When each path was answered."""
