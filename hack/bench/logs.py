@@ -1,13 +1,12 @@
 """`llm-health logs` on a tenth of a gigabyte and on a whole one."""
 
 import json
-import os
 import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from hack.bench.measure import report
+from hack.bench.measure import memory, report
 from tests.logs import samples
 from tests.rig.tools import tool
 
@@ -31,11 +30,15 @@ def run(stack: ExitStack, directory: Path) -> None:
     for gigabytes in (0.1, 1):
         write(log := directory / "controller.log", gigabytes * 1e9)
         began = time.monotonic()
-        command = subprocess.Popen([tool("llm-health"), "logs", log, "-o", "json"], stdout=subprocess.PIPE)
-        findings = json.load(command.stdout)["findings"]
-        usage = os.wait4(command.pid, 0)[2]
+        command = [tool("llm-health"), "logs", log, "-o", "json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            # Read while the report, which is larger than the pipe, keeps the process alive.
+            # The ru_maxrss of a child would include the memory of this process.
+            process.stdout.peek()
+            peak = memory(process.pid, "VmHWM")
+            findings = json.load(process.stdout)["findings"]
         seconds.append(time.monotonic() - began)
         assert len(findings) == OBJECTS // 10, f"{len(findings)} findings"
         report(f"time for {gigabytes} GB", seconds[-1], "s")
-        report(f"memory for {gigabytes} GB", usage.ru_maxrss * 1024 / 1e6, "MB", 150)
+        report(f"memory for {gigabytes} GB", peak * 2**20 / 1e6, "MB", 150)
     report("time for ten times the size", seconds[1] / seconds[0], "x", 11)
