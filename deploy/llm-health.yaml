@@ -258,7 +258,7 @@ spec:
             limits:
               memory: 1Gi
             requests:
-              cpu: 100m
+              cpu: 150m
               memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false

@@ -187,7 +187,7 @@ networkPolicy:
 # No CPU limit: throttling would add to the latencies that the probes measure.
 resources:
   requests:
-    cpu: 100m
+    cpu: 150m
     memory: 256Mi
   limits:
     memory: 1Gi
