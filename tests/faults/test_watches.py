@@ -63,6 +63,8 @@ def test_a_namesake_starts_clean_though_the_news_comes_in_one_burst(
     for number in range(20):
         cluster.patch(old, {"metadata": {"annotations": {"example.com/edit": str(number)}}})
     cluster.delete(old)
+    # Until the namesake's status arrives, its model's name is taken from this list.
+    gateway.models = ["another"]
     cluster.apply(objects.llm_service(namespace, "chat", model="another"))
     proxy.listen()
 
