@@ -1,7 +1,7 @@
 """Fixtures over tests.rig.
 
 Each xdist worker keeps one cluster per set of CRDs, and a test has namespaces of its own in it. A test that
-changes anything cluster-wide (CRDs, RBAC, the API server) takes a `private_cluster` instead.
+changes anything cluster-wide (RBAC, the API server), or looks at all of it, takes a `private_cluster`.
 """
 
 import itertools
@@ -13,7 +13,7 @@ from functools import cache
 import hypothesis
 import pytest
 
-from tests.rig import Authority, Cluster, Server, crds, objects, run_cli, write_settings
+from tests.rig import Authority, Cluster, Server, call_cli, crds, objects, write_settings
 from tests.rig.permissions import audited_operator
 from tests.rig.tools import MissingTool, tool
 
@@ -22,16 +22,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 
-
-def pytest_configure(config):
-    config.addinivalue_line(
-        "markers", "every_crd_set: run once on each set of CRDs, upstream's too if present"
-    )
-
-
-def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("every_crd_set"):
-        metafunc.parametrize("crd_set", crds.SETS)
+pytest_plugins = ["tests.crd_sets", "tests.schedule"]
 
 
 @pytest.fixture(scope="session")
@@ -88,6 +79,24 @@ def private_cluster(tools, cleanup, new_directory, crd_set):
         return cleanup.enter_context(Cluster(new_directory("cluster"), crd_set, **options))
 
     return start
+
+
+@pytest.fixture
+def remove_crds(cluster, cleanup):
+    """Takes CRDs out of the shared cluster until the test ends. None of their objects may have finalizers."""
+
+    def forget(names):
+        for name in names:
+            for event in cluster.events(crds.reference(name)):
+                cluster.delete(event)
+
+    def remove(*names):
+        forget(names)
+        cleanup.callback(forget, names)
+        cleanup.callback(cluster.install_crds, *names)
+        cluster.remove_crds(*names)
+
+    return remove
 
 
 @pytest.fixture
@@ -169,6 +178,6 @@ def cli(aim, new_directory):
         cluster, settings = aim(cluster, settings)
         config = new_directory("cli") / "settings.yaml"
         write_settings(config, **settings)
-        return run_cli(*args, "--kubeconfig", kubeconfig or cluster.kubeconfig, "--config", config, env=env)
+        return call_cli(*args, "--kubeconfig", kubeconfig or cluster.kubeconfig, "--config", config, env=env)
 
     return run

@@ -14,6 +14,8 @@ from tests.rig import wait_for
 from tests.rig.process import Process
 from tests.rig.tools import REPO, tool
 
+pytestmark = pytest.mark.slow
+
 IN_ORDER = [
     "Stand-ins: the gateway, the models, and the upstream controllers",
     "Starting the operator as system:serviceaccount:llm-health:llm-health",

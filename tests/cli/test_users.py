@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.rig import GENERATION, objects, on_terminal, run_cli, write_settings
+from tests.rig import GENERATION, call_cli, objects, on_terminal, run_cli, write_settings
 from tests.rig.ports import free_port
 from tests.rig.tools import tool
 
@@ -81,7 +81,7 @@ def test_not_getting_there_is_one_line_and_status_2(tmp_path, monkeypatch, args,
     (tmp_path / "torn").write_text("users: [{user: {token: the-users-token")
     (tmp_path / "typo").write_text("probe: {intervall: 30s}")
 
-    result = run_cli(*args.split())
+    result = call_cli(*args.split())
 
     assert (result.code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert words in result.stderr

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.faults.looks import BROKEN, KINDS, LONG, ever_found, leads, reasons, states, story, watches_up
 from tests.rig import crds, holds_for, objects, wait_for
 
@@ -9,6 +11,7 @@ OUTAGE = 120
 ELECTION = {"enabled": True, "namespace": "llm-health"}
 
 
+@pytest.mark.slow
 def test_two_minutes_without_the_api_server(private_cluster, start_proxy, gateway, start_operator):
     cluster = private_cluster()
     names = ("steady", "breaks", "blinks", "deleted", "changed", "reborn")

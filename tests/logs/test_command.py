@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from tests.logs.samples import TERMINATING, failures, log, success
-from tests.rig import on_terminal, run_cli
+from tests.rig import call_cli, on_terminal, run_cli
 from tests.rig.tools import REPO
 
 INCIDENTS = REPO.parent / "shared/incidents"
@@ -31,7 +31,7 @@ EXPECTED = {
 @pytest.mark.skipif(not INCIDENTS.is_dir(), reason="the real incidents' logs are not beside the checkout")
 @pytest.mark.parametrize("incident", EXPECTED)
 def test_a_real_incident(incident):
-    result = run_cli("logs", INCIDENTS / f"{incident}.log", "-o", "json")
+    result = call_cli("logs", INCIDENTS / f"{incident}.log", "-o", "json")
     found = sorted(result.json["findings"], key=lambda finding: finding["name"])
 
     assert result.code == bool(EXPECTED[incident])
@@ -70,7 +70,7 @@ def test_what_is_no_log_is_never_healthy(tmp_path, content, words):
     if content is not None:
         file.write_bytes(content)
 
-    alone, beside = run_cli("logs", file), run_cli("logs", file, "-", stdin=log([success(0)]))
+    alone, beside = call_cli("logs", file), run_cli("logs", file, "-", stdin=log([success(0)]))
 
     assert (alone.code, alone.stdout, beside.code) == (2, "", 2)
     assert run_cli("logs", file, "-", stdin=log(failures(TERMINATING, 5))).code == 2
@@ -82,7 +82,7 @@ def test_a_download_that_was_cut_gives_what_it_holds(tmp_path):
     file = tmp_path / "controller.log.gz"
     file.write_bytes(gzip.compress(log(failures(TERMINATING, 500)).encode())[:-200])
 
-    result = run_cli("logs", file, "-o", "json")
+    result = call_cli("logs", file, "-o", "json")
 
     assert [finding["reason"] for finding in result.json["findings"]] == ["NamespaceTerminating"]
     assert (result.code, "is cut short" in result.stderr) == (1, True)

@@ -9,7 +9,6 @@ import yaml
 
 from tests.chart.helm import CHART, ROOT, of_kind, only, render
 from tests.monitoring.story import rules
-from tests.rig import crds
 from tests.rig.tools import tool
 
 PLAIN = ROOT / "deploy/prometheus/rules.yaml"
@@ -65,9 +64,8 @@ def test_the_sidecar_gets_the_dashboard_file():
     assert json.loads(found["data"]["llm-health.json"]) == json.loads((CHART / "dashboard.json").read_text())
 
 
-@pytest.mark.skipif("current" not in crds.SETS, reason="no copy of the Prometheus Operator's CRDs")
-def test_the_real_crds_accept_them(shared_cluster):
-    cluster = shared_cluster("current")
+@pytest.mark.parametrize("crd_set", ["current"])
+def test_the_real_crds_accept_them(cluster):
     objects = of_kind(render(**ALL_ON), "ServiceMonitor", "PrometheusRule")
     plain = only(objects, "PrometheusRule") | {"spec": yaml.safe_load(PLAIN.read_text())}
     narrow = plain | {"spec": rules(**NARROW)}

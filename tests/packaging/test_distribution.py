@@ -11,6 +11,8 @@ from llm_health import __version__
 from tests.logs.samples import TERMINATING, failures, log
 from tests.rig.tools import REPO, tool
 
+pytestmark = pytest.mark.slow
+
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, llm_health
 for module in pkgutil.walk_packages(llm_health.__path__, "llm_health."):

@@ -72,6 +72,7 @@ def plane(tools, tmp_path_factory):
         yield cluster
 
 
+@pytest.mark.slow
 def test_the_operators_pod_and_the_hooks_are_admitted(plane):
     release = Release(plane, "admitted")
     release.install({"extraCA": {"configMap": "company"}, "keySecrets": ["maas"]})
@@ -81,6 +82,7 @@ def test_the_operators_pod_and_the_hooks_are_admitted(plane):
     assert hook["spec"]["containers"][0]["image"] == pod["spec"]["containers"][0]["image"]
 
 
+@pytest.mark.slow
 def test_both_are_refused_with_a_looser_security_context(plane):
     release = Release(plane, "refused")
     release.install({"securityContext": {"allowPrivilegeEscalation": True}})
@@ -91,6 +93,7 @@ def test_both_are_refused_with_a_looser_security_context(plane):
     assert release.list("v1", "Pod") == []
 
 
+@pytest.mark.slow
 def test_an_upgrade_rolls_the_pods_and_an_uninstall_leaves_nothing(plane):
     kinds = {"Pod", "ReplicaSet"} | {obj["kind"] for obj in render_with_hooks(**EVERYTHING)}
     release = Release(plane, "lifetime")
@@ -111,6 +114,7 @@ def test_an_upgrade_rolls_the_pods_and_an_uninstall_leaves_nothing(plane):
     assert release.list("v1", "Secret") == []
 
 
+@pytest.mark.slow
 def test_the_plain_manifest_is_applied_as_the_docs_say(plane):
     (command,) = re.findall(r"^sed .*kubectl apply.*", (ROOT / "docs/install.md").read_text(), re.MULTILINE)
     env = {
@@ -125,6 +129,7 @@ def test_the_plain_manifest_is_applied_as_the_docs_say(plane):
     assert pod["spec"]["containers"][0]["image"] == f"registry.example.com/ops/llm-health:{__version__}"
 
 
+@pytest.mark.slow
 def test_helm_test_runs_the_hook_and_clears_it_away(plane, cleanup):
     release = Release(plane, "tested")
     release.install(EVERYTHING | {"probeAccounts": []})

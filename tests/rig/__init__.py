@@ -6,7 +6,7 @@ The tests, the demo and the benchmark share it, so it does not import pytest.
 from tests.rig import crds, objects
 from tests.rig.api import ApiError
 from tests.rig.cluster import Cluster
-from tests.rig.operator import Operator, on_terminal, run_cli
+from tests.rig.operator import Operator, call_cli, on_terminal, run_cli
 from tests.rig.replies import GENERATION
 from tests.rig.server import Server
 from tests.rig.settings import write_settings
@@ -20,6 +20,7 @@ __all__ = [
     "Cluster",
     "Operator",
     "Server",
+    "call_cli",
     "crds",
     "holds_for",
     "objects",

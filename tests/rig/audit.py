@@ -1,8 +1,10 @@
 """What the API server saw a user do."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+
+from tests.rig.json_lines import JsonLines
 
 POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -27,29 +29,36 @@ class ApiRequest:
         return self.verb not in ("get", "list", "watch")
 
 
+class _Entry(NamedTuple):
+    id: str
+    user: str
+    agent: str
+    request: ApiRequest
+
+
 class AuditLog:
     def __init__(self, path: Path):
         self.path = path
         path.touch()
+        self._entries = JsonLines(path, _entry)
 
     def mark(self) -> int:
         """The present moment, to pass as `since`."""
-        return self.path.read_bytes().rfind(b"\n") + 1
+        return len(self._entries.read())
 
     def requests(self, user: str, since: int = 0) -> list[ApiRequest]:
-        whole_lines = self.path.read_bytes()[since:].split(b"\n")[:-1]
         # A watch is logged when it opens and again when it closes, under one ID.
-        entries = {entry["auditID"]: entry for entry in map(json.loads, whole_lines)}
-        return [_parse(entry) for entry in entries.values() if entry["user"].get("username") == user]
+        by_id = {entry.id: entry.request for entry in self._entries.read()[since:] if entry.user == user}
+        return list(by_id.values())
 
     def product_requests(self, user: str, since: int = 0) -> list[ApiRequest]:
         """Those of that user, and those that the product made under any other account."""
-        entries = map(json.loads, self.path.read_bytes()[since:].split(b"\n")[:-1])
-        return [
-            _parse(entry)
-            for entry in entries
-            if entry["user"].get("username") == user or entry.get("userAgent", "").startswith("llm-health/")
-        ]
+        entries = self._entries.read()[since:]
+        return [each.request for each in entries if each.user == user or each.agent.startswith("llm-health/")]
+
+
+def _entry(entry: dict) -> _Entry:
+    return _Entry(entry["auditID"], entry["user"].get("username"), entry.get("userAgent", ""), _parse(entry))
 
 
 def _parse(entry: dict) -> ApiRequest:

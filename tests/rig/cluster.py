@@ -12,11 +12,14 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode
 
+import yaml
+
 from tests.rig import crds, objects
 from tests.rig.control_plane import ControlPlane
 from tests.rig.tools import REPO, tool
 from tests.rig.waiting import wait_for
 
+CHART = REPO / "charts/llm-health"
 RELEASE = "llm-health"  # Also the name of its namespace and of its ServiceAccount.
 OPERATOR_USER = f"system:serviceaccount:{RELEASE}:{RELEASE}"
 
@@ -50,7 +53,7 @@ class Cluster(ControlPlane):
             if crds.GATEWAYS in names:
                 self.apply(objects.gateway())
             if self._chart:
-                self.install_chart(self._values)
+                self.apply_chart(self._values)
         except BaseException:
             self.stop()
             raise
@@ -122,12 +125,18 @@ class Cluster(ControlPlane):
             wait_for(lambda gone=definition: not self.get(gone) and not any(self._served(gone)), timeout=60)
         self.api.forget_discovery()
 
+    def apply_chart(self, values: dict | None = None) -> None:
+        """Apply what the chart renders, in a tenth of the time that Helm takes to install it."""
+        flags = ["--namespace", RELEASE, "--no-hooks", "--values", "-"]
+        text = self.helm("template", RELEASE, CHART, *flags, stdin=json.dumps(values or {}))
+        self.apply(objects.namespace(RELEASE), *filter(None, yaml.load_all(text, yaml.CSafeLoader)))
+
     def install_chart(self, values: dict | None = None) -> None:
-        """Install the chart, or change the values of the installed one."""
+        """Install or upgrade it as a Helm release, in a cluster that was started with `chart=False`."""
         values_file = self.directory / "values.json"
         values_file.write_text(json.dumps(values or {}))
         flags = ["--namespace", RELEASE, "--create-namespace", "--values", values_file]
-        self.helm("upgrade", "--install", RELEASE, REPO / "charts/llm-health", *flags)
+        self.helm("upgrade", "--install", RELEASE, CHART, *flags)
 
     def kubeconfig_for(self, namespace: str = RELEASE, account: str = RELEASE) -> Path:
         """A ServiceAccount's kubeconfig, by default the chart's. Asking again rotates its token."""

@@ -12,7 +12,9 @@ import yaml
 from tests.rig.tools import REPO
 
 UPSTREAM = REPO.parent / "shared/crds"
-SETS = ["own", "own-older", *(["current", "older"] if UPSTREAM.is_dir() else [])]
+# Tests run over every set, and skip those that are not among SETS, which this machine has.
+EVERY_SET = ["own", "own-older", "current", "older"]
+SETS = EVERY_SET if UPSTREAM.is_dir() else ["own", "own-older"]
 
 SERVICES = "llminferenceservices.serving.kserve.io"
 CONFIGS = "llminferenceserviceconfigs.serving.kserve.io"

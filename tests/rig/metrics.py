@@ -1,18 +1,25 @@
 """One scrape of the operator, with look-ups. Keywords narrow a look-up by label, such as `kind=`."""
 
+from functools import lru_cache
+
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
+
+
+# The parser is slow, and a test that waits scrapes the same lines again and again.
+@lru_cache(maxsize=4096)
+def _parse(line: str) -> Sample:
+    [family] = text_string_to_metric_families(line)
+    return family.samples[0]
 
 
 class Metrics:
     def __init__(self, text: str):
         self.text = text
-        self._samples = [each for family in text_string_to_metric_families(text) for each in family.samples]
 
     def samples(self, series: str, /, **labels: str) -> list[Sample]:
-        return [
-            each for each in self._samples if each.name == series and labels.items() <= each.labels.items()
-        ]
+        lines = (line for line in self.text.splitlines() if line.startswith((f"{series}{{", f"{series} ")))
+        return [each for each in map(_parse, lines) if labels.items() <= each.labels.items()]
 
     def value(self, series: str, /, **labels: str) -> float | None:
         sample = self._one(series, labels)

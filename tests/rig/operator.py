@@ -4,16 +4,19 @@ import json
 import os
 import pty
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import urllib3
 
 from tests.rig.audit import ApiRequest
 from tests.rig.cluster import OPERATOR_USER, Cluster
+from tests.rig.forked import Forked
+from tests.rig.json_lines import JsonLines
 from tests.rig.metrics import Metrics
 from tests.rig.process import Process
 from tests.rig.settings import write_settings
@@ -22,7 +25,10 @@ from tests.rig.waiting import wait_for
 
 
 class Operator(Process):
-    """Starts `llm-health run` under the chart's ServiceAccount. Other keywords are `write_settings`'s."""
+    """Starts `llm-health run` under the chart's ServiceAccount. Other keywords are `write_settings`'s.
+
+    One that is `forked` starts sooner, but shares memory with its parent, so measure none such.
+    """
 
     def __init__(
         self,
@@ -31,16 +37,24 @@ class Operator(Process):
         *,
         kubeconfig: Path | None = None,
         env: Mapping[str, str] | None = None,
+        forked: bool = False,
         **settings: Any,
     ):
         directory.mkdir(parents=True, exist_ok=True)
         self.config = directory / "settings.yaml"
         self.url = f"http://{write_settings(self.config, **settings)['listen']}"
         self.kubeconfig = kubeconfig or cluster.kubeconfig_for()
+        self._forked = forked
         self._audit = cluster.audit
         self._started = cluster.audit.mark()
         command = [tool("llm-health"), "run", "--kubeconfig", self.kubeconfig, "--config", self.config]
         super().__init__(command, directory / "operator.log", _environment(env))
+        self._records = JsonLines(self.log_file)
+
+    def _start(self, command: Sequence[object], env: Mapping[str, str]) -> subprocess.Popen | Forked:
+        if self._forked:
+            return Forked(command, env, self.log_file, self.log_file)
+        return super()._start(command, env)
 
     def __enter__(self) -> Self:
         return self
@@ -78,9 +92,7 @@ class Operator(Process):
 
     def logs(self, **fields: Any) -> list[dict]:
         """The JSON log lines that have these fields. `output()` has everything that it wrote."""
-        whole_lines = self.output().split("\n")[:-1]
-        records = [json.loads(line) for line in whole_lines if line.startswith("{")]
-        return [record for record in records if fields.items() <= record.items()]
+        return [record for record in self._records.read() if fields.items() <= record.items()]
 
     def api_requests(self) -> list[ApiRequest]:
         """What the chart's account has asked of the API server since this process started."""
@@ -108,6 +120,17 @@ def run_cli(
         command, env=_environment(env), input=stdin, capture_output=True, text=True, timeout=timeout
     )
     return Result(done.returncode, done.stdout, done.stderr)
+
+
+def call_cli(*args: object, env: Mapping[str, str] | None = None, timeout: float = 60) -> Result:
+    """Like `run_cli`, but calls `main` in a fork of a process that has imported it already."""
+    with TemporaryDirectory() as directory:
+        stdout, stderr = Path(directory, "stdout"), Path(directory, "stderr")
+        command = Forked(["llm-health", *args], _environment(env), stdout, stderr)
+        try:
+            return Result(command.wait(timeout), stdout.read_text(), stderr.read_text())
+        finally:
+            command.kill()
 
 
 def on_terminal(*args: object) -> str:

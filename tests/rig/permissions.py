@@ -36,7 +36,7 @@ def is_permitted(request: ApiRequest, settings: dict) -> bool:
 def audited_operator(cluster: Cluster, directory: Path, **options: Any) -> Iterator[Operator]:
     """An Operator that, once it has ended, raises AssertionError if it went beyond its permissions."""
     since = cluster.audit.mark()
-    with Operator(cluster, directory, **options) as operator:
+    with Operator(cluster, directory, **{"forked": True} | options) as operator:
         settings = json.loads(operator.config.read_text())
         yield operator
     requests = cluster.audit.product_requests(OPERATOR_USER, since)

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 PR_SET_PDEATHSIG = 1
 
@@ -14,24 +15,28 @@ _prctl = ctypes.CDLL(None).prctl
 _forker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="forker")
 
 
+def spawn(command: Sequence[object], **options: Any) -> subprocess.Popen:
+    return _forker.submit(
+        subprocess.Popen,
+        [str(word) for word in command],
+        start_new_session=True,  # Ctrl-C reaches us alone, and we stop the children in order.
+        preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL)),
+        **options,
+    ).result()
+
+
 class Process:
     """A running program, with its standard output and error appended to `log_file`."""
 
     def __init__(self, command: Sequence[object], log_file: Path, env: Mapping[str, str] | None = None):
         self.name = Path(str(command[0])).name
         self.log_file = log_file
-        with log_file.open("ab") as log:
-            self._popen = _forker.submit(
-                subprocess.Popen,
-                [str(word) for word in command],
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # Ctrl-C reaches us alone, and we stop the children in order.
-                preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL)),
-            ).result()
+        self._popen = self._start(command, env)
         self.pid = self._popen.pid
+
+    def _start(self, command: Sequence[object], env: Mapping[str, str] | None) -> subprocess.Popen:
+        with self.log_file.open("ab") as log:
+            return spawn(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     @property
     def running(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tests.rig import objects
 from tests.rig.cluster import Cluster
-from tests.rig.operator import Operator, Result, run_cli
+from tests.rig.operator import Operator, Result, call_cli
 from tests.rig.permissions import audited_operator
 from tests.rig.server import Server
 from tests.rig.settings import write_settings
@@ -38,7 +38,7 @@ class Scene(ExitStack):
         """Run a command as the cluster's admin, with the operator's settings."""
         config = self._directory / "cli.yaml"
         write_settings(config, **self._settings)
-        return run_cli(*args, "--kubeconfig", self.cluster.kubeconfig, "--config", config)
+        return call_cli(*args, "--kubeconfig", self.cluster.kubeconfig, "--config", config)
 
     def events(self, name: str) -> list[dict]:
         """The Events in the namespace that regard anything of that name."""

@@ -65,7 +65,7 @@ def test_every_builder_is_accepted(cluster, namespace, crd_set):
             assert lost(body, stored) == [], body["metadata"]["name"]
 
 
-@pytest.mark.parametrize("crd_set", [name for name in crds.SETS if name.endswith("older")])
+@pytest.mark.parametrize("crd_set", [name for name in crds.EVERY_SET if name.endswith("older")])
 def test_the_older_provider_crd_refuses_what_the_migration_writes(cluster, namespace):
     provider, _ = objects.migrated(objects.legacy_model(namespace, "legacy"))
     with pytest.raises(ApiError, match="Unsupported value"):

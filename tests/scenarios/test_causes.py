@@ -74,7 +74,7 @@ def stuck_objects(namespace):
 
 
 # The older CRDs have no `scaling`, and refuse every migration for a reason of their own.
-@pytest.fixture(scope="module", params=[name for name in crds.SETS if "older" not in name])
+@pytest.fixture(scope="module", params=[name for name in crds.EVERY_SET if "older" not in name])
 def scene(request, shared_cluster, tmp_path_factory):
     cluster, directory = shared_cluster(request.param), tmp_path_factory.mktemp("causes")
     with Scene(cluster, directory, stuck=LONG_STARTUP, probe={"timeout": "10s"}) as scene:

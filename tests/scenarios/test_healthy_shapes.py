@@ -23,7 +23,7 @@ def states(operator, name):
     return metrics.serving(name), metrics.reconcile(name)
 
 
-@pytest.fixture(scope="module", params=crds.SETS)
+@pytest.fixture(scope="module", params=crds.EVERY_SET)
 def scene(request, shared_cluster, tmp_path_factory):
     """Watched for long enough that any finding would have opened."""
     cluster = shared_cluster(request.param)

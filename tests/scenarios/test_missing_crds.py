@@ -22,10 +22,12 @@ def wait_for_more_probes(operator, name):
 
 
 @pytest.mark.every_crd_set
-def test_required_crds_are_reported_until_installed_while_probes_go_on(private_cluster, start_operator):
-    cluster = private_cluster(without=EXTERNAL)
-    cluster.apply(objects.namespace("llm"), *objects.llm_stack("llm", "chat"))
-    operator = start_operator(cluster, requiredCRDs=[crds.SERVICES, *EXTERNAL], probe=PATIENT)
+def test_required_crds_are_reported_until_installed_while_probes_go_on(
+    cluster, namespace, remove_crds, start_operator
+):
+    remove_crds(*EXTERNAL)
+    cluster.apply(*objects.llm_stack(namespace, "chat"))
+    operator = start_operator(requiredCRDs=[crds.SERVICES, *EXTERNAL], probe=PATIENT)
 
     wait_for(lambda: missing(operator), equals=EXTERNAL)
     wait_for_more_probes(operator, "chat")

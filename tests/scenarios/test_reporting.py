@@ -125,7 +125,8 @@ def test_a_deleted_object_leaves_no_series_no_probe_and_no_recovery(
 
 def test_the_log_has_one_json_line_for_each_change_of_verdict(cluster, namespace, gateway, start_operator):
     cluster.apply(*objects.llm_stack(namespace, "chat"))
-    operator = start_operator(probe=PATIENT)
+    # A fork would hide whatever its imports print.
+    operator = start_operator(probe=PATIENT, forked=False)
 
     for change, state in (
         (gateway.mend, "ok"),
@@ -154,7 +155,7 @@ def test_the_log_has_one_json_line_for_each_change_of_verdict(cluster, namespace
 def test_a_signal_ends_it_cleanly_while_a_probe_hangs(cluster, namespace, gateway, start_operator, number):
     cluster.apply(*objects.llm_stack(namespace, "chat", annotations={"llm-health/timeout": "5m"}))
     hang = gateway.when().hang()
-    operator = start_operator()
+    operator = start_operator(forked=False)
     wait_for(lambda: hang.hits)
 
     operator.signal(number)

@@ -18,7 +18,7 @@ STUCK = {
 }
 
 
-@pytest.fixture(scope="module", params=crds.SETS)
+@pytest.fixture(scope="module", params=crds.EVERY_SET)
 def scene(request, shared_cluster, tmp_path_factory):
     cluster = shared_cluster(request.param)
     with Scene(cluster, tmp_path_factory.mktemp("stuck"), probe={"enabled": False}) as scene:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from tests.rig import GENERATION, Authority, Cluster, Server, objects, run_cli, wait_for
+from tests.rig import GENERATION, Authority, Cluster, Server, call_cli, objects, wait_for
 from tests.rig.permissions import audited_operator
 from tests.rig.tools import REPO
 
@@ -49,7 +49,7 @@ def site(tools, tmp_path_factory):
         for namespace in ("listed", "tenant", "none", "late", "keyed", "echo"):
             cluster.apply(*objects.llm_stack(namespace, "chat", via=SECURE))
         cluster.apply(*objects.llm_stack("plain", "chat"), *objects.llm_stack("keyed", "echo", via=SECURE))
-        cluster.install_chart({"probeAccounts": ["listed", "plain", "echo"]})
+        cluster.apply_chart({"probeAccounts": ["listed", "plain", "echo"]})
         opt_in(cluster, "tenant")
 
         # One names another's Service in a route on the shared Gateway, and one on a Gateway of its own.
@@ -155,7 +155,7 @@ def test_an_account_that_is_made_later_or_made_again_is_picked_up(site):
 def test_an_echoed_token_shows_nowhere(site, namespace, name):
     note = wait_for(lambda: notes(site, namespace, name), 60)
     assert "cannot verify [redacted]" in note
-    checked = run_cli("check", name, "-n", namespace, *as_admin(site))
+    checked = call_cli("check", name, "-n", namespace, *as_admin(site))
     assert "cannot verify" in " ".join(checked.stdout.split())
     shown = note + site.operator.output() + site.operator.metrics().text + checked.stdout + checked.stderr
     sent = tokens(site.secure, prefix=f"/{namespace}/{name}/")
@@ -185,7 +185,7 @@ def as_admin(site):
 
 
 def test_neither_the_operators_nor_the_users_own_token_reaches_a_route(site):
-    result = run_cli("check", "-A", "-o", "json", *as_admin(site))
+    result = call_cli("check", "-A", "-o", "json", *as_admin(site))
     states = {target["namespace"]: target["serving"] for target in result.json["targets"]}
     assert (states["listed"], states["none"]) == ("ok", "unknown")
 

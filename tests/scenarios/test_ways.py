@@ -114,7 +114,7 @@ def broken_shapes(scene):
         when(prefix=f"/{namespace}/{name}/").reply(status)
 
 
-@pytest.fixture(scope="module", params=crds.SETS)
+@pytest.fixture(scope="module", params=crds.EVERY_SET)
 def scene(request, shared_cluster, tmp_path_factory):
     directory = tmp_path_factory.mktemp("ways")
     authority = Authority(directory)

@@ -5,6 +5,7 @@ import os
 import ssl
 from pathlib import Path
 from typing import Any
+from urllib.request import getproxies
 
 import aiohttp
 from kubernetes.aio import config as kube_config
@@ -68,7 +69,8 @@ class Connection:
             connector=aiohttp.TCPConnector(ssl=self._tls, limit=0),
             headers={"User-Agent": USER_AGENT},
             proxy=self._configuration.proxy,
-            trust_env=True,
+            # It costs each request two trips to a thread, to look for a proxy.
+            trust_env=bool(getproxies()),
             middlewares=(*middlewares, self._authorize),
         )
 
