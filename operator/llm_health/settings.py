@@ -108,6 +108,7 @@ class Probe(Section):
     timeout: Duration = 20
     failure_threshold: int = Field(default=3, ge=1, le=20)
     slow: Duration = 10
+    list_by_header: bool = True
     ca_file: Path | None = None
     allowed_hosts: list[str] = []
     connect_to: list[ConnectTo] = []
@@ -148,6 +149,7 @@ class Controller(Section):
     needs: list[CRDName] = []
     finalizers: list[str] = []
     carries_requests: bool = False
+    replaces: list[str] = []
 
     def removes(self, finalizer: str) -> bool:
         return any(fnmatchcase(finalizer, pattern) for pattern in self.finalizers)

@@ -30,7 +30,7 @@ def printable(text: str, limit: int = 200) -> str:
 
 def sentences(*parts: str) -> str:
     """A command that ends the text gets no full stop, so that it can be copied."""
-    return " ".join(p if p.endswith(".") or p.startswith("Run: ") else p + "." for p in parts if p)
+    return " ".join(p if p.endswith(".") or "Run: " in p else p + "." for p in parts if p)
 
 
 def split_command(message: str) -> tuple[str, str]:

@@ -46,7 +46,7 @@
   verbs: [list, watch]
 - apiGroups: [serving.kserve.io]
   resources: [llminferenceserviceconfigs]
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [list, watch]

@@ -1,7 +1,8 @@
 """Keeps the facts current from what the feeds deliver, and tells the assessor what has changed."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from llm_health.cluster.api import Api, ApiError
@@ -9,18 +10,21 @@ from llm_health.cluster.discovery import discover
 from llm_health.cluster.feeds import Feed, Item, feeds
 from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.context import Context
+from llm_health.detectors.needs import named_kinds
 from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import controller_table
 from llm_health.model.evidence import Evidence
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
-from llm_health.model.objects import Blindness, Gateway
+from llm_health.model.objects import Blindness, Config, ControllerDeployment, Gateway, Route
 from llm_health.model.resources import CUSTOM, Resource, custom_resource
 from llm_health.model.target import Target
 from llm_health.settings import Settings
 
 # A server that answers "not now" usually answers soon, and the watch then resumes with nothing missed.
 _BUSY_GRACE = 30
+# A tenant can write Events, and so name as many kinds as it likes.
+MAX_NAMED_CRDS = 32
 
 
 class _Failure(NamedTuple):
@@ -46,9 +50,19 @@ class Inventory:
         self._failures: dict[tuple[Feed, str], _Failure] = {}
         self._outage: _Failure | None = None
 
+    def learn_crds(self) -> bool:
+        """Takes in the kinds that controllers say they lack. True if any is new to us."""
+        facts, known = self.facts, {resource.name for resource in self._crds}
+        named = (resource for target in facts.targets.values() for resource in named_kinds(target, facts))
+        unknown = {resource.name: resource for resource in named if resource.name not in known}
+        before, facts.named_crds = facts.named_crds, dict(islice(unknown.items(), MAX_NAMED_CRDS))
+        return bool(facts.named_crds.keys() - before.keys())
+
     async def discover(self, api: Api) -> None:
+        self.learn_crds()
         try:
-            crds = await discover(api, self._crds, self.facts.crds, time.time())
+            wanted = [*self._crds, *self.facts.named_crds.values()]
+            crds = await discover(api, wanted, self.facts.crds, time.time())
         except ApiError as error:
             self._outage = _Failure(error, self._outage.since if self._outage else time.time())
             raise
@@ -89,10 +103,30 @@ class Inventory:
             shelf.pop(subject, None)
         else:
             shelf[item.subject] = item
+        if isinstance(old or item, ControllerDeployment):
+            self._note_controller(subject, old, item)
         if isinstance(old or item, Gateway):
             self.assessor.note_wide_change()
-        for changed in filter(None, (subject, getattr(old, "owner", None), getattr(item, "owner", None))):
+        for changed in filter(None, (subject, *self._concerned(old, item))):
             self.assessor.note_change(changed)
+
+    def _note_controller(self, subject: Subject, old: ControllerDeployment | None, new: Item | None) -> None:
+        self.facts.deleted_controllers.pop(subject, None)
+        if old and not new:
+            self.facts.deleted_controllers[subject] = (old, self._clock())
+        # Who reconciles a kind, and where its configs are, depend on which controllers there are.
+        if not (old and new):
+            self.assessor.note_wide_change()
+
+    def _concerned(self, *versions: Item | None) -> Iterator[Subject | None]:
+        """The others whose plans may depend on an object that has changed."""
+        yield from (getattr(item, "owner", None) for item in versions)
+        # A reference to a config names no namespace.
+        yield from (item.subject._replace(namespace="") for item in versions if isinstance(item, Config))
+        before, after = (set(item.published if isinstance(item, Route) else ()) for item in versions)
+        for model in before ^ after:
+            for route in self.facts.routes.publishing(model):
+                yield route.owner or route.subject
 
     def sweep(self, feed: Feed, scope: str, keep: Collection[Subject]) -> None:
         for subject in [s for s in self._members[feed] if scope in ("", s.namespace) and s not in keep]:

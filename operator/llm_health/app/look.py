@@ -117,6 +117,8 @@ class Look:
     async def take(self, show: Progress = lambda doing: None) -> None:
         await self._inventory.discover(self._api)
         errors = await asyncio.gather(*map(self._list, self._inventory.feeds))
+        if self._inventory.learn_crds():
+            await self._inventory.discover(self._api)
         self._inventory.update_sight(time.time())
         if not self.cases:
             self._refuse_if_blind(dict(zip(self._inventory.feeds, errors, strict=True)))

@@ -16,13 +16,15 @@ async def discover(
         group["name"]: [version["version"] for version in group["versions"]]
         for group in (await api.request("GET", "/apis"))["groups"]
     }
-    plurals: dict[str, set[str]] = {}
+    served: dict[str, set[str]] = {}
 
     async def serves(resource: Resource, version: str) -> bool:
         path = f"/apis/{resource.group}/{version}"
-        if path not in plurals:
-            plurals[path] = {item["name"] for item in items(await api.get(path), "resources")}
-        return resource.plural in plurals[path]
+        if path not in served:
+            listed = items(await api.get(path), "resources")
+            served[path] = {text(item, key) for item in listed for key in ("name", "kind")}
+        # The plural of a kind that only an error names is a guess.
+        return not served[path].isdisjoint((resource.plural, resource.kind or resource.plural))
 
     found = {}
     for resource in resources:

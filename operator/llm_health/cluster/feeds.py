@@ -10,17 +10,19 @@ from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import parse_controller, selectors
 from llm_health.kinds.fields import Body, text, word
 from llm_health.kinds.gateway_api import parse_gateway, parse_route
+from llm_health.kinds.llm_configs import parse_config
 from llm_health.kinds.warning_events import field_selector, parse_warning
 from llm_health.kinds.workloads import CHILD_SELECTOR, parse_workload
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
-from llm_health.model.objects import ControllerDeployment, Gateway, Route, WarningEvent, Workload
+from llm_health.model.objects import Config, ControllerDeployment, Gateway, Route, WarningEvent, Workload
 from llm_health.model.resources import (
     CORE_EVENTS,
     DEPLOYMENTS,
     GATEWAYS,
     HTTP_ROUTES,
     LEADER_WORKER_SETS,
+    LLM_CONFIGS,
     Resource,
 )
 from llm_health.model.target import Target
@@ -29,7 +31,7 @@ from llm_health.text import printable
 
 log = logging.getLogger(__name__)
 
-Item = Target | Gateway | Route | Workload | ControllerDeployment | WarningEvent
+Item = Target | Config | Gateway | Route | Workload | ControllerDeployment | WarningEvent
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,7 @@ def feeds(settings: Settings, controllers: Collection[Controller]) -> list[Feed]
             for resource, kind in KINDS.items()
         ),
         Feed(HTTP_ROUTES, parse_route, "routes"),
+        Feed(LLM_CONFIGS, parse_config, "configs", platform=True),
         Feed(GATEWAYS, parse_gateway, "gateways", platform=True),
         *(
             Feed(resource, partial(parse_workload, resource=resource), "workloads", CHILD_SELECTOR)

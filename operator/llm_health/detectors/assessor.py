@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import islice
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import unmet_needs
 from llm_health.detectors.clocks import Clocks
 from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import check_controllers
 from llm_health.detectors.crds import check_crds, check_watches
 from llm_health.detectors.gateways import check_gateways
+from llm_health.detectors.needs import unmet_needs
 from llm_health.detectors.objects import is_silenced, judge_object
 from llm_health.detectors.outages import attribute
 from llm_health.detectors.probe_record import ProbeRecord, failures
@@ -23,7 +23,7 @@ from llm_health.kinds import KINDS
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Answer, Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
 from llm_health.model.probing import Plan, Round
-from llm_health.model.target import Target
+from llm_health.model.target import Target, Task
 from llm_health.text import printable
 
 # The gateway's answer while it catches up with a service that has just turned Ready.
@@ -41,13 +41,14 @@ class Assessor:
         self._stale: set[Subject] = set()
         self._due: set[Subject] = set()
         self._restless: dict[Subject, None] = {}
-        self._users: dict[Subject, set[Subject]] = {}
+        self._users = context.users
         self._gateways_changed = True
         self._all_stale = False
         self._minute = 0
 
     def note_target(self, target: Target, now: float) -> None:
         subject, case = target.subject, self.cases.get(target.subject)
+        self._note_queue(case if case and case.target.uid == target.uid else None, target, now)
         if case and case.target.uid == target.uid:
             case.history.note_change(case.target, target, now)
             self._unlink(case.target)
@@ -59,6 +60,17 @@ class Assessor:
             self._users.setdefault(used, set()).add(subject)
         self.context.facts.targets[subject] = target
         self.note_change(subject)
+
+    def _note_queue(self, case: Case | None, target: Target, now: float) -> None:
+        """A controller that gets to an object after a long wait has a backlog, and is not stuck."""
+        caught_up = case and case.target.observed_generation != target.observed_generation
+        began, ended = (case.waiting_since, now) if case and caught_up else (None, None)
+        # For an object that we see for the first time, its own timestamps tell.
+        if not case and target.generation == 1:
+            began, ended = target.created, target.first_reconciled
+        if began and ended and ended - began >= self.context.settings.stuck.after / 2:
+            moved = self.context.queue_moved
+            moved[target.resource] = max(moved.get(target.resource, 0), min(ended, now))
 
     def forget(self, subject: Subject) -> None:
         if case := self.cases.pop(subject, None):
@@ -171,6 +183,8 @@ class Assessor:
         wanted = context.settings.probe.enabled and target.options.probe
         spared = case.history.asleep or target.deleted or target.unreadable or case.twin
         case.plan = plan(target, context.facts) if plan and wanted and not spared else None
+        if case.plan and not context.settings.probe.list_by_header:
+            case.plan = _without_lists_by_header(case.plan, target)
         if case.plan and context.single_look:
             case.plan = _as_a_client(case.plan, context)
         if case.plan is None and case.probes.last:
@@ -184,13 +198,19 @@ class Assessor:
         gateway = next((way.gateway for way in case.plan.ways if way.gateway), None) if case.plan else None
         serving, route_finding = old.serving, old.route_finding
         reconcile, reconcile_finding = old.reconcile, old.reconcile_finding
-        complete = 0
+        serving_judged = reconcile_judged = False
         with suppress(NotYet):
             serving, route_finding = self._serving(case, gateway)
-            complete += 1
+            serving_judged = True
         with suppress(NotYet):
             reconcile, reconcile_finding = judge_reconcile(case, context)
-            complete += 1
+            reconcile_judged = True
+        # What has never served loses nobody's requests, and its reconcile finding holds the cause.
+        unserved = serving is Serving.DOWN and route_finding and route_finding.severity is Severity.WARNING
+        if unserved and reconcile in (Reconcile.STUCK, Reconcile.PROGRESSING):
+            route_finding = None
+        elif unserved and not reconcile_judged:
+            route_finding = old.route_finding
         case.verdict = Verdict(
             serving,
             reconcile,
@@ -201,7 +221,7 @@ class Assessor:
             is_silenced(target, context.now),
         )
         self._gateways_changed |= (serving, gateway) != (old.serving, old.gateway)
-        if complete < 2:
+        if not (serving_judged and reconcile_judged):
             self._due.add(target.subject)
         elif self._time_matters(case):
             self._restless[target.subject] = None
@@ -285,3 +305,9 @@ def _as_a_client(plan: Plan, context: Context) -> Plan:
         for way in plan.ways
     )
     return plan._replace(ways=tuple(ways), every_adapter=True)
+
+
+def _without_lists_by_header(plan: Plan, target: Target) -> Plan:
+    task = target.options.task or (Task.MODELS if plan.may_sleep else None)
+    ways = (way for way in plan.ways if not (way.published and Task.MODELS in (way.task, task)))
+    return plan._replace(ways=tuple(ways))

@@ -6,11 +6,14 @@ from typing import NamedTuple
 from llm_health.detectors.case import Case
 from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
+from llm_health.detectors.duties import deployments_of
+from llm_health.detectors.needs import named_kinds, unmet_needs
 from llm_health.model.evidence import ControllerPods, DefinitionOf, Unreadable
 from llm_health.model.findings import Layer, Subject, Topic, crd_subject
-from llm_health.model.objects import ControllerDeployment, Definition
-from llm_health.model.resources import DEPLOYMENTS, Resource
+from llm_health.model.objects import Definition
+from llm_health.model.resources import Resource
 from llm_health.model.target import Target
+from llm_health.text import sentences
 
 _NO_SUCH_KIND = re.compile(r"no matches for|could not find the requested resource|CRD", re.IGNORECASE)
 
@@ -21,28 +24,6 @@ class Cause(NamedTuple):
     layer: Layer
     sentence: str
     next_step: str
-
-
-def unmet_needs(target: Target, context: Context) -> list[Resource]:
-    return [] if target.stopped or target.deleted else context.facts.unmet(target.needs)
-
-
-def deployments_of(target: Target, context: Context) -> list[ControllerDeployment]:
-    def serves(name: str) -> bool:
-        controller = context.controllers[name]
-        if target.deleted:
-            return any(map(controller.removes, target.finalizers))
-        return target.resource.name in controller.reconciles
-
-    return [found for found in context.facts.controllers.values() if serves(found.controller)]
-
-
-def controller_deployment(target: Target, context: Context) -> Subject | None:
-    """The Deployment that reconciles it. It has no namespace if we see none by that name."""
-    if seen := deployments_of(target, context):
-        return seen[0].subject
-    known = (c.name for c in context.controllers.values() if target.resource.name in c.reconciles)
-    return next((DEPLOYMENTS.subject("", name) for name in known), None)
 
 
 def bearing_on(case: Case, context: Context) -> set[Subject | None]:
@@ -65,22 +46,34 @@ def shared_cause(target: Target, waits_for_controller: bool, layer: Layer, conte
             else _dead_controller(target, context) or _dead_webhook(target, context)
         )
     if needed := unmet_needs(target, context):
-        sentence = f"It needs the CRD {needed[0].name} ({needed[0].api_version()}), which is missing"
-        if target.failing:
-            sentence = f"{target.failing[0]}. {sentence}"
-        step = "Install it, then restart the controller, which looks for CRDs only when it starts"
-        return Cause(crd_subject(needed[0].name), Layer.CRD, sentence, step)
+        cause = missing_crd(needed[0])
+        return cause._replace(sentence=sentences(*map(str, target.failing[:1]), cause.sentence))
     mentions_webhook = any("webhook" in condition.message for condition in target.failing)
     return _stale_controller(target, context) or (
-        _dead_webhook(target, context) if mentions_webhook else None
+        _dead_controller(target, context) or _dead_webhook(target, context) if mentions_webhook else None
+    )
+
+
+def missing_crd(resource: Resource) -> Cause:
+    return Cause(
+        crd_subject(resource.name),
+        Layer.CRD,
+        f"It needs the CRD {resource.name} ({resource.wanted}), which is missing",
+        "Install it, then restart the controller, which looks for CRDs only when it starts",
     )
 
 
 def _dead_controller(target: Target, context: Context) -> Cause | None:
     for deployment in deployments_of(target, context):
         if context.open_finding(deployment.subject, Topic.CONTROLLER):
-            sentence = f"It waits for its controller, {deployment.subject}, which is down"
-            return Cause(deployment.subject, Layer.CONTROLLER, sentence, describe(deployment.subject))
+            exists = deployment.subject in context.facts.controllers
+            sentence = f"It waits for its controller, {deployment.subject}, which is "
+            sentence, step = (
+                (f"{sentence}down", describe(deployment.subject))
+                if exists
+                else (f"{sentence}deleted", "Install the controller again")
+            )
+            return Cause(deployment.subject, Layer.CONTROLLER, sentence, step)
     return None
 
 
@@ -100,8 +93,9 @@ def _stale_controller(target: Target, context: Context) -> Cause | None:
         w.message for w in context.facts.warnings.of(target.subject)
     ]
     complaint = next((text for text in complaints if _NO_SUCH_KIND.search(text)), "")
+    needs = [*named_kinds(target, context.facts), *(r for choices in target.needs for r in choices)]
     wanted = [
-        r for choices in target.needs for r in choices if r.kind in complaint and context.facts.installed(r)
+        resource for resource in needs if resource.kind in complaint and context.facts.installed(resource)
     ]
     for deployment in deployments_of(target, context) if wanted else ():
         subject, ask = deployment.subject, context.facts.evidence.ask

@@ -1,6 +1,7 @@
 """The commands that a message ends with."""
 
 from llm_health.model.findings import Subject
+from llm_health.settings import Controller
 
 
 def describe(subject: Subject) -> str:
@@ -11,5 +12,11 @@ def describe(subject: Subject) -> str:
 
 def diagnose_log(deployment: Subject) -> str:
     """We read no logs ourselves: they would leak into tenants' Events."""
-    namespace = deployment.namespace or "CONTROLLER_NAMESPACE"
-    return f"Run: kubectl logs -n {namespace} deployment/{deployment.name} | llm-health logs -"
+    return f"Run: kubectl logs -n {deployment.namespace} deployment/{deployment.name} | llm-health logs -"
+
+
+def find_deployment(controller: Controller) -> str:
+    which = (
+        f"-l {controller.label}" if controller.label else f"--field-selector metadata.name={controller.name}"
+    )
+    return f"Run: kubectl get deployments -A {which}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Answer, Finding, Subject, Topic
+from llm_health.model.resources import Resource
 from llm_health.model.target import Target
 from llm_health.settings import Controller, Settings
 
@@ -22,6 +23,10 @@ class Context:
     shared_pending: bool = False
     # What could not be read about controllers and webhooks.
     shared_gaps: set[str] = field(default_factory=set)
+    # For each object that targets name, those targets.
+    users: dict[Subject, set[Subject]] = field(default_factory=dict)
+    # When a kind's controller last got to an object that had waited long.
+    queue_moved: dict[Resource, float] = field(default_factory=dict)
     _open: dict[Topic, list[Finding]] = field(default_factory=dict)
 
     def settle(self, answers: dict[tuple[Subject, Topic], Answer]) -> None:
@@ -37,6 +42,10 @@ class Context:
 
     def startup(self, target: Target) -> float:
         return target.options.startup or self.settings.stuck.startup
+
+    def is_queued(self, target: Target) -> bool:
+        """Its controller takes objects one at a time, and is working through a backlog."""
+        return self.now - self.queue_moved.get(target.resource, 0) < self.settings.stuck.after / 2
 
     def open_finding(self, subject: Subject, topic: Topic) -> Finding | None:
         answer = self.shared.get((subject, topic))

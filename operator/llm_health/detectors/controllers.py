@@ -1,10 +1,12 @@
 """Controllers that are away for longer than a restart takes."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from llm_health.detectors.clocks import Clocks
 from llm_health.detectors.commands import describe, diagnose_log
 from llm_health.detectors.context import Context
+from llm_health.detectors.duties import duties, known_deployments
 from llm_health.model.evidence import (
     ControllerPods,
     LeaseOf,
@@ -17,6 +19,13 @@ from llm_health.text import sentences, some, span
 
 # A container that ran for longer is no longer backed off by the kubelet either.
 _SHORT_RUN = 600
+
+
+class Fault(NamedTuple):
+    symptom: str
+    # At the latest, if a timestamp shows it.
+    since: float | None
+    next_step: str
 
 
 def controller_pods(
@@ -36,31 +45,53 @@ def exits_again_and_again(pod: Pod, context: Context, restarts: int = 2) -> bool
 
 
 def check_controllers(context: Context, clocks: Clocks, trouble: bool) -> Iterator[Answer]:
-    for subject, deployment in context.facts.controllers.items():
-        controller, finding = context.controllers[deployment.controller], None
+    for deployment in known_deployments(context):
+        if not _matters(deployment, context):
+            continue
+        subject, finding = deployment.subject, None
         if not context.facts.sees(DEPLOYMENTS, subject.namespace):
             yield Answer(subject, Topic.CONTROLLER, uid=deployment.uid, api_version="apps/v1")
             continue
         fault = _fault(deployment, context, closely=trouble or subject in clocks)
-        since = clocks.since(subject, context.now, fault[1]) if fault else 0
-        if fault and (context.now - since >= context.patience or (context.single_look and not fault[1])):
-            effect = (
-                "It carries requests, so all inference through its Gateway fails"
-                if controller.carries_requests
-                else "Nothing that it reconciles changes until it is back"
-            )
-            missing = [name for name in controller.needs if context.facts.missing(custom_resource(name))]
-            cause = crd_subject(missing[0]) if missing and wants_crds(deployment, context) else None
-            finding = Finding(
-                subject,
-                Reason.CONTROLLER_DOWN,
-                Severity.CRITICAL if controller.carries_requests else Severity.WARNING,
-                Layer.CRD if cause else Layer.CONTROLLER,
-                sentences(fault[0], f"It exits without {some(missing)}" if cause else "", effect, fault[2]),
-                since,
-                cause,
-            )
+        since = clocks.since(subject, context.now, fault.since) if fault else 0
+        if fault and (context.now - since >= context.patience or (context.single_look and not fault.since)):
+            finding = _finding(deployment, fault, since, context)
         yield Answer(subject, Topic.CONTROLLER, finding, not fault, deployment.uid, "apps/v1")
+
+
+def _matters(deployment: ControllerDeployment, context: Context) -> bool:
+    controller, facts = context.controllers[deployment.controller], context.facts
+    kinds = set(map(custom_resource, duties(deployment, context)))
+    # One that was deleted together with its objects was uninstalled.
+    if deployment.subject not in facts.controllers:
+        return any(target.resource in kinds for target in facts.targets.values())
+    has_other_work = controller.carries_requests or controller.needs or not controller.reconciles
+    return bool(has_other_work) or any(map(facts.installed, kinds))
+
+
+def _finding(deployment: ControllerDeployment, fault: Fault, since: float, context: Context) -> Finding:
+    controller = context.controllers[deployment.controller]
+    exists = deployment.subject in context.facts.controllers
+    carries = controller.carries_requests and exists
+    effect = (
+        f"It carries requests, so all inference through {deployment.gateway or 'its Gateway'} fails"
+        if carries
+        else "Nothing that it reconciles changes until it is back"
+        + (", and writes that pass its webhooks may be refused" if controller.webhooks else "")
+    )
+    missing = [name for name in controller.needs if context.facts.missing(custom_resource(name))]
+    cause = crd_subject(missing[0]) if missing and exists and wants_crds(deployment, context) else None
+    return Finding(
+        deployment.subject,
+        Reason.CONTROLLER_DOWN,
+        Severity.CRITICAL if carries else Severity.WARNING,
+        Layer.CRD if cause else Layer.CONTROLLER,
+        sentences(
+            fault.symptom, f"It exits without {some(missing)}" if cause else "", effect, fault.next_step
+        ),
+        since,
+        cause,
+    )
 
 
 def is_in_doubt(deployment: ControllerDeployment, context: Context) -> bool:
@@ -72,6 +103,8 @@ def is_in_doubt(deployment: ControllerDeployment, context: Context) -> bool:
 
 def wants_crds(deployment: ControllerDeployment, context: Context) -> bool:
     """Older builds need fewer CRDs, so only a container that exits shows that this one needs them."""
+    if deployment.is_copy:
+        return False
     closely = context.open_finding(deployment.subject, Topic.CONTROLLER) is not None
     pods = controller_pods(deployment, context, closely)
     if isinstance(pods, Unreadable):
@@ -79,20 +112,20 @@ def wants_crds(deployment: ControllerDeployment, context: Context) -> bool:
     return any(exits_again_and_again(pod, context, restarts=1) for pod in pods)
 
 
-def _fault(
-    deployment: ControllerDeployment, context: Context, closely: bool
-) -> tuple[str, float | None, str] | None:
-    """What is wrong, since when at the latest, and the next step."""
+def _fault(deployment: ControllerDeployment, context: Context, closely: bool) -> Fault | None:
     subject = deployment.subject
+    if deleted := context.facts.deleted_controllers.get(subject):
+        said = "It was deleted, and objects that it reconciles remain"
+        return Fault(said, deleted[1], "Install it again, or delete those objects")
     if not deployment.desired:
         step = f"Run: kubectl scale -n {subject.namespace} deployment/{subject.name} --replicas 1"
-        return "It is scaled to zero replicas", None, step
+        return Fault("It is scaled to zero replicas", None, step)
     found = controller_pods(deployment, context, closely)
     pods = [] if isinstance(found, Unreadable) else found
     if pods and all(exits_again_and_again(pod, context) for pod in pods):
         pod = pods[0]
         said = f"It restarts in a loop: pod {pod.name} has restarted {pod.restarts} times"
-        return said, (pod.last_crash or context.now) - pod.last_run, diagnose_log(subject)
+        return Fault(said, (pod.last_crash or context.now) - pod.last_run, diagnose_log(subject))
     if not deployment.available:
         why = (
             found.why
@@ -101,12 +134,13 @@ def _fault(
             if pods
             else ""
         )
-        return sentences("It has no available replica", why), deployment.unavailable_since, describe(subject)
+        said = sentences("It has no available replica", why)
+        return Fault(said, deployment.unavailable_since, describe(subject))
     if name := context.controllers[deployment.controller].lease:
         query, ask = LeaseOf(subject.namespace, name), context.facts.evidence.ask
         # A Lease lapses in silence, so what was read before the trouble says nothing.
         lease = ask(query, after=subject) if closely else ask(query, until=deployment.revision)
         if isinstance(lease, Lease) and lease.overdue > 0:
             said = f"Its pod runs, but its Lease {name} lapsed {span(lease.overdue)} ago, so no replica leads"
-            return said, lease.expiry, diagnose_log(subject)
+            return Fault(said, lease.expiry, diagnose_log(subject))
     return None

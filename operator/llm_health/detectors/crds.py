@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import unmet_needs
 from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import wants_crds
+from llm_health.detectors.needs import unmet_needs
 from llm_health.kinds import KINDS
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
 from llm_health.model.objects import Blindness, Presence
@@ -51,8 +51,7 @@ def _missing(
     }
     if not any(reasons.values()):
         return None
-    resource = custom_resource(name)
-    wanted = " or ".join(resource.api_version(version) for version in resource.versions) or resource.group
+    wanted = (context.facts.named_crds.get(name) or custom_resource(name)).wanted
     symptom = (
         f"The CRD {name} serves {', '.join(presence.serves_instead)}, but not {wanted}"
         if presence.serves_instead

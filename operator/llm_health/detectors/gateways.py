@@ -39,6 +39,7 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         for case in members
         if case.verdict.serving is Serving.DOWN
         and (finding := case.verdict.route_finding)
+        and finding.severity is Severity.CRITICAL
         and finding.layer in MAY_BE_THE_GATEWAY
         and finding.reason is not Reason.ROUTE_MISSING
     ]
@@ -64,7 +65,10 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
 
 
 def _conclusive(case: Case) -> bool:
-    return case.verdict.serving is Serving.DOWN or case.probes.doubt is None
+    """One that has never served says nothing of its Gateway."""
+    if case.verdict.serving is Serving.DOWN:
+        return any(finding.severity is Severity.CRITICAL for finding in case.verdict.findings)
+    return case.probes.doubt is None
 
 
 def _ends_soon(certificate: Certificate, now: float) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from llm_health.detectors.clocks import Clocks
 from llm_health.model.objects import Workload
-from llm_health.model.target import Target
+from llm_health.model.target import Condition, Target
 
 FLIPS_THAT_MAKE_FLAPPING = 5
 # Status writes this close together are one run. A controller that only waits writes none.
@@ -12,17 +12,32 @@ MAX_REWRITE_GAP = 3
 
 
 class History:
-    __slots__ = ("asleep", "clocks", "flips", "migrated", "rewrites", "served", "was_ready", "woke")
+    __slots__ = (
+        "asleep",
+        "clocks",
+        "fell_for",
+        "flips",
+        "migrated",
+        "rewrites",
+        "served",
+        "stopped",
+        "was_ready",
+        "woke",
+    )
 
     def __init__(self) -> None:
         self.clocks = Clocks()
         self.asleep = False
+        # It was asked to stop, and that has happened.
+        self.stopped = False
         self.woke: float | None = None
         # Both since it last woke.
         self.was_ready = False
         self.served = False
         self.migrated = False
         self.flips: tuple[float, ...] = ()
+        # The deepest condition that failed when Ready last fell.
+        self.fell_for: Condition | None = None
         # The first and last time of the current run of status writes, and its length.
         self.rewrites = (0.0, 0.0, 0)
 
@@ -32,6 +47,7 @@ class History:
             return
         if bool(new.ready) != bool(old.ready):
             self.flips = (*self.flips, now)[-FLIPS_THAT_MAKE_FLAPPING:]
+            self.fell_for = next(iter(new.failing), self.fell_for)
         if new.status_digest != old.status_digest:
             first, last, count = self.rewrites
             self.rewrites = (first, now, count + 1) if now - last <= MAX_REWRITE_GAP else (now, now, 1)
@@ -39,7 +55,8 @@ class History:
     def note_life(self, target: Target, workloads: Sequence[Workload], now: float) -> None:
         engines = [workload for workload in workloads if workload.runs_engine]
         idle = not any(engine.desired for engine in engines) if engines else target.wants_no_replicas
-        if target.stopped or idle:
+        self.stopped = target.stopped and (target.reported_stopped or not engines)
+        if self.stopped or idle:
             self.asleep, self.was_ready, self.served = True, False, False
             return
         if self.asleep:
@@ -53,3 +70,11 @@ class History:
         """When it was last created or woken. A stop deletes the workloads, so their age proves an un-stop."""
         oldest = min((workload.created for workload in workloads if workload.runs_engine), default=0)
         return max(target.created, oldest, self.woke or 0)
+
+    def fell(self, target: Target, workloads: Sequence[Workload], startup: float) -> bool:
+        """Whether it was Ready before, though we may not have been there to see it."""
+        if self.was_ready:
+            return True
+        if "starting" in self.clocks or target.never_built or any(w.never_available for w in workloads):
+            return False
+        return (target.ready_changed or 0) > self.began(target, workloads) + startup

@@ -10,7 +10,6 @@ from llm_health.model.probing import Attempt, Diagnosis, EngineCheck, Plan
 from llm_health.model.target import Target, Task
 from llm_health.text import some
 
-_NEVER_REACHED_THE_ROUTE = (Reason.ROUTE_UNREACHABLE, Reason.TLS_INVALID)
 # KServe sends only these through the endpoint picker.
 _PICKED = (Task.CHAT, Task.COMPLETION)
 
@@ -31,19 +30,17 @@ class Location(NamedTuple):
     next_step: str = ""
 
 
-def locate(
-    failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, context: Context, had_worked: bool
-) -> Location:
+def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, context: Context) -> Location:
     found = _by_probes(failure, diagnosis, plan)
     if found.layer in (Layer.WORKLOAD, Layer.UNKNOWN):
-        pods = pod_cause(target, context, had_worked=had_worked)
+        pods = pod_cause(target, context)
         if pods.layer and (found.layer is Layer.WORKLOAD or not diagnosis.engines):
             return Location(pods.layer, pods.sentence, pods.next_step)
         if not pods.layer and pods.sentence:
             found = found._replace(cause=f"{found.cause}. {pods.sentence}")
     step, gateway = next_step(found.layer, target), failure.way.gateway if failure.way else None
     if failure.reason is Reason.TLS_INVALID:
-        step = "Renew the certificate or, if its CA is private, add that to probe.caFile"
+        step = "Renew or correct the certificate. If it has a new private CA, add that to probe.caFile"
     # A Gateway that gives no status at all has more wrong with it than one route.
     elif found.layer is Layer.GATEWAY and gateway and not (diagnosis.listing or failure).status:
         step = describe(gateway)
@@ -60,7 +57,7 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
     failing = [engine for engine in diagnosis.engines if engine.attempt.failed]
     working = [engine for engine in diagnosis.engines if engine.attempt.passed]
     listed = diagnosis.listing is not None and diagnosis.listing.passed
-    stopped_short = failure.reason in _NEVER_REACHED_THE_ROUTE and failure.layer is None
+    stopped_short = failure.never_connected and failure.layer is None
 
     if plan.no_ready_replica and not working and not stopped_short and failure.layer is not Layer.GATEWAY:
         return Location(Layer.WORKLOAD, "Its workload has no ready replica")
@@ -98,7 +95,7 @@ def _without_gateway(working: list[EngineCheck]) -> Location:
 def unproven_if_fitful(found: Location, failure: Attempt, target: Target) -> Location:
     """A fault that comes and goes may have gone by the time that the engine is asked."""
     by_exclusion = found.layer in (Layer.GATEWAY, Layer.ENDPOINT_PICKER) and not failure.layer
-    if not by_exclusion or failure.reason in _NEVER_REACHED_THE_ROUTE:
+    if not by_exclusion or failure.never_connected:
         return found
     cause = "The engine answered when asked directly afterwards, but the fault may have passed by then"
     return Location(Layer.UNKNOWN, cause, next_step(Layer.UNKNOWN, target))

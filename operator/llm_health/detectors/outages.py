@@ -2,29 +2,28 @@
 
 from dataclasses import replace
 
+from llm_health.detectors.causes import Cause, missing_crd
 from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
-from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
-from llm_health.model.resources import HTTP_ROUTES
-from llm_health.model.target import Target
+from llm_health.detectors.needs import unmet_needs
+from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic
+from llm_health.model.resources import ALPHA_POOLS, GATEWAYS, HTTP_ROUTES, POOLS
+from llm_health.model.target import Fault, Target
 from llm_health.text import sentences
 
 # Where a fault of the Gateway may show. With no engine to ask, as for an external model, it has no layer.
 MAY_BE_THE_GATEWAY = (Layer.GATEWAY, Layer.UNKNOWN)
+# Where a layer is named only because the engine works.
+_BY_ELIMINATION = (*MAY_BE_THE_GATEWAY, Layer.ENDPOINT_PICKER)
+_ON_THE_REQUEST_PATH = (HTTP_ROUTES, GATEWAYS, POOLS, ALPHA_POOLS)
 
 
 def attribute(finding: Finding, target: Target, gateway: Subject | None, context: Context) -> Finding:
     if finding.severity is not Severity.CRITICAL or finding.cause:
         return finding
-    routes_crd = crd_subject(HTTP_ROUTES.name)
-    if finding.reason is Reason.ROUTE_MISSING and context.open_finding(routes_crd, Topic.CRD):
-        return replace(finding, cause=routes_crd, layer=Layer.CRD)
-    if finding.layer in (*MAY_BE_THE_GATEWAY, Layer.ENDPOINT_PICKER) and (
-        carrier := carrier_down(gateway, context)
-    ):
-        cause = f"Every request passes {carrier}, which is down"
-        message = sentences(finding.symptom, cause, describe(carrier))
-        return replace(finding, cause=carrier, layer=Layer.CONTROLLER, message=message)
+    if finding.layer in _BY_ELIMINATION and (known := _known_cause(finding, target, gateway, context)):
+        message = sentences(finding.symptom, known.sentence, known.next_step)
+        return replace(finding, cause=known.subject, layer=known.layer, message=message)
     if gateway and finding.layer in MAY_BE_THE_GATEWAY and context.open_finding(gateway, Topic.GATEWAY):
         return replace(finding, cause=gateway)
     if finding.layer in (Layer.PROVIDER, Layer.UNKNOWN):
@@ -32,8 +31,27 @@ def attribute(finding: Finding, target: Target, gateway: Subject | None, context
     return finding
 
 
+def _known_cause(finding: Finding, target: Target, gateway: Subject | None, context: Context) -> Cause | None:
+    """What the cluster's objects already say, which beats a guess from the probes."""
+    no_route = finding.reason is Reason.ROUTE_MISSING
+    unmet = [*unmet_needs(target, context), *context.facts.unmet([(HTTP_ROUTES,)] * no_route)]
+    # A controller that lacks any CRD may delete the route, or never write it.
+    if crd := next((resource for resource in unmet if no_route or resource in _ON_THE_REQUEST_PATH), None):
+        return missing_crd(crd)
+    for condition in target.failing:
+        if condition.fault is Fault.REFERENCE and condition.layer in _BY_ELIMINATION:
+            sentence = f"It names something that does not exist. {condition}"
+            return Cause(None, Layer.GATEWAY, sentence, "Create it, or correct the name in the spec")
+    if carrier := carrier_down(gateway, context):
+        sentence = f"Every request passes {carrier}, which is down"
+        return Cause(carrier, Layer.CONTROLLER, sentence, describe(carrier))
+    return None
+
+
 def carrier_down(gateway: Subject | None, context: Context) -> Subject | None:
     """It runs beside its Gateway. A namesake elsewhere may be a tenant's, and must hide no one's outage."""
     trusted = (*context.settings.platform_namespaces, gateway.namespace if gateway else "")
     down = (f.subject for f in context.open_findings(Topic.CONTROLLER) if f.severity is Severity.CRITICAL)
-    return next((subject for subject in down if subject.namespace in trusted), None)
+    carriers = filter(None, (context.facts.controllers.get(subject) for subject in down))
+    ours = (c.subject for c in carriers if c.subject.namespace in trusted and c.gateway in (None, gateway))
+    return next(ours, None)

@@ -4,8 +4,8 @@ from contextlib import suppress
 from enum import Enum, auto
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import unmet_needs
 from llm_health.detectors.context import Context
+from llm_health.detectors.needs import unmet_needs
 from llm_health.detectors.pods import pod_cause
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Layer, Reason, Reconcile, Serving

@@ -1,10 +1,12 @@
-"""What a target's pods add to a finding."""
+"""What a target's pods, or their absence, add to a finding."""
 
 from typing import NamedTuple
 
+from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.findings import Layer
+from llm_health.model.objects import Workload
 from llm_health.model.target import Target
 from llm_health.text import span
 
@@ -16,13 +18,16 @@ class PodCause(NamedTuple):
     hopeless: bool = False
 
 
-def pod_cause(target: Target, context: Context, *, had_worked: bool = False) -> PodCause:
+def pod_cause(target: Target, context: Context) -> PodCause:
     """The pod that best explains why the target is not ready. It has no layer if none does."""
     if not target.runs_pods:
         return PodCause()
     namespace, name = target.subject.namespace, target.subject.name
+    workloads = context.facts.workloads.of(target.subject)
+    if cause := next(filter(None, (_no_pods(workload, context) for workload in workloads)), None):
+        return cause
     # The list is shared, and may have been read for a neighbour while this target's pods were still ready.
-    readiness = (target.subject, sum(each.ready for each in context.facts.workloads.of(target.subject)))
+    readiness = (target.subject, sum(workload.ready for workload in workloads))
     found = context.facts.evidence.ask(WorkloadPods(namespace), after=readiness)
     if isinstance(found, Unreadable):
         return PodCause(found.why, f"Run: kubectl get pods -n {namespace} -l app.kubernetes.io/name={name}")
@@ -33,15 +38,24 @@ def pod_cause(target: Target, context: Context, *, had_worked: bool = False) -> 
     if not unready:
         return PodCause()
     pod = max(unready, key=lambda p: (p.hopeless, p.role != "scheduler", p.created))
-    age = context.now - pod.created
-    # A young pod of a service that has worked, or is long past its start, has taken another's place.
-    is_new = age < context.startup(target) and (
-        had_worked or context.now - target.created > context.startup(target)
-    )
-    replaced = f"was replaced {span(max(age, 1))} ago and " if is_new and not pod.hopeless else ""
+    # The age of a service's first pod is no news.
+    is_newer = pod.created - target.created > context.patience and not pod.hopeless
+    age = f"was created {span(max(context.now - pod.created, 1))} ago and " if is_newer else ""
     return PodCause(
-        f"Pod {pod.name} {replaced}{pod.state}",
+        f"Pod {pod.name} {age}{pod.state}",
         f"Run: kubectl describe pod -n {namespace} {pod.name}",
         Layer.ENDPOINT_PICKER if pod.role == "scheduler" else Layer.WORKLOAD,
         pod.hopeless,
     )
+
+
+def _no_pods(workload: Workload, context: Context) -> PodCause | None:
+    subject, layer = workload.subject, Layer.ENDPOINT_PICKER if workload.runs_picker else Layer.WORKLOAD
+    if workload.refusal:
+        return PodCause(
+            f"{subject} cannot create its pods: {workload.refusal}", describe(subject), layer, True
+        )
+    if workload.unattended and context.now - workload.created >= context.patience:
+        said = f"Nothing creates its pods: no controller has acted on {subject}"
+        return PodCause(said, f"Check that the {subject.kind} controller is installed and runs", layer, True)
+    return None

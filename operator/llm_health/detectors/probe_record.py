@@ -96,7 +96,7 @@ class ProbeRecord:
             self.proven = False
         self.broken.note(bool(failed), round_.at, threshold)
         outage = bool(failed) and is_outage(round_)
-        if outage or not failed or successes(round_) or round_.only_public_is_silent:
+        if outage or not failed or successes(round_) or _may_serve_others(round_):
             self.dead.note(outage, round_.at, threshold)
         else:
             self.dead.streak = 0
@@ -156,7 +156,12 @@ def _is_flaky(window: str) -> bool:
 
 def is_outage(round_: Round) -> bool:
     main_failed = any(not _is_side_door(attempt) for attempt in failures(round_))
-    return main_failed and not successes(round_) and not round_.only_public_is_silent
+    return main_failed and not successes(round_) and not _may_serve_others(round_)
+
+
+def _may_serve_others(round_: Round) -> bool:
+    engine_fails = any(engine.attempt.failed for engine in round_.engines)
+    return round_.only_public_is_silent or (round_.may_serve_elsewhere and not engine_fails)
 
 
 def _is_side_door(attempt: Attempt) -> bool:
@@ -165,9 +170,9 @@ def _is_side_door(attempt: Attempt) -> bool:
 
 
 def failures(round_: Round) -> list[Attempt]:
-    """The main ways first."""
+    """The most telling first: an address that was always broken must not hide what broke just now."""
     failed = [a for a in (*round_.attempts, *(engine.attempt for engine in round_.engines)) if a.failed]
-    return sorted(failed, key=_is_side_door)
+    return sorted(failed, key=lambda a: (_is_side_door(a), not a.address_worked, a.never_connected))
 
 
 def successes(round_: Round) -> list[Attempt]:

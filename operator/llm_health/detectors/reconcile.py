@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import controller_deployment, deployments_of, shared_cause
-from llm_health.detectors.commands import describe, diagnose_log
+from llm_health.detectors.causes import shared_cause
+from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import is_in_doubt
+from llm_health.detectors.duties import deployments_of, log_step
+from llm_health.detectors.layers import next_step
 from llm_health.detectors.migration import schema_objection
 from llm_health.detectors.pods import pod_cause
 from llm_health.detectors.symptoms import Symptom, may_exist, symptoms
@@ -27,6 +29,8 @@ class Account(NamedTuple):
     symptom: str
     cause: str = ""
     next_step: str = ""
+    # Where the evidence shows another reason than the symptom's.
+    reason: Reason | None = None
 
 
 def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | None]:
@@ -46,7 +50,7 @@ def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | 
         elif account := _ACCOUNTS[symptom.reason](case, symptom, context):
             return Reconcile.STUCK, _finding(case, symptom, account, context)
         else:
-            pending |= symptom.reason in (Reason.STARTUP_STALLED, Reason.ROLLOUT_STALLED)
+            pending |= symptom.reason not in (Reason.MIGRATION_STUCK, Reason.REFERENCE_MISSING)
     if pending:
         return Reconcile.PROGRESSING, None
     claims_nothing = target.expects_status and target.ready is None and not target.stopped
@@ -54,7 +58,7 @@ def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | 
 
 
 def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -> Finding:
-    subject, reason, cause = case.target.subject, symptom.reason, None
+    subject, reason, cause = case.target.subject, account.reason or symptom.reason, None
     terminating = context.facts.evidence.ask(NamespaceDeleted(subject.namespace))
     # An Event's note is written once, so it waits for a cause that is about to be known.
     if not case.verdict.reconcile_finding and _cause_is_pending(case.target, reason, context):
@@ -90,11 +94,6 @@ def _age(symptom: Symptom, context: Context) -> str:
     return span(context.now - symptom.since)
 
 
-def _log_step(target: Target, context: Context) -> str:
-    deployment = controller_deployment(target, context)
-    return diagnose_log(deployment) if deployment else ""
-
-
 def _deletion(case: Case, symptom: Symptom, context: Context) -> Account:
     def with_owner(finalizer: str) -> str:
         owners = (
@@ -110,7 +109,7 @@ def _deletion(case: Case, symptom: Symptom, context: Context) -> Account:
         Layer.CONTROLLER,
         f"The object was deleted {_age(symptom, context)} ago, and is still there",
         cause,
-        _log_step(case.target, context),
+        log_step(case.target, context),
     )
 
 
@@ -122,25 +121,30 @@ def _migration(case: Case, symptom: Symptom, context: Context) -> Account | None
     objections = filter(None, (schema_objection(successor, context) for successor in absent))
     layer, cause, step = next(objections, (Layer.CONTROLLER, "Only the controller's log can say why", ""))
     said = f"After {_age(symptom, context)} it still lacks its migrated {kinds}"
-    return Account(layer, said, cause, step or _log_step(case.target, context))
+    return Account(layer, said, cause, step or log_step(case.target, context))
 
 
-def _not_observed(case: Case, symptom: Symptom, context: Context) -> Account:
+def _not_observed(case: Case, symptom: Symptom, context: Context) -> Account | None:
     target, age = case.target, _age(symptom, context)
+    if context.is_queued(target):
+        return None
     said = (
-        f"It has had no status for {age}"
+        f"It was asked to stop {age} ago, and its pods still run"
+        if symptom.sign == "stop"
+        else f"It has had no status for {age}"
         if target.observed_generation is None
         else f"Its generation is {target.generation}, but for {age} its status has been that of"
         f" generation {target.observed_generation}"
     )
     cause = "Its controller is not running, or fails before it can write the status"
-    return Account(Layer.CONTROLLER, said, cause, _log_step(target, context))
+    return Account(Layer.CONTROLLER, said, cause, log_step(target, context))
 
 
 def _reference(case: Case, symptom: Symptom, context: Context) -> Account | None:
     sign, step = symptom.sign, "Create it, or correct the name in the spec"
     if isinstance(sign, Condition):
-        return Account(sign.layer, "It names something that does not exist", str(sign), step)
+        stop = ", so its stop has not taken effect" if case.target.stopped else ""
+        return Account(sign.layer, f"It names something that does not exist{stop}", str(sign), step)
     assert isinstance(sign, Reference)
     if may_exist(sign, case.target, context):
         return None
@@ -152,19 +156,34 @@ def _failing(case: Case, symptom: Symptom, context: Context) -> Account:
     sign = symptom.sign
     cause = f"The latest Warning Event says: {sign.message}" if isinstance(sign, WarningEvent) else str(sign)
     said = f"Its reconcile has been failing for {_age(symptom, context)}"
-    return Account(Layer.CONTROLLER, said, cause, _log_step(case.target, context))
+    return Account(Layer.CONTROLLER, said, cause, log_step(case.target, context))
 
 
 def _unready(case: Case, symptom: Symptom, context: Context) -> Account | None:
     target, age = case.target, _age(symptom, context)
-    fell = symptom.reason is Reason.NOT_READY
-    pods = pod_cause(target, context, had_worked=fell)
-    if not (fell or pods.hopeless or context.now - symptom.since >= context.startup(target)):
+    pods, workloads = pod_cause(target, context), context.facts.workloads.of(target.subject)
+    short = [workload for workload in workloads if workload.is_short]
+    # A replica that is added beside ready ones needs as long to load as the first did.
+    loading = symptom.reason is Reason.STARTUP_STALLED or (short and all(each.ready for each in short))
+    if loading and not pods.hopeless and context.now - symptom.since < context.startup(target):
         return None
-    said = f"It was Ready, and has not been for {age}" if fell else f"It is not Ready {age} after its start"
     deepest = target.failing[0] if target.failing else None
+    if not short and not pods.layer and case.plan:
+        # An Event's note is written once, so it waits for the first probe.
+        if (workloads and not case.record.last) or context.is_queued(target):
+            return None
+        if case.record.proven and not case.record.dead.open:
+            said = f"It serves, but has not been Ready for {age}"
+            cause = "Its status is stale, or names a fault that stops no request"
+            return Account(Layer.CONTROLLER, said, sentences(cause, str(deepest or "")), "", Reason.NOT_READY)
+    fell = symptom.reason is Reason.NOT_READY
+    said = f"It was Ready, and has not been for {age}" if fell else f"It is not Ready {age} after its start"
+    if not pods.layer and case.plan and case.plan.no_route and not short:
+        return Account(Layer.GATEWAY, said, case.plan.no_route, next_step(Layer.GATEWAY, target))
     layer = pods.layer or (deepest.layer if deepest else Layer.UNKNOWN)
-    return Account(layer, said, sentences(pods.sentence, str(deepest or "")), pods.next_step)
+    # A pod's own state says more than the condition that follows from it.
+    cause = pods.sentence if pods.layer else sentences(pods.sentence, str(deepest or ""))
+    return Account(layer, said, cause, pods.next_step)
 
 
 def _rollout(case: Case, symptom: Symptom, context: Context) -> Account | None:
@@ -183,14 +202,14 @@ def _rollout(case: Case, symptom: Symptom, context: Context) -> Account | None:
 
 def _flapping(case: Case, symptom: Symptom, context: Context) -> Account:
     if symptom.sign == "flips":
-        said, cause = (
-            "Ready keeps flipping with no change of spec",
-            "A pod may be failing its readiness probe",
-        )
-        return Account(Layer.UNKNOWN, said, cause)
+        said, condition = "Ready keeps flipping with no change of spec", case.history.fell_for
+        if not condition:
+            return Account(Layer.UNKNOWN, said)
+        cause = f"It last fell for {condition.type} ({condition.reason or 'no reason'})"
+        return Account(condition.layer, said, cause + (f": {condition.message}" if condition.message else ""))
     said = f"Its status has been rewritten {case.history.rewrites[2]} times in {_age(symptom, context)}"
     cause = "The controller is in a hot loop, or two controllers are undoing each other's work"
-    return Account(Layer.CONTROLLER, said, cause, _log_step(case.target, context))
+    return Account(Layer.CONTROLLER, said, cause, log_step(case.target, context))
 
 
 # None means that the evidence clears it, for now.

@@ -8,7 +8,7 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.layers import Location, locate, next_step, unproven_if_fitful
 from llm_health.detectors.probe_record import ProbeRecord, failures, successes
 from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity
-from llm_health.model.probing import Attempt, Plan, WayClass
+from llm_health.model.probing import Attempt, Diagnosis, Plan, WayClass
 from llm_health.model.target import Task
 from llm_health.text import printable, sentences, span
 
@@ -24,6 +24,10 @@ _OUR_NETWORK = Location(
     "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
     "Try that address from outside the cluster",
 )
+_ABOUT_THE_CA = (
+    "Clients that know this CA are not affected",
+    "Give the CA to llm-health with the chart's extraCA, or with probe.caFile",
+)
 
 
 class State(NamedTuple):
@@ -33,14 +37,14 @@ class State(NamedTuple):
 
 def judge_serving(case: Case, context: Context) -> State:
     if case.history.asleep:
-        return State(Serving.STOPPED if case.target.stopped else Serving.IDLE)
+        return State(Serving.STOPPED if case.history.stopped else Serving.IDLE)
     if case.starting:
         return State(Serving.STARTING)
     if case.plan is None:
         return State(Serving.UNKNOWN)
     if case.record.calm and case.record.proven:
         return State(Serving.OK)
-    for rule in (_saturated, _failing, _doubted, _slow):
+    for rule in (_saturated, _failing, _doubted, _slow, _unsupported):
         if state := rule(case, case.plan, context):
             return state
     return State(Serving.OK if case.record.proven else Serving.UNKNOWN)
@@ -93,19 +97,17 @@ def _failing(case: Case, plan: Plan, context: Context) -> State | None:
     failure = failures(round_)[0]
     reason = failure.reason or Reason.ROUTE_ERROR
     symptom = f"{request_line(failure)} {failure.detail}"
-    listed = record.diagnosis.listing is not None and record.diagnosis.listing.passed
-    if plan.no_route and (not failure.url or (failure.status in _NO_ROUTE_STATUSES and not listed)):
+    if _is_unrouted(failure, record.diagnosis, plan):
         reason = Reason.ROUTE_MISSING
         at = Location(Layer.GATEWAY, plan.no_route, next_step(Layer.GATEWAY, case.target))
     else:
-        at = locate(failure, record.diagnosis, case.target, plan, context, case.history.served)
+        at = locate(failure, record.diagnosis, case.target, plan, context)
 
     some_serve = at.layer is Layer.ENGINE and _some_replicas_serve(record)
     if record.dead.open and not some_serve:
         claim = ", though its status says Ready" if case.target.ready else ""
-        return State(
-            Serving.DOWN, _finding(case, reason, Severity.CRITICAL, record.broken.since, symptom + claim, at)
-        )
+        severity = Severity.WARNING if never_served(case, context) else Severity.CRITICAL
+        return State(Serving.DOWN, _finding(case, reason, severity, record.broken.since, symptom + claim, at))
     since = record.broken.since
     if record.flaky_since:
         failed = f"{record.window.count('x')} of the last {len(record.window)} probes failed"
@@ -121,6 +123,25 @@ def _failing(case: Case, plan: Plan, context: Context) -> State | None:
         at = _OUR_NETWORK
     serving = Serving.DEGRADED if record.proven or some_serve else Serving.UNKNOWN
     return State(serving, _finding(case, reason, Severity.WARNING, since, symptom, at))
+
+
+def _is_unrouted(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> bool:
+    if not plan.no_route or not failure.url:
+        return bool(plan.no_route)
+    # /v1/models bypasses the pool, so it still answers when the pool is the backend that is missing.
+    routed = diagnosis.listing is not None and diagnosis.listing.passed and not plan.has_picker
+    engines_own = any(engine.attempt.status == failure.status for engine in diagnosis.engines)
+    return failure.status in _NO_ROUTE_STATUSES and not (routed or engines_own)
+
+
+def never_served(case: Case, context: Context) -> bool:
+    """Only on proof, since to take an outage for a bad start would lose a page."""
+    target, history = case.target, case.history
+    workloads = context.facts.workloads.of(target.subject)
+    if history.served or target.ready or history.fell(target, workloads, context.startup(target)):
+        return False
+    unrouted = target.expects_status and case.plan is not None and bool(case.plan.no_route)
+    return unrouted or target.never_built or any(workload.never_available for workload in workloads)
 
 
 def _only_the_adapter(failure: Attempt, success: Attempt) -> bool:
@@ -143,10 +164,11 @@ def _doubted(case: Case, plan: Plan, context: Context) -> State | None:
     if record.locked_out.confirming:
         return State(Serving.UNKNOWN)
     cause, step = "", ""
-    if doubt.reason is Reason.PROBE_UNAUTHORIZED:
-        cause, step = _about_tokens(case, doubt, plan, context)
+    if doubt.shut_out:
+        untrusted = doubt.reason is Reason.PROBE_UNTRUSTED
+        cause, step = _ABOUT_THE_CA if untrusted else _about_tokens(case, doubt, plan, context)
         if any(engine.attempt.generated for engine in record.last.engines):
-            cause = sentences("Asked directly, the engine generates, the route is unverified", cause)
+            cause = sentences("The model server works. The route could not be tested", cause)
     elif doubt.reason is Reason.PROBE_THROTTLED:
         cause, step = "Probes are backing off", "Raise the rate limit for the probe's identity"
     elif doubt.reason is Reason.PROBE_IMPAIRED:
@@ -155,7 +177,8 @@ def _doubted(case: Case, plan: Plan, context: Context) -> State | None:
         cause = "This keeps happening, and says nothing of the model"
         step = "Read llm-health's log, and give it more CPU or fewer models"
     at = Location(_DOUBT_LAYERS.get(doubt.reason, Layer.MONITOR), cause, step)
-    severity = Severity.WARNING if record.locked_out.open else Severity.INFO
+    ours_to_fix = record.locked_out.open or doubt.reason is Reason.PROBE_UNTRUSTED
+    severity = Severity.WARNING if ours_to_fix else Severity.INFO
     symptom = f"{request_line(doubt)} {doubt.detail}"
     return State(Serving.UNKNOWN, _finding(case, doubt.reason, severity, record.doubt_since, symptom, at))
 
@@ -187,3 +210,18 @@ def _slow(case: Case, plan: Plan, context: Context) -> State | None:
     return State(
         Serving.DEGRADED, _finding(case, Reason.ROUTE_SLOW, Severity.WARNING, record.slow.since, symptom, at)
     )
+
+
+def _unsupported(case: Case, plan: Plan, context: Context) -> State | None:
+    last, known = case.record.last, case.verdict.route_finding
+    listed = next((a for a in last.attempts if a.reason is Reason.PROBE_UNSUPPORTED), None) if last else None
+    if not listed or case.record.proven:
+        return None
+    at = Location(
+        Layer.MONITOR,
+        "So llm-health can prove that it is down, but not that it works",
+        "To accept that, annotate it with llm-health/task: models",
+    )
+    since = known.since if known and known.reason is Reason.PROBE_UNSUPPORTED else context.now
+    symptom = f"{request_line(listed)} {listed.detail}"
+    return State(Serving.UNKNOWN, _finding(case, Reason.PROBE_UNSUPPORTED, Severity.INFO, since, symptom, at))

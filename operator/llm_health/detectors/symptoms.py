@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import deployments_of
 from llm_health.detectors.context import Context
+from llm_health.detectors.duties import deployments_of
 from llm_health.detectors.history import FLIPS_THAT_MAKE_FLAPPING, MAX_REWRITE_GAP
+from llm_health.detectors.needs import MAX_RETRY_PAUSE, warnings_of
+from llm_health.kinds.controllers import SKIPS_UNUSED_PROVIDERS
 from llm_health.model.evidence import Names, Unreadable
 from llm_health.model.findings import Reason
 from llm_health.model.objects import WarningEvent
+from llm_health.model.resources import EXTERNAL_PROVIDERS
 from llm_health.model.target import Condition, Fault, Reference, Target
 
-# controller-runtime's longest pause between retries, and a little more.
-_MAX_RETRY_PAUSE = 1100
 _REWRITES_THAT_MAKE_A_LOOP = 5
 
 
@@ -32,13 +33,15 @@ def symptoms(case: Case, context: Context) -> Iterator[Symptom]:
         return
     yield from _unmigrated(case, context)
     observed = target.observed_generation
-    if target.expects_status and (observed is None or observed < target.generation):
+    if _awaits_status(case, context):
         proof = target.created if observed is None else target.spec_written
         # A controller that keeps up with a stream of edits is always a step behind, but never the same step.
         yield Symptom(Reason.RECONCILE_NOT_OBSERVED, clocks.since(("unobserved", observed), now, proof))
-    if target.stopped:
+    if case.history.stopped:
         return
     yield from _missing_references(case, context)
+    if target.stopped:
+        yield Symptom(Reason.RECONCILE_NOT_OBSERVED, clocks.since("stop", now, target.spec_written), "stop")
     if error := first_failing(target, Fault.ERROR):
         yield Symptom(Reason.RECONCILE_FAILING, clocks.since("error", now, error.since), error)
     elif warning := _repeated_warning(target, context):
@@ -46,6 +49,16 @@ def symptoms(case: Case, context: Context) -> Iterator[Symptom]:
     if not case.history.asleep:
         yield from _unready(case, context)
     yield from _flapping(case, context)
+
+
+def _awaits_status(case: Case, context: Context) -> bool:
+    target = case.target
+    if not target.expects_status or (target.observed_generation or 0) >= max(target.generation, 1):
+        return False
+    unused = target.resource == EXTERNAL_PROVIDERS and target.subject not in context.users
+    return not (
+        unused and any(d.controller == SKIPS_UNUSED_PROVIDERS for d in deployments_of(target, context))
+    )
 
 
 def first_failing(target: Target, fault: Fault) -> Condition | None:
@@ -97,9 +110,7 @@ def _missing_references(case: Case, context: Context) -> Iterator[Symptom]:
 
 def _repeated_warning(target: Target, context: Context) -> WarningEvent | None:
     """The latest, stretched back over the run of Warning Events that it belongs to."""
-    events = [
-        event for event in context.facts.warnings.of(target.subject) if event.owner_uid in ("", target.uid)
-    ]
+    events = warnings_of(target, context.facts)
     if not events:
         return None
     after = context.settings.stuck.after
@@ -110,7 +121,7 @@ def _repeated_warning(target: Target, context: Context) -> WarningEvent | None:
             run = run._replace(first=min(run.first, event.first), repeats=run.repeats + event.repeats)
     # Retries double their pause, so the next is due within the time that the run has lasted.
     lasted = run.last - run.first
-    goes_on = context.now - run.last <= max(after, min(1.1 * lasted, _MAX_RETRY_PAUSE))
+    goes_on = context.now - run.last <= max(after, min(1.1 * lasted, MAX_RETRY_PAUSE))
     mended = target.ready and (target.ready_changed or 0) > run.last
     return run if run.repeats >= 3 and lasted >= after and goes_on and not mended else None
 
@@ -119,14 +130,11 @@ def _unready(case: Case, context: Context) -> Iterator[Symptom]:
     target, history, now = case.target, case.history, context.now
     workloads = context.facts.workloads.of(target.subject)
     if target.ready is False:
-        began = history.began(target, workloads)
-        # Ready that changed long after the start was True before, though we were not there to see it.
-        fell = history.was_ready or (target.ready_changed or 0) > began + context.startup(target)
-        if fell and "starting" not in history.clocks:
+        if history.fell(target, workloads, context.startup(target)):
             yield Symptom(Reason.NOT_READY, history.clocks.since("unready", now, target.ready_changed))
         else:
             history.clocks.since("starting", now)
-            yield Symptom(Reason.STARTUP_STALLED, began)
+            yield Symptom(Reason.STARTUP_STALLED, history.began(target, workloads))
     for workload in workloads:
         if workload.rolling:
             step = (workload.subject, workload.updated, workload.ready)

@@ -5,8 +5,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.causes import deployments_of
 from llm_health.detectors.context import Context
+from llm_health.detectors.duties import deployments_of
+from llm_health.detectors.needs import unmet_needs
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
 from llm_health.model.probing import Attempt, Plan, WayClass
 from llm_health.model.resources import HTTP_ROUTES
@@ -41,7 +42,7 @@ def trace(case: Case, probed: Case | None, findings: list[Finding], context: Con
 def why_unprobed(case: Case, context: Context) -> str:
     target = case.target
     reasons = {
-        "it is stopped": target.stopped,
+        "it is stopped": case.history.stopped,
         "it is scaled to zero": case.history.asleep,
         "it is being deleted": target.deleted,
         "it cannot be read": target.unreadable,
@@ -73,7 +74,8 @@ def _step_of(finding: Finding, steps: list[Step]) -> str:
 def _crds(case: Case, context: Context) -> Step:
     facts, target = context.facts, case.target
     needed = [(target.resource,), *target.needs]
-    missing = [resource.name for resource in facts.unmet(needed)]
+    unmet = dict.fromkeys([*facts.unmet(needed), *unmet_needs(target, context)])
+    missing = [resource.name for resource in unmet]
     if missing:
         reported = any(context.open_finding(crd_subject(name), Topic.CRD) for name in missing)
         return Step("crd", Mark.BROKEN if reported else Mark.UNKNOWN, (f"Missing: {', '.join(missing)}",))
@@ -82,13 +84,14 @@ def _crds(case: Case, context: Context) -> Step:
 
 
 def _controller(case: Case, context: Context) -> Step:
-    deployments, target = deployments_of(case.target, context), case.target
-    seen = tuple(f"{d.subject} has {d.available} of {d.desired} replicas available" for d in deployments)
-    observed = target.observed_generation is not None and target.observed_generation >= target.generation
-    if observed:
-        seen += (f"It has seen the object's latest generation, {target.generation}",)
-    well = all(d.available for d in deployments) if deployments else observed
-    return Step("controller", Mark.OK if well else Mark.UNKNOWN, seen or ("No Deployment of it is in sight",))
+    target, present = case.target, context.facts.controllers
+    deployments = [each for each in deployments_of(target, context) if each.subject in present]
+    seen = [f"{d.subject} has {d.available} of {d.desired} replicas available" for d in deployments]
+    seen = seen or ["No Deployment of it is in sight"]
+    if target.observed_generation is not None and target.observed_generation >= target.generation:
+        seen.append(f"The object's status is of its latest generation, {target.generation}")
+    well = deployments and all(deployment.available for deployment in deployments)
+    return Step("controller", Mark.OK if well else Mark.UNKNOWN, tuple(seen))
 
 
 def _object(case: Case) -> Step:

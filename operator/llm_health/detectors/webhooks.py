@@ -4,8 +4,10 @@ from collections.abc import Hashable, Iterator
 
 from llm_health.detectors.clocks import Clocks
 from llm_health.detectors.context import Context
+from llm_health.detectors.controllers import is_in_doubt
+from llm_health.detectors.duties import duties, known_deployments
 from llm_health.model.evidence import DefinitionOf, HooksNamed, ServiceFault, Unreadable
-from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
+from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Topic, crd_subject
 from llm_health.model.objects import Definition, Hook
 from llm_health.model.resources import LLM_SERVICES
 from llm_health.text import sentences
@@ -20,7 +22,8 @@ def check_webhooks(context: Context, clocks: Clocks, trouble: bool) -> Iterator[
         until = None if closely or hook.subject in clocks else revisions
         faults = [context.facts.evidence.ask(ServiceFault(service), until=until) for service in hook.services]
         fault = next((fault for fault in faults if isinstance(fault, str) and fault), "")
-        finding = _webhook_finding(hook, fault, context, clocks) if fault else None
+        own_fault = fault and not _server_is_away(hook, context)
+        finding = _webhook_finding(hook, fault, context, clocks) if own_fault else None
         proven = all(fault == "" for fault in faults)
         yield Answer(hook.subject, Topic.WEBHOOK, finding, proven, hook.uid, f"{hook.subject.group}/v1")
 
@@ -65,14 +68,14 @@ def _webhook_finding(hook: Hook, fault: str, context: Context, clocks: Clocks) -
             f"Run: kubectl get services,endpointslices,pods -n {service.namespace}",
         ),
         since,
-        _dead_server(hook, context),
     )
 
 
-def _dead_server(hook: Hook, context: Context) -> Subject | None:
-    for finding in context.open_findings(Topic.CONTROLLER):
-        deployment = context.facts.controllers.get(finding.subject)
-        controller = context.controllers[deployment.controller] if deployment else None
-        if controller and hook.subject.name in (*controller.webhooks, *controller.reconciles):
-            return finding.subject
-    return None
+def _server_is_away(hook: Hook, context: Context) -> bool:
+    """Then the controller's own finding covers all of its webhooks."""
+    return any(
+        context.open_finding(deployment.subject, Topic.CONTROLLER) or is_in_doubt(deployment, context)
+        for deployment in known_deployments(context)
+        if hook.subject.name
+        in (*context.controllers[deployment.controller].webhooks, *duties(deployment, context))
+    )

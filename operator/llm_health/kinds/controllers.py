@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterable
 
-from llm_health.kinds.fields import Body, conditions, dig, moment, number, text
+from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text
+from llm_health.model.findings import Subject
 from llm_health.model.objects import ControllerDeployment
 from llm_health.model.resources import (
     DEPLOYMENTS,
     EXTERNAL_MODELS,
     EXTERNAL_PROVIDERS,
+    GATEWAYS,
     LEGACY_MODELS,
     LLM_CONFIGS,
     LLM_SERVICES,
@@ -22,6 +24,15 @@ _BUILT_IN = [
         "webhooks": ["llminferenceservice.serving.kserve.io", "llminferenceserviceconfig.serving.kserve.io"],
         "reconciles": [LLM_SERVICES.name],
         "needs": [LLM_SERVICES.name, LLM_CONFIGS.name],
+        "finalizers": ["serving.kserve.io/*"],
+        "replaces": ["kserve-controller-manager"],
+    },
+    {
+        # Open Data Hub 3.0 to 3.3 has no controller of its own for LLMInferenceServices.
+        "name": "kserve-controller-manager",
+        "label": "control-plane=kserve-controller-manager",
+        "lease": "kserve-controller-manager-leader-lock",
+        "reconciles": [LLM_SERVICES.name],
         "finalizers": ["serving.kserve.io/*"],
     },
     {
@@ -42,6 +53,14 @@ _BUILT_IN = [
         "finalizers": ["maas.opendatahub.io/*"],
     },
     {
+        "name": "ai-gateway-controller",
+        "label": "control-plane=ai-gateway-controller",
+        "lease": "ai-gateway-controller-leader.opendatahub.io",
+        "reconciles": [EXTERNAL_MODELS.name, EXTERNAL_PROVIDERS.name],
+        "finalizers": ["inference.opendatahub.io/external-model-cleanup"],
+        "replaces": ["payload-processing"],
+    },
+    {
         # Only its pods have a label of their own, so its Deployment is found by name.
         "name": "payload-processing",
         "reconciles": [EXTERNAL_MODELS.name, EXTERNAL_PROVIDERS.name, LEGACY_MODELS.name],
@@ -51,6 +70,11 @@ _BUILT_IN = [
     },
     {"name": "payload-pre-processing"},
 ]
+# It reaches a provider only through a model, so one that no model uses gets no status.
+SKIPS_UNUSED_PROVIDERS = "ai-gateway-controller"
+# Models as a Service runs a copy of the payload processor for each tenant, named after it. It puts the first
+# label on all of its Deployments, and tells the copies' pods apart by the second.
+_TENANT, _INSTANCE = "maas.opendatahub.io/tenant-name", "maas.opendatahub.io/tenant-instance"
 
 
 def controller_table(changes: Iterable[Controller] = ()) -> dict[str, Controller]:
@@ -69,19 +93,25 @@ def selectors(table: Collection[Controller]) -> list[tuple[str, str]]:
     return [
         *((f"{key} in ({','.join(found)})", "") for key, found in values.items()),
         *(("", f"metadata.name={controller.name}") for controller in table if not controller.label),
+        (_TENANT, ""),
     ]
 
 
 def parse_controller(
-    body: Body, table: Iterable[Controller], namespaces: Collection[str]
+    body: Body, table: Collection[Controller], namespaces: Collection[str]
 ) -> ControllerDeployment | None:
     """Any tenant can label a Deployment, so one outside the platform's `namespaces`, if given, is none."""
     if namespaces and text(body, "metadata", "namespace") not in namespaces:
         return None
     labels = {f"{key}={value}" for key, value in (dig(body, "metadata", "labels") or {}).items()}
     name = text(body, "metadata", "name")
-    controller = next(e for e in table if (e.label in labels if e.label else e.name == name))
+    original = next((e for e in table if (e.label in labels if e.label else e.name == name)), None)
+    copied = (e for e in table if e.carries_requests and name.startswith(f"{e.name}-"))
+    if not (controller := original or next(copied, None)):
+        return None
     selector = dig(body, "spec", "selector", "matchLabels") or {}
+    if instance := text(body, "spec", "template", "metadata", "labels", _INSTANCE):
+        selector = selector | {_INSTANCE: instance}
     availability = conditions(body, "status").get("Available")
     desired = number(body, "spec", "replicas")
     return ControllerDeployment(
@@ -95,4 +125,13 @@ def parse_controller(
         unavailable_since=moment(availability, "lastTransitionTime")
         if text(availability, "status") == "False"
         else None,
+        gateway=_gateway(body),
+        is_copy=original is None,
     )
+
+
+def _gateway(body: Body) -> Subject | None:
+    containers = items(body, "spec", "template", "spec", "containers")
+    env = {text(each, "name"): text(each, "value") for box in containers for each in items(box, "env")}
+    namespace = env.get("GATEWAY_NAMESPACE") or text(body, "metadata", "namespace")
+    return GATEWAYS.subject(namespace, env["GATEWAY_NAME"]) if env.get("GATEWAY_NAME") else None

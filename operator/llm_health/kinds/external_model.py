@@ -1,5 +1,6 @@
 """Open Data Hub's ExternalModel: a route to one or more providers outside the cluster."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from llm_health.kinds.fields import Body, items, number, text, word
@@ -7,6 +8,7 @@ from llm_health.kinds.gateway_api import entrances, is_private, safe_to_resolve,
 from llm_health.kinds.kind import Kind, observed_generation, readiness
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
+from llm_health.model.objects import Route
 from llm_health.model.probing import Plan, Way, WayClass
 from llm_health.model.resources import EXTERNAL_MODELS, EXTERNAL_PROVIDERS, GATEWAYS, HTTP_ROUTES
 from llm_health.model.target import Reference, Target, Task
@@ -46,10 +48,11 @@ def plan(target: Target, facts: Facts) -> Plan:
     named = facts.routes.get(target.route) if target.route else None
     routes = [named] if named else facts.routes.of(target.subject)
     found = list(dict.fromkeys(entrance for route in routes for entrance in entrances(route, facts)))
+    path = _path(target, routes)
     ways = [
         Way(
             WayClass.PATH,
-            url=f"{entrance.origin}/{target.subject.path}",
+            url=entrance.origin + path,
             dial=safe_to_resolve(entrance.host, facts.gateways[entrance.gateway], namespace),
             gateway=entrance.gateway,
             internal=is_private(entrance.host),
@@ -58,6 +61,13 @@ def plan(target: Target, facts: Facts) -> Plan:
         for entrance in [e for e in found if e.origin.startswith("https")] or found
     ]
     return Plan(tuple(ways), routing.model, no_route=why_no_route(routes, namespace, facts), billed=True)
+
+
+def _path(target: Target, routes: Iterable[Route]) -> str:
+    """Controllers differ: the path may end in the object's name or the model's, or lack the namespace."""
+    usual = f"/{target.subject.path}"
+    paths = [match.path for route in routes for match in route.matches if match.path and match.backends]
+    return usual if usual in paths or not paths else paths[0]
 
 
 KIND = Kind(EXTERNAL_MODELS, (), _describe, plan)

@@ -4,6 +4,7 @@ import ipaddress
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word, words
 from llm_health.model.facts import Facts
@@ -38,13 +39,29 @@ def parse_route(body: Body) -> Route:
     namespace = word(body, "metadata", "namespace")
     owner = _owner(body, namespace)
     refs = [ref for ref in items(body, "spec", "parentRefs") if text(ref, "kind") in ("", "Gateway")]
+    matches = tuple(dict.fromkeys(_matches(body)))
     return Route(
         subject=HTTP_ROUTES.subject(namespace, text(body, "metadata", "name")),
         owner=owner,
         hostnames=words(body, "spec", "hostnames"),
         parents=tuple(_parent(body, _parent_key(ref, namespace), namespace) for ref in refs),
-        matches=tuple(dict.fromkeys(_matches(body))),
+        matches=matches,
+        published=_published(matches, namespace),
     )
+
+
+def publisher(namespace: str) -> str:
+    """What KServe puts before a model's name to make it unique in the cluster."""
+    return f"publishers/{namespace}/models/"
+
+
+def _published(matches: Iterable[Match], namespace: str) -> tuple[str, ...]:
+    names = (
+        name
+        for match in matches
+        for name in (match.path[1:].partition("/v1/")[0], *(value for _, value in match.headers))
+    )
+    return tuple({name for name in names if name.startswith(publisher(namespace))})
 
 
 def _owner(body: Body, namespace: str) -> Subject | None:
@@ -114,12 +131,37 @@ def entrances(route: Route, facts: Facts) -> Iterator[Entrance]:
         gateway = facts.gateways.get(parent.gateway)
         if not (parent.passes and gateway):
             continue
-        for listener in gateway.listeners:
-            if parent.section in ("", listener.name) and parent.port in (None, listener.port):
-                for host in _hosts(route, listener, gateway):
-                    port = "" if listener.port == _DEFAULT_PORTS[listener.scheme] else f":{listener.port}"
-                    authority = f"[{host}]" if ":" in host else host
-                    yield Entrance(f"{listener.scheme}://{authority}{port}", host, gateway.subject)
+        for listener in _listeners(parent, gateway):
+            for host in _hosts(route, listener, gateway):
+                port = "" if listener.port == _DEFAULT_PORTS[listener.scheme] else f":{listener.port}"
+                authority = f"[{host}]" if ":" in host else host
+                yield Entrance(f"{listener.scheme}://{authority}{port}", host, gateway.subject)
+
+
+def admits(gateway: Gateway, routes: Iterable[Route], origin: str) -> bool:
+    """Whether a request to that scheme, host and port could reach one of the routes."""
+    url = urlsplit(origin)
+    host, port = url.hostname or "", url.port or _DEFAULT_PORTS[url.scheme]
+    attached = [
+        (_listeners(parent, gateway), route.hostnames)
+        for route in routes
+        for parent in route.parents
+        if parent.gateway == gateway.subject
+    ]
+    return any(
+        (listener.scheme, listener.port) == (url.scheme, port) and fnmatchcase(host, listener.hostname or "*")
+        for listeners, hostnames in attached or [(gateway.listeners, ())]
+        if any(fnmatchcase(host, name) for name in hostnames or ("*",))
+        for listener in listeners
+    )
+
+
+def _listeners(parent: Parent, gateway: Gateway) -> tuple[Listener, ...]:
+    return tuple(
+        listener
+        for listener in gateway.listeners
+        if parent.section in ("", listener.name) and parent.port in (None, listener.port)
+    )
 
 
 def _hosts(route: Route, listener: Listener, gateway: Gateway) -> Iterable[str]:

@@ -1,12 +1,13 @@
 """What a kind of target must tell us, and the part that all kinds share."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
 from llm_health.kinds.annotations import read_options
+from llm_health.kinds.errors import NO_SUCH_OBJECT, missing_kind, unwrapped
 from llm_health.kinds.fields import Body, conditions, dig, moment, number, text, word
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
@@ -15,11 +16,9 @@ from llm_health.model.resources import Resource
 from llm_health.model.target import Condition, Fault, Target
 from llm_health.text import printable
 
-# First match wins. Any other reason, known or not, means waiting.
-_FAULTS = (
-    (re.compile(r"^(ConfigNotFound|RefsInvalid)$"), Fault.REFERENCE),
-    (re.compile(r"Error|Fail|Invalid|NotFound|NotMet"), Fault.ERROR),
-)
+# A reason that matches neither, known or not, means waiting, or is advice.
+NAMES_AN_ERROR = re.compile(r"Error|Fail|Invalid|NotFound|NotMet")
+_NAMES_A_REFERENCE = ("ConfigNotFound", "RefsInvalid")
 
 
 class Kind(NamedTuple):
@@ -67,32 +66,39 @@ def _digest(status: Any) -> int:
         return 0
 
 
-def readiness(body: Body, layers: Mapping[str, Layer]) -> dict[str, Any]:
+def readiness(body: Body, layers: Mapping[str, Layer], never_errors: Container[str] = ()) -> dict[str, Any]:
     """Ready, and the failing conditions among `layers`, which lists them from the deepest up to Ready."""
     found = conditions(body, "status")
     ready = found.get("Ready")
-    failing = [
-        _condition(found[name], layer)
-        for name, layer in layers.items()
-        if text(found.get(name), "status") in ("False", "Unknown")
-        and text(found[name], "reason") != "Stopped"
-    ]
+    failing: dict[tuple[str, str], Condition] = {}
+    for name, layer in layers.items():
+        item = found.get(name, {})
+        if text(item, "status") in ("False", "Unknown") and text(item, "reason") != "Stopped":
+            # A summary repeats the words of the condition that it sums up.
+            words = (text(item, "reason"), text(item, "message"))
+            failing.setdefault(words, _condition(item, layer, name in never_errors))
+    times = (moment(item, "lastTransitionTime") for item in found.values())
     return {
         "ready": {"True": True, "False": False, "Unknown": False}.get(text(ready, "status")),
         "ready_changed": moment(ready, "lastTransitionTime"),
-        "failing": tuple(failing),
+        "first_reconciled": min(filter(None, times), default=None),
+        "failing": tuple(failing.values()),
     }
 
 
-def _condition(item: Body, layer: Layer) -> Condition:
-    reason = printable(text(item, "reason"), 64)
+def _condition(item: Body, layer: Layer, never_an_error: bool) -> Condition:
+    reason, message = printable(text(item, "reason"), 64), text(item, "message")
+    fault = Fault.ERROR if NAMES_AN_ERROR.search(reason) and not never_an_error else Fault.WAITING
+    if reason in _NAMES_A_REFERENCE or (reason.endswith("Error") and NO_SUCH_OBJECT.search(message)):
+        fault = Fault.REFERENCE
     return Condition(
         type=word(item, "type"),
         reason=reason,
-        message=printable(text(item, "message"), 300),
+        message=printable(unwrapped(message), 300),
         since=moment(item, "lastTransitionTime"),
-        fault=next((fault for pattern, fault in _FAULTS if pattern.search(reason)), Fault.WAITING),
+        fault=fault,
         layer=layer,
+        lacks=missing_kind(message),
     )
 
 

@@ -1,12 +1,12 @@
 """KServe's LLMInferenceService."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
 from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word
-from llm_health.kinds.gateway_api import is_private
 from llm_health.kinds.kind import Kind, observed_generation, readiness
-from llm_health.kinds.llm_service_ways import Address, Routing, plan
+from llm_health.kinds.llm_configs import KEDA_PATHS, idle_replicas
+from llm_health.kinds.llm_service_addresses import is_http, parse_address
+from llm_health.kinds.llm_service_ways import Routing, child_name, plan
 from llm_health.model.findings import Layer
 from llm_health.model.resources import (
     ALPHA_POOLS,
@@ -40,12 +40,13 @@ _CONDITIONS = {
     "RouterReady": Layer.GATEWAY,
     "Ready": Layer.UNKNOWN,
 }
-_KEDA_PATHS = (("scaling", "keda"), ("scaling", "wva", "keda"))
+# These carry the autoscaler's own reasons, and it fails to get a metric for as long as the model loads.
+_AUTOSCALERS = ("ScalingReady", "PrefillScalingReady")
 
 
 def _describe(body: Body) -> dict[str, Any]:
     spec, namespace = body.get("spec"), word(body, "metadata", "namespace")
-    route_names = [text(ref, "name") for ref in items(spec, "router", "route", "http", "refs")]
+    route_names = _own_routes(body)
     references = [
         *(Reference(LLM_CONFIGS, "", text(ref, "name")) for ref in items(spec, "baseRefs")),
         *(Reference(HTTP_ROUTES, namespace, name) for name in route_names),
@@ -55,15 +56,27 @@ def _describe(body: Body) -> dict[str, Any]:
         ),
     ]
     return {
-        **readiness(body, _CONDITIONS),
+        **readiness(body, _CONDITIONS, never_errors=_AUTOSCALERS),
         "observed_generation": observed_generation(body),
         "runs_pods": True,
         "stopped": text(body, "metadata", "annotations", "serving.kserve.io/stop").lower() == "true",
+        "reported_stopped": text(conditions(body, "status").get("Ready"), "reason") == "Stopped",
+        "never_built": not any(dig(body, "status", key) for key in ("url", "addresses", "workloads")),
         "wants_no_replicas": number(spec, "replicas") == 0,
         "references": tuple(reference for reference in references if reference.name),
         "needs": _needs(body),
         "routing": _routing(body, tuple(route_names)),
     }
+
+
+def _own_routes(body: Body) -> list[str]:
+    """The HTTPRoutes that the user wrote. Those that `baseRefs` name show only in the status."""
+    named = [text(ref, "name") for ref in items(body, "spec", "router", "route", "http", "refs")]
+    if named or not items(body, "spec", "baseRefs"):
+        return named
+    gateways = items(body, "status", "router", "gateways")
+    listed = {text(route, "name") for gateway in gateways for route in items(gateway, "httpRoutes")}
+    return sorted(listed - {child_name(text(body, "metadata", "name"), "-kserve-route")})
 
 
 def _needs(body: Body) -> tuple[tuple[Resource, ...], ...]:
@@ -80,7 +93,7 @@ def _needs(body: Body) -> tuple[tuple[Resource, ...], ...]:
         (has("router", "route"), (GATEWAYS,)),
         (has("router", "scheduler"), pools),
         (has("worker"), (LEADER_WORKER_SETS,)),
-        (any(has(*path) for path in _KEDA_PATHS), (SCALED_OBJECTS,)),
+        (any(has(*path) for path in KEDA_PATHS), (SCALED_OBJECTS,)),
         (auth_unmet, (AUTH_POLICIES,)),
     ]
     return tuple(resources for needed, resources in table if needed)
@@ -90,8 +103,12 @@ def _routing(body: Body, route_names: tuple[str, ...]) -> Routing:
     spec, status = body.get("spec"), body.get("status")
     listed = items(status, "addresses") or [{"url": text(status, "url")}]
     found = conditions(status)
+    namespace = text(body, "metadata", "namespace")
+    addresses = (parse_address(item, namespace) for item in listed if is_http(text(item, "url")))
+    # v0.16 says HTTPRoutesReady=True of a service with no route, so only a complaint shows that it has one.
+    complains = text(found.get("HTTPRoutesReady"), "status") == "False"
     return Routing(
-        addresses=tuple(dict.fromkeys(_address(item) for item in listed if _is_http(text(item, "url")))),
+        addresses=tuple(dict.fromkeys(addresses)),
         served=tuple(dict.fromkeys(text(m, "name") for item in listed for m in items(item, "models"))),
         model=text(spec, "model", "name") or text(body, "metadata", "name"),
         adapters=tuple(filter(None, (text(a, "name") for a in items(spec, "model", "lora", "adapters")))),
@@ -99,35 +116,12 @@ def _routing(body: Body, route_names: tuple[str, ...]) -> Routing:
         # A router can come from baseRefs, which the stored spec never shows, but the status does.
         routed=dig(spec, "router", "route") is not None
         or any(text(item, "name").startswith(("gateway", "internal")) for item in listed)
-        or (bool(items(spec, "baseRefs")) and "HTTPRoutesReady" in found),
+        or (bool(items(spec, "baseRefs")) and complains),
         has_picker=dig(spec, "router", "scheduler") is not None
         or text(found.get("SchedulerWorkloadReady"), "status") == "True",
-        may_sleep=any(number(spec, *path, "idleReplicaCount") == 0 for path in _KEDA_PATHS),
+        idle_replicas=idle_replicas(spec),
+        autoscaled="ScalingReady" in found,
         service=text(status, "workloads", "service", "name"),
-    )
-
-
-def _is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
-def _address(item: Body) -> Address:
-    parts, name = urlsplit(text(item, "url")), text(item, "name")
-    origin = dig(item, "origin")
-    return Address(
-        origin=word(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"),
-        host=word(parts.hostname),
-        path=parts.path.rstrip("/"),
-        by_header=name.endswith("-model-routing"),
-        # Old releases leave their addresses unnamed.
-        internal="internal" in name or is_private(parts.hostname or ""),
-        gateway=GATEWAYS.subject(word(origin, "namespace"), word(origin, "name"))
-        if text(origin, "kind") == "Gateway"
-        else None,
     )
 
 

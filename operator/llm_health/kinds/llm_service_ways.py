@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from llm_health.kinds.gateway_api import entrances, is_private, safe_to_resolve, why_no_route
+from llm_health.kinds.gateway_api import entrances, publisher, why_no_route
+from llm_health.kinds.llm_configs import may_scale_to_zero
+from llm_health.kinds.llm_service_addresses import Address, Reach, name_to_dial, usable
 from llm_health.model.facts import Facts
-from llm_health.model.findings import Subject
 from llm_health.model.objects import Headers, Route
 from llm_health.model.probing import MODEL, Plan, Way, WayClass
 from llm_health.model.resources import HTTP_ROUTES
@@ -38,21 +39,6 @@ class Door(NamedTuple):
     task: Task | None = None
 
 
-class Address(NamedTuple):
-    origin: str
-    host: str
-    path: str
-    by_header: bool
-    internal: bool
-    gateway: Subject | None
-    headers: Headers = ()
-    task: Task | None = None
-
-    @property
-    def door(self) -> Door:
-        return Door(self.path, self.by_header, self.headers, self.task)
-
-
 class Routing(NamedTuple):
     addresses: tuple[Address, ...]
     # From the status: the base model first, and each name with and without its publisher.
@@ -62,17 +48,20 @@ class Routing(NamedTuple):
     route_names: tuple[str, ...]
     routed: bool
     has_picker: bool
-    may_sleep: bool
+    # KEDA's idleReplicaCount in its own spec, and whether any autoscaler runs it.
+    idle_replicas: int | None
+    autoscaled: bool
     service: str
 
 
 def plan(target: Target, facts: Facts) -> Plan:
     routing: Routing = target.routing
     namespace, name = target.subject.namespace, target.subject.name
-    publisher = f"publishers/{namespace}/models/"
-    served = list(dict.fromkeys(filter(None, (model.removeprefix(publisher) for model in routing.served))))
+    short_names = (model.removeprefix(publisher(namespace)) for model in routing.served)
+    served = list(dict.fromkeys(filter(None, short_names)))
+    model = served[0] if served else routing.model
     adapters = list(dict.fromkeys([*served[1:], *routing.adapters]))
-    service_host = f"{routing.service or _child_name(name, '-kserve-workload-svc')}.{namespace}.svc"
+    service_host = f"{routing.service or child_name(name, '-kserve-workload-svc')}.{namespace}.svc"
 
     named = (facts.routes.get(HTTP_ROUTES.subject(namespace, route)) for route in routing.route_names)
     routes = list(filter(None, named)) if routing.route_names else list(facts.routes.of(target.subject))
@@ -80,21 +69,25 @@ def plan(target: Target, facts: Facts) -> Plan:
     addresses = [a for a in routing.addresses if not a.host.startswith(service_host)]
     routed = routing.routed or bool(addresses or routes)
     if routed:
-        ways = _bounded(_ways(target, _merge(addresses, target, routes, facts), adapters, routes, facts))
+        addresses = _merge(list(usable(addresses, routes, facts)), target, routes, facts)
+        ways = _bounded(_ways(target, addresses, adapters, routes, facts))
+        shared = _shared_names(routes, facts)
+        ways = [way for way in ways if shared.isdisjoint(_names(way, model))] or ways
     else:
         ways = [Way.to_workload(service_host)]
         ways += [ways[0]._replace(way_class=WayClass.ADAPTER, model=adapter) for adapter in adapters]
-    engines = [workload for workload in facts.workloads.of(target.subject) if workload.runs_engine]
+    workloads = facts.workloads.of(target.subject)
+    engines = [workload for workload in workloads if workload.runs_engine]
     return Plan(
         ways=tuple(dict.fromkeys(ways)),
-        model=served[0] if served else routing.model,
+        model=model,
         model_is_certain=bool(served),
         no_route=why_no_route(routes, namespace, facts) if routed else "",
         service_host=service_host,
         has_picker=routing.has_picker,
         no_ready_replica=bool(engines) and not any(workload.ready for workload in engines),
-        may_sleep=routing.may_sleep,
-        rolling=any(workload.rolling for workload in engines),
+        may_sleep=may_scale_to_zero(target, routing.idle_replicas, routing.autoscaled, facts),
+        rolling=any(workload.rolling for workload in workloads),
     )
 
 
@@ -104,7 +97,7 @@ def _bounded(found: Iterator[T]) -> list[T]:
     return kept
 
 
-def _child_name(parent: str, suffix: str) -> str:
+def child_name(parent: str, suffix: str) -> str:
     """KServe fits a long name into 63 characters with a hash of it."""
     if len(parent + suffix) <= 63:
         return parent + suffix
@@ -118,24 +111,30 @@ def _merge(addresses: list[Address], target: Target, routes: list[Route], facts:
     found = _bounded(
         address._replace(**door._asdict())
         for address in addresses
-        for door in [d for _, d in doors if d.path == address.path] or [address.door]
+        for door in [d for _, d in doors if d.path == address.path] or [Door(address.path, address.by_header)]
     )
     if not addresses or target.routing.route_names:
         found += _bounded(
-            Address(e.origin, e.host, internal=is_private(e.host), gateway=e.gateway, **door._asdict())
+            Address(e.origin, e.host, reach=Reach.of(e.host), gateway=e.gateway, **door._asdict())
             for route, door in doors
             for e in entrances(route, facts)
         )
     # A plain listener beside a TLS one often only redirects, and no token may travel over it.
-    secure = {(a.internal, a.path) for a in found if a.origin.startswith("https")}
-    kept = [a for a in found if a.origin.startswith("https") or (a.internal, a.path) not in secure]
-    return sorted(kept, key=lambda a: (a.internal, a.path.startswith("/publishers/"), a.origin, a.path))
+    secure = {(a.reach, a.path) for a in found if a.origin.startswith("https")}
+    kept = [a for a in found if a.origin.startswith("https") or (a.reach, a.path) not in secure]
+    return sorted(kept, key=_plainest_first)
+
+
+def _plainest_first(address: Address) -> tuple[object, ...]:
+    """A message names the first way that fails, and the service's own path is the one that people know."""
+    published = address.path.startswith("/publishers/")
+    return address.reach, address.by_header, published, address.origin, address.path
 
 
 def _doors(target: Target, route: Route) -> Iterator[Door]:
-    name, publisher = target.subject.name, f"publishers/{target.subject.namespace}/models/"
+    name, prefix = target.subject.name, publisher(target.subject.namespace)
     # A custom route may also lead to things that are not this model, or only redirect.
-    backends = {_child_name(name, suffix) for suffix in _BACKENDS}
+    backends = {child_name(name, suffix) for suffix in _BACKENDS}
     ours = (
         [m for m in route.matches if backends.intersection(m.backends)]
         or [m for m in route.matches if any(backend.startswith(name) for backend in m.backends)]
@@ -147,7 +146,7 @@ def _doors(target: Target, route: Route) -> Iterator[Door]:
         if not endpoint and ("/v1/" in match.path or match.path.endswith(_UTILITIES)):
             continue
         path = match.path.removesuffix(endpoint or "/v1")
-        names_model = [value.startswith(publisher) for _, value in match.headers] == [True]
+        names_model = [value.startswith(prefix) for _, value in match.headers] == [True]
         by_header = names_model and not path and route.owner is not None
         door = Door(path, by_header, () if by_header else match.headers)
         offered.setdefault(door, set()).add(_ENDPOINTS.get(endpoint))
@@ -159,35 +158,46 @@ def _ways(
     target: Target, addresses: list[Address], adapters: list[str], routes: list[Route], facts: Facts
 ) -> Iterator[Way]:
     namespace = target.subject.namespace
-    publisher = f"publishers/{namespace}/models/"
-    # Before v0.19 an address does not say which Gateway it is from.
-    parents = [parent.gateway for route in routes for parent in route.parents]
+    prefix = publisher(namespace)
     # The header's name is a setting of KServe's, and the route is where it shows.
     header = next(
-        (key for r in routes for m in r.matches for key, value in m.headers if value.startswith(publisher)),
+        (key for r in routes for m in r.matches for key, value in m.headers if value.startswith(prefix)),
         MODEL_HEADER,
     )
+    by_model = ((header, prefix + MODEL),)
     for address in addresses:
-        gateway = address.gateway or _gateway_of(address.host, parents, facts)
-        dial = safe_to_resolve(address.host, facts.gateways.get(gateway) if gateway else None, namespace)
-        url = address.origin + address.path
-        way = Way(WayClass.CUSTOM, url, dial, gateway, address.internal, address.headers, task=address.task)
+        way = Way(
+            WayClass.CUSTOM,
+            address.origin + address.path,
+            name_to_dial(address, namespace, facts),
+            address.gateway,
+            internal=address.reach in (Reach.PRIVATE_NETWORK, Reach.CLUSTER),
+            headers=address.headers,
+            task=address.task,
+            optional=address.reach > addresses[0].reach,
+        )
         if address.by_header:
-            way = way._replace(way_class=WayClass.HEADER, headers=((header, publisher + MODEL),))
+            way = way._replace(way_class=WayClass.HEADER, headers=by_model)
             yield way._replace(way_class=WayClass.LISTING, task=Task.MODELS)
-        elif address.path == f"/{target.subject.path}" or address.path.startswith(f"/{publisher}"):
+        elif address.path == f"/{target.subject.path}" or address.path.startswith(f"/{prefix}"):
             way = way._replace(way_class=WayClass.PATH)
         yield way
         # A publisher path belongs to the base model alone, and so may a custom route's headers.
-        if not address.path.startswith(f"/{publisher}") and not address.headers:
+        if not address.path.startswith(f"/{prefix}") and not address.headers:
             yield from (way._replace(way_class=WayClass.ADAPTER, model=adapter) for adapter in adapters)
 
 
-def _gateway_of(host: str, parents: list[Subject], facts: Facts) -> Subject | None:
-    candidates = [facts.gateways[p] for p in parents if p in facts.gateways] or facts.gateways.values()
-    owners = (
-        gateway.subject
-        for gateway in candidates
-        if host in gateway.addresses or any(listener.hostname == host for listener in gateway.listeners)
-    )
-    return next(owners, parents[0] if parents else None)
+def _shared_names(routes: list[Route], facts: Facts) -> set[str]:
+    """A request for one of these may be answered by another service, and so says nothing of this one."""
+    own = {route.subject for route in routes}
+    return {
+        name
+        for route in routes
+        for name in route.published
+        if any(other.subject not in own for other in facts.routes.publishing(name))
+    }
+
+
+def _names(way: Way, model: str) -> tuple[str, str]:
+    """The published names by which the way may be routed: in its path, and in its model header."""
+    return way.url.removeprefix(f"{way.origin}/"), way.published.replace(MODEL, way.model or model)

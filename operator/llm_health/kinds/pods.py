@@ -1,6 +1,9 @@
 """What a pod's status says about whether waiting will help."""
 
 from collections.abc import Container
+from contextlib import suppress
+
+import orjson
 
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text
 from llm_health.model.objects import Pod
@@ -102,9 +105,16 @@ def _problem(container: Body) -> str:
     if not looping and not (crash and (number(container, "restartCount") or 0) >= _CRASHES_THAT_MAKE_A_LOOP):
         return ""
     what = "cannot download the model" if name == "storage-initializer" else "keeps crashing"
-    # The end of a termination message is where the exception is.
-    last_words = printable(text(crash, "message").strip().rpartition("\n")[2], 160)
+    last_words = _last_words(dig(crash, "message") or "")
     code = f", exit code {number(crash, 'exitCode')}" if crash else ""
     return f"has container {name}, which {what} (CrashLoopBackOff{code})" + (
         f": {last_words}" if last_words else ""
     )
+
+
+def _last_words(message: str) -> str:
+    """The end of a termination message is where the exception is. A JSON line has it in `error`."""
+    line = message.strip().rpartition("\n")[2]
+    with suppress(orjson.JSONDecodeError):
+        line = text(orjson.loads(line), "error") or line
+    return printable(line, 240)

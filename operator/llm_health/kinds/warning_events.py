@@ -2,7 +2,9 @@
 
 import re
 
+from llm_health.kinds.errors import missing_kind, unwrapped
 from llm_health.kinds.fields import Body, moment, number, text
+from llm_health.kinds.kind import NAMES_AN_ERROR
 from llm_health.model.findings import Subject
 from llm_health.model.objects import WarningEvent
 from llm_health.model.resources import CORE_EVENTS
@@ -18,9 +20,9 @@ def field_selector(kind: str) -> str:
 
 
 def parse_warning(body: Body) -> WarningEvent | None:
-    """None for one that is no failed reconcile: a note that Ready changed, or a conflict that is retried."""
+    """None for one that is no failed reconcile: advice, a change of Ready, or a conflict that is retried."""
     message, about = text(body, "message"), body.get("involvedObject")
-    if text(body, "reason").endswith("NotReady") or CONFLICT.search(message):
+    if not NAMES_AN_ERROR.search(text(body, "reason")) or CONFLICT.search(message):
         return None
     created = moment(body, "metadata", "creationTimestamp") or 0
     first = moment(body, "firstTimestamp") or moment(body, "eventTime") or created
@@ -29,8 +31,9 @@ def parse_warning(body: Body) -> WarningEvent | None:
         subject=CORE_EVENTS.subject(text(body, "metadata", "namespace"), text(body, "metadata", "name")),
         owner=Subject(group, text(about, "kind"), text(about, "namespace"), text(about, "name")),
         owner_uid=text(about, "uid"),
-        message=printable(message, 300),
+        message=printable(unwrapped(message), 300),
         first=first,
         last=moment(body, "series", "lastObservedTime") or moment(body, "lastTimestamp") or first,
         repeats=number(body, "series", "count") or number(body, "count") or 1,
+        lacks=missing_kind(message),
     )

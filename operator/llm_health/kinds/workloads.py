@@ -3,9 +3,11 @@
 from llm_health.kinds.fields import Body, conditions, moment, number, text, word
 from llm_health.model.objects import Workload
 from llm_health.model.resources import LLM_SERVICES, Resource
+from llm_health.text import printable
 
 # Long names are hashed, so children are found by label.
 CHILD_SELECTOR = "app.kubernetes.io/part-of=llminferenceservice"
+_FIRST_STATUS_WITHIN = 30
 
 
 def parse_workload(body: Body, resource: Resource) -> Workload:
@@ -18,15 +20,28 @@ def parse_workload(body: Body, resource: Resource) -> Workload:
     desired = 1 if desired is None else desired
     updated, total = number(status, "updatedReplicas") or 0, number(status, "replicas") or 0
     past_deadline = text(progress, "reason") == "ProgressDeadlineExceeded"
+    created, ready = moment(metadata, "creationTimestamp") or 0, number(status, "readyReplicas") or 0
+    runs_picker = component.endswith("-router-scheduler")
+    # A spare endpoint picker is never ready, so its Deployment passes the deadline and stays there.
+    has_spares = runs_picker and desired > 1
+    past_deadline &= not (has_spares and ready and updated == total)
+    unavailable_since = moment(found.get("Available"), "lastTransitionTime") or created
+    completed = text(progress, "reason") == "NewReplicaSetAvailable"
+    failure = found.get("ReplicaFailure")
     return Workload(
         subject=resource.subject(namespace, text(metadata, "name")),
         owner=LLM_SERVICES.subject(namespace, text(metadata, "labels", "app.kubernetes.io/name")),
         runs_engine="-workload" in component and not component.endswith("-prefill"),
-        created=moment(metadata, "creationTimestamp") or 0,
+        runs_picker=runs_picker,
+        created=created,
         desired=desired,
-        ready=number(status, "readyReplicas") or 0,
+        ready=ready,
         updated=updated,
         rolling=past_deadline or updated < total or text(found.get("UpdateInProgress"), "status") == "True",
         progressed=moment(progress, "lastUpdateTime"),
         past_deadline=past_deadline,
+        never_available=not (ready or completed or has_spares)
+        and unavailable_since - created < _FIRST_STATUS_WITHIN,
+        refusal=printable(text(failure, "message"), 300) if text(failure, "status") == "True" else "",
+        unattended=not status,
     )

@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
+from llm_health.kinds.errors import NO_SUCH_KIND
 from llm_health.model.findings import Layer, Reason
 
 INSTALL_THE_CRD = "Install the CRD from the release that ships it, then restart the controller"
 DEAD_WEBHOOK = re.compile(r'failed calling webhook "([-\w.]+)"')
-_NO_SUCH_KIND = re.compile(r'no matches for kind "(\w{1,63})" in version "([-\w.]{1,253})/(\w{1,63})"')
 # What differs between two reports of one cause: ports, addresses, times, IDs and generated names.
 _PARTICULARS = re.compile(r"\b[a-zA-Z]*+\d\w*")
 
@@ -26,7 +26,7 @@ _CAUSES = (
         Reason.NAMESPACE_TERMINATING,
         next_step="Run: kubectl describe namespace {namespace}",
     ),
-    Cause(_NO_SUCH_KIND.pattern, Reason.RECONCILE_FAILING, Layer.CRD, INSTALL_THE_CRD),
+    Cause(NO_SUCH_KIND.pattern, Reason.RECONCILE_FAILING, Layer.CRD, INSTALL_THE_CRD),
     Cause(rf"{DEAD_WEBHOOK.pattern}|conversion webhook", Reason.RECONCILE_FAILING, Layer.WEBHOOK),
     Cause(
         r"^\S*migration\S*: .* is invalid.*",
@@ -54,14 +54,3 @@ def classify(controller: str, error: str) -> tuple[Cause, str]:
     """The cause, and a text that is the same for every report of it."""
     matches = ((cause, re.search(cause.pattern, f"{controller}: {error}")) for cause in _CAUSES)
     return next((cause, _PARTICULARS.sub("#", match[0])) for cause, match in matches if match)
-
-
-class MissingKind(NamedTuple):
-    kind: str
-    group: str
-    version: str
-
-
-def missing_kind(error: str) -> MissingKind | None:
-    found = _NO_SUCH_KIND.search(error)
-    return MissingKind(*found.groups()) if found else None

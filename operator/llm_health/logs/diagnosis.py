@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from llm_health.logs.causes import DEAD_WEBHOOK, INSTALL_THE_CRD, MissingKind, classify, missing_kind
+from llm_health.kinds.errors import missing_kind
+from llm_health.logs.causes import DEAD_WEBHOOK, INSTALL_THE_CRD, classify
 from llm_health.logs.ledger import Ledger, Story, Tally
 from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, crd_subject
-from llm_health.model.resources import CUSTOM, DEPLOYMENTS
+from llm_health.model.resources import DEPLOYMENTS, Resource
 from llm_health.settings import Controller
 from llm_health.text import rfc3339, sentences
 
@@ -26,7 +27,7 @@ def diagnose(ledger: Ledger, controllers: Collection[Controller], source: str) -
         for tally in _stuck(story):
             cause = None
             if kind := missing_kind(tally.error):
-                kinds[kind], cause = _merged([tally, kinds.get(kind)]), crd_subject(_crd_name(kind))
+                kinds[kind], cause = _merged([tally, kinds.get(kind)]), crd_subject(kind.name)
             elif webhook := DEAD_WEBHOOK.search(tally.error):
                 name = webhook[1]
                 webhooks[name], cause = _merged([tally, webhooks.get(name)]), _webhook_subject(name)
@@ -89,21 +90,13 @@ def _reconcile_finding(controller: str, subject: Subject, tally: Tally, cause: S
     return _counted(subject, known.reason, known.layer, message, tally, cause)
 
 
-def _crd_name(missing: MissingKind) -> str:
-    known = (crd.name for crd in CUSTOM.values() if (crd.group, crd.kind) == (missing.group, missing.kind))
-    # The log has no plural, so this guesses as kubebuilder does.
-    plural = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", missing.kind.lower())) + "s"
-    return next(known, f"{plural}.{missing.group}")
-
-
 def _crd_finding(
-    missing: MissingKind, tally: Tally, exit_: Tally | None, controllers: Collection[Controller]
+    missing: Resource, tally: Tally, exit_: Tally | None, controllers: Collection[Controller]
 ) -> Counted:
-    name = _crd_name(missing)
+    name = missing.name
     carrier = next((c.name for c in controllers if exit_ and c.carries_requests and name in c.needs), "")
     message = sentences(
-        f"The CRD {name} ({missing.group}/{missing.version}) is not installed:"
-        f" the controller looked for it {_times(tally)}",
+        f"The CRD {name} ({missing.wanted}) is not installed: the controller looked for it {_times(tally)}",
         f"It exited because of that at {rfc3339(exit_.last.time)}" if exit_ else "",
         f"If this is {carrier}, all inference through its Gateway then fails" if carrier else "",
         INSTALL_THE_CRD,

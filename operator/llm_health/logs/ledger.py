@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from llm_health.kinds.errors import missing_kind
 from llm_health.kinds.fields import MAX_TEXT, text
 from llm_health.kinds.warning_events import CONFLICT
-from llm_health.logs.causes import MissingKind, classify, missing_kind
+from llm_health.logs.causes import classify
 from llm_health.logs.formats import Record
 from llm_health.model.findings import Subject
+from llm_health.model.resources import Resource
 from llm_health.text import printable
 
 # Together these keep the memory under 150 MB, whatever the log holds.
@@ -73,7 +75,7 @@ class Ledger:
         self.recognised = self.unrecognised = 0
         self.stories: dict[tuple[str, Subject], Story] = {}
         # Kinds that the controller could not watch, and its exit, unless it then started again.
-        self.unwatchable: dict[MissingKind, Tally] = {}
+        self.unwatchable: dict[Resource, Tally] = {}
         self.exit: Tally | None = None
         self._time, self._tallies = now, 0
         self._counted: tuple[set[int], set[int]] = (set(), set())

@@ -1,12 +1,13 @@
 """The cluster as we last saw it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 from llm_health.model.evidence import Evidence
 from llm_health.model.findings import Subject
 from llm_health.model.objects import (
     Blindness,
+    Config,
     ControllerDeployment,
     Gateway,
     Presence,
@@ -48,16 +49,45 @@ class OwnerIndex(Generic[Owned]):
         return self._by_owner.get(owner, ())
 
 
+class RouteIndex(OwnerIndex[Route]):
+    """Routes by the published model names too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_model: dict[str, set[Subject]] = {}
+
+    def __setitem__(self, subject: Subject, item: Route) -> None:
+        super().__setitem__(subject, item)
+        for model in item.published:
+            self._by_model.setdefault(model, set()).add(subject)
+
+    def pop(self, subject: Subject, default: None) -> Route | None:
+        item = super().pop(subject, default)
+        for model in item.published if item else ():
+            self._by_model[model].discard(subject)
+            if not self._by_model[model]:
+                del self._by_model[model]
+        return item
+
+    def publishing(self, model: str) -> Iterator[Route]:
+        return (self._items[subject] for subject in self._by_model.get(model, ()))
+
+
 class Facts:
     def __init__(self, evidence: Evidence) -> None:
         self.targets: dict[Subject, Target] = {}
         self.gateways: dict[Subject, Gateway] = {}
         self.controllers: dict[Subject, ControllerDeployment] = {}
-        self.routes = OwnerIndex[Route]()
+        # Those that were deleted while we watched, and when.
+        self.deleted_controllers: dict[Subject, tuple[ControllerDeployment, float]] = {}
+        self.configs: dict[Subject, Config] = {}
+        self.routes = RouteIndex()
         self.workloads = OwnerIndex[Workload]()
         self.warnings = OwnerIndex[WarningEvent]()
         # A CRD that is in neither state for certain has no entry.
         self.crds: dict[str, Presence] = {}
+        # The CRDs that we know only because a condition or an Event names their kind.
+        self.named_crds: dict[str, Resource] = {}
         self.blind: dict[Resource, Blindness] = {}
         # The resources that have been listed in full at least once, and where; the empty name stands for all.
         self.listed: dict[Resource, frozenset[str]] = {}

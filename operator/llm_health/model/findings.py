@@ -72,6 +72,8 @@ class Reason(StrEnum):
     PROBE_BLOCKED = "ProbeBlocked"
     PROBE_BUDGET_EXHAUSTED = "ProbeBudgetExhausted"
     PROBE_IMPAIRED = "ProbeImpaired"
+    PROBE_UNTRUSTED = "ProbeUntrusted"
+    PROBE_UNSUPPORTED = "ProbeUnsupported"
 
     CRD_MISSING = "CRDMissing"
     WATCH_FAILING = "WatchFailing"

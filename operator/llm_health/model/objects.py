@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from llm_health.model.findings import Subject
+from llm_health.model.resources import Resource
 
 Headers = tuple[tuple[str, str], ...]
 
@@ -44,6 +45,16 @@ class Route(NamedTuple):
     hostnames: tuple[str, ...]
     parents: tuple[Parent, ...]
     matches: tuple[Match, ...]
+    # The `publishers/<namespace>/models/<model>` names that it routes, which other routes may route too.
+    published: tuple[str, ...] = ()
+
+
+class Config(NamedTuple):
+    """An LLMInferenceServiceConfig."""
+
+    subject: Subject
+    # KEDA's idleReplicaCount, if it sets one.
+    idle_replicas: int | None
 
 
 class Workload(NamedTuple):
@@ -52,6 +63,7 @@ class Workload(NamedTuple):
     subject: Subject
     owner: Subject
     runs_engine: bool
+    runs_picker: bool
     created: float
     desired: int
     ready: int
@@ -59,6 +71,17 @@ class Workload(NamedTuple):
     rolling: bool
     progressed: float | None
     past_deadline: bool
+    # Its own timestamps show that it has been unavailable since it was created.
+    never_available: bool = False
+    # Why its pods cannot be created, as when a quota refuses them.
+    refusal: str = ""
+    # No controller has written its status.
+    unattended: bool = False
+
+    @property
+    def is_short(self) -> bool:
+        """It lacks ready pods. Spare endpoint pickers stay unready by design."""
+        return self.ready < (min(self.desired, 1) if self.runs_picker else self.desired)
 
 
 class ControllerDeployment(NamedTuple):
@@ -70,6 +93,10 @@ class ControllerDeployment(NamedTuple):
     desired: int
     available: int
     unavailable_since: float | None
+    # The Gateway whose requests it carries, if it says.
+    gateway: Subject | None = None
+    # A tenant's copy carries that tenant's requests, and reconciles nothing.
+    is_copy: bool = False
 
 
 class WarningEvent(NamedTuple):
@@ -80,6 +107,8 @@ class WarningEvent(NamedTuple):
     first: float
     last: float
     repeats: int
+    # The kind that it says the API server does not have.
+    lacks: Resource | None = None
 
 
 class Pod(NamedTuple):

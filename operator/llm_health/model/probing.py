@@ -22,6 +22,7 @@ class WayClass(StrEnum):
 MODEL = "\0"
 ENGINE_PORT = 8000
 _SILENCES = (Reason.ROUTE_UNREACHABLE, Reason.ROUTE_TIMEOUT)
+_NO_CONNECTION = (Reason.ROUTE_UNREACHABLE, Reason.TLS_INVALID)
 
 
 class Way(NamedTuple):
@@ -39,10 +40,22 @@ class Way(NamedTuple):
     task: Task | None = None
     # Straight to the workload: it carries no credential, and its reply is never quoted.
     direct: bool = False
+    # Upstream lists its address beside a better one, and no client may be able to use it.
+    optional: bool = False
 
     @property
     def host(self) -> str:
         return urlsplit(self.url).hostname or ""
+
+    @property
+    def origin(self) -> str:
+        """Its scheme, host and port."""
+        return "/".join(self.url.split("/", 3)[:3])
+
+    @property
+    def published(self) -> str:
+        """The value of its model header, if it has one."""
+        return next((value for _, value in self.headers if MODEL in value), "")
 
     @classmethod
     def to_workload(cls, host: str) -> "Way":
@@ -103,6 +116,8 @@ class Attempt(NamedTuple):
     headers: Headers = ()
     body: bytes = b""
     with_token: bool = False
+    # An earlier request to the same scheme, host and port passed.
+    address_worked: bool = False
 
     @property
     def failed(self) -> bool:
@@ -124,6 +139,19 @@ class Attempt(NamedTuple):
     @property
     def wants_token(self) -> bool:
         return self.status == 401 and not self.with_token
+
+    @property
+    def shut_out(self) -> bool:
+        """We lack the token or the CA that its clients have."""
+        return self.reason in (Reason.PROBE_UNAUTHORIZED, Reason.PROBE_UNTRUSTED)
+
+    @property
+    def never_connected(self) -> bool:
+        return self.reason in _NO_CONNECTION
+
+    @property
+    def origin(self) -> str:
+        return self.way.origin if self.way else ""
 
     @property
     def internal(self) -> bool:
@@ -158,8 +186,18 @@ class Round(NamedTuple):
 
     at: float
     attempts: tuple[Attempt, ...]
-    # The engines asked in the route's stead, because the route wants a token that we lack.
+    # The engines asked in the route's stead, because we lack the route's token or CA.
     engines: tuple[EngineCheck, ...] = ()
+
+    @property
+    def may_serve_elsewhere(self) -> bool:
+        """An address that shuts us out may serve its clients, whatever another address does."""
+        failed = [attempt for attempt in self.attempts if attempt.failed]
+        # A request with a token has seen what clients see.
+        if any(attempt.with_token and not attempt.never_connected for attempt in failed):
+            return False
+        untested = {a.origin for a in self.attempts if a.wants_token or a.reason is Reason.PROBE_UNTRUSTED}
+        return bool(untested - {attempt.origin for attempt in failed})
 
     @property
     def only_public_is_silent(self) -> bool:

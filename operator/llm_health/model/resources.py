@@ -20,6 +20,11 @@ class Resource(NamedTuple):
     def custom(self) -> bool:
         return "." in self.group
 
+    @property
+    def wanted(self) -> str:
+        """The API versions that would do, for a message."""
+        return " or ".join(map(self.api_version, self.versions)) or self.group
+
     def subject(self, namespace: str, name: str) -> Subject:
         return Subject(self.group, self.kind, namespace, name)
 

@@ -34,6 +34,8 @@ class Condition(NamedTuple):
     since: float | None
     fault: Fault
     layer: Layer
+    # The kind that it says the API server does not have.
+    lacks: Resource | None = None
 
     def __str__(self) -> str:
         return f"{self.type} is failing ({self.reason or 'no reason'})" + (
@@ -96,11 +98,17 @@ class Target:
     status_digest: int = 0
     ready: bool | None = None
     ready_changed: float | None = None
+    # Its oldest condition's time: its controller had seen it by then.
+    first_reconciled: float | None = None
     # Deepest first.
     failing: tuple[Condition, ...] = ()
 
     runs_pods: bool = False
+    # It is asked to stop, and its status says that it has.
     stopped: bool = False
+    reported_stopped: bool = False
+    # Its status lacks all that a pass leaves behind once it gets to the end.
+    never_built: bool = False
     wants_no_replicas: bool = False
     references: tuple[Reference, ...] = ()
     # Each entry is met by any one of its CRDs.

@@ -1,5 +1,6 @@
 """Asks one target for output through one way in, and remembers how it likes to be asked."""
 
+import sys
 from typing import NamedTuple
 
 from llm_health.model.findings import Layer, Reason
@@ -7,16 +8,17 @@ from llm_health.model.probing import MODEL, Attempt, Outcome, Plan, Way, WayClas
 from llm_health.model.target import Target, Task
 from llm_health.probes.budget import Budget
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.dialects import Dialect, refuses_task
+from llm_health.probes.dialects import Dialect, lacks_task, refuses_task
 from llm_health.probes.judge import complaint, judge
 from llm_health.probes.output import listed_models
 from llm_health.probes.transport import AddressBook, End, Reply, Request, Transport
 from llm_health.settings import Probe
 from llm_health.text import printable
 
-# The lookup must not use up the time in which a hang is to be found.
-_NAME_LOOKUP_TIMEOUT = 2
-_CHAT = Dialect(Task.CHAT)
+# A lookup must not use up the time in which a hang is to be found.
+_LOOKUP_TIMEOUT = 2
+_CHAT, _LISTING = Dialect(Task.CHAT), Dialect(Task.MODELS)
+_NO_TASK = "lists the model, which offers neither chat, completions, embeddings nor reranking"
 
 
 class Tools(NamedTuple):
@@ -34,7 +36,9 @@ class Caller:
         "_dialects",
         "_model",
         "_scheme",
+        "_short_name_only",
         "_tools",
+        "_verified",
         "_wants_token",
         "plan",
         "target",
@@ -47,15 +51,19 @@ class Caller:
         # A custom route may offer other endpoints than the rest, so it has an entry of its own.
         self._dialects: dict[tuple[str, Task | None], Dialect] = {}
         self._model: str | None = None
-        self._wants_token = False
+        self._wants_token = self._short_name_only = False
+        # The origins whose certificate has verified.
+        self._verified: tuple[str, ...] = ()
         self._scheme = "http"
         self._addresses: AddressBook = {}
 
     def follow(self, target: Target, plan: Plan) -> None:
         if _what_is_served(target, plan) != _what_is_served(self.target, self.plan):
-            self._dialects, self._model, self._wants_token = {}, None, False
+            self._dialects, self._model = {}, None
+            self._wants_token = self._short_name_only = False
         if plan is not self.plan:
             self._addresses = {}
+            self._verified = tuple({way.origin for way in plan.ways}.intersection(self._verified))
         self.target, self.plan = target, plan
 
     @property
@@ -71,37 +79,77 @@ class Caller:
         """A name in baseRefs beats the one in the spec, and older releases show it nowhere but here."""
         if self._model or self.plan.model_is_certain or self.target.options.model:
             return
-        timeout = min(_NAME_LOOKUP_TIMEOUT, self.timeout)
-        request, reply = await self._send(way, Dialect(Task.MODELS), self.model, False, timeout)
+        if names := await self._served_names(way):
+            self._model = self.plan.model if self.plan.model in names else names[0]
+
+    async def _served_names(self, way: Way) -> list[str]:
+        """The short ones first."""
+        request, reply = await self._send(way, _LISTING, self.model, False, self._quick_timeout)
         # The name shows in messages, so it must not be an echo of the token.
         names = [
             name
             for name in listed_models(reply.body) or ()
             if name.isprintable() and not (request.token and request.token[:64] in name)
         ]
-        if names:
-            plain = [name for name in names if not name.startswith("publishers/")] or names
-            self._model = self.plan.model if self.plan.model in names else plain[0]
+        return sorted(names, key=lambda name: name.startswith("publishers/"))
+
+    @property
+    def _quick_timeout(self) -> float:
+        return min(_LOOKUP_TIMEOUT, self.timeout)
+
+    async def is_open(self, way: Way) -> bool:
+        """Whether a client could use this way's address, by the cheapest request that its route takes."""
+        dialect = Dialect(self._fixed_task(way) or Task.MODELS) if way.task else _LISTING
+        _, reply = await self._send(way, dialect, self.model, True, self._quick_timeout)
+        return reply.status in (200, 401, 403)
 
     async def ask(self, way: Way, fresh: bool = False) -> Attempt:
-        model, fixed = way.model or self.model, self._fixed_task(way)
+        model = way.model or self.model
+        # Clients repeat the model header in the body, and some gateways copy the body's over the header.
+        long_name = "" if self._short_name_only else way.published.replace(MODEL, model)
+        attempt = await self._ask_as(way, long_name or model, fresh)
+        if attempt.reason is not Reason.MODEL_NOT_SERVED:
+            return attempt
+        if self.plan.rolling:
+            return await self._ask_old_pods(way, attempt, fresh)
+        # A custom template may serve the short name alone.
+        if long_name and (again := await self._ask_as(way, model, fresh)).passed:
+            self._short_name_only = True
+            return again
+        return attempt
+
+    async def _ask_old_pods(self, way: Way, refused: Attempt, fresh: bool) -> Attempt:
+        """Until a rollout ends, the old pods serve the names of the old spec."""
+        names = await self._served_names(way)
+        attempt = await self._ask_as(way, names[0], fresh) if names else refused
+        if attempt.reason is Reason.MODEL_NOT_SERVED:
+            return attempt._replace(outcome=Outcome.INCONCLUSIVE, reason=None)
+        return attempt
+
+    async def _ask_as(self, way: Way, name: str, fresh: bool) -> Attempt:
+        """`name` is the model's name in the request's body."""
+        fixed = self._fixed_task(way)
         key = (way.url if way.way_class is WayClass.CUSTOM else "", fixed)
         known = self._dialects.get(key)
         dialect: Dialect | None = known or (Dialect(fixed, stream=not self.plan.billed) if fixed else _CHAT)
-        first = None
+        first, has_no_task = None, True
         while dialect:
-            attempt, reply = await self._try(way, dialect, model, fresh)
+            attempt, reply = await self._try(way, dialect, name, fresh)
             if attempt.passed:
                 self._dialects[key] = dialect if known else self._dialects.get(key, dialect)
                 if attempt.generated and not way.model:
-                    self._model = model
+                    self._model = self.model
+                if dialect.task is Task.MODELS and not fixed:
+                    return attempt._replace(reason=Reason.PROBE_UNSUPPORTED, detail=_NO_TASK)
             if not attempt.failed or not reply.status or attempt.reason is Reason.MODEL_NOT_SERVED:
                 return attempt
             first, said = first or attempt, complaint(reply)
             reworded = dialect.reworded(reply.status, said)
             if not reworded and (known or fixed or not refuses_task(reply.status, said)):
                 return attempt
-            dialect = reworded or dialect.next_task()
+            has_no_task &= lacks_task(reply.status, said) and dialect.task is not Task.MODELS
+            # A speech model, for one, can be asked only for its name.
+            dialect = reworded or dialect.next_task() or (_LISTING if has_no_task else None)
         # No task worked, and the refusal of the usual one says most.
         return first or attempt
 
@@ -126,6 +174,7 @@ class Caller:
             and not self.plan.billed
         ):
             attempt = _require_listed(attempt, model, reply)
+        attempt = self._with_trust(way.origin, reply, attempt)
         if request.direct and not reply.status and reply.end is not End.TIMEOUT:
             attempt = self._unreached(attempt)
         return attempt._replace(
@@ -133,12 +182,21 @@ class Caller:
             certificate=reply.certificate,
             way=way,
             task=dialect.task,
-            model=model,
+            model=way.model or model,
             url=request.url,
             headers=request.headers,
             body=request.body or b"",
             with_token=request.token is not None,
         ), reply
+
+    def _with_trust(self, origin: str, reply: Reply, attempt: Attempt) -> Attempt:
+        """A CA that we never knew is our own gap. One that replaces a CA that we know is an outage."""
+        if origin not in self._verified:
+            self._verified += (sys.intern(origin),) if reply.status and reply.certificate else ()
+        elif attempt.reason is Reason.PROBE_UNTRUSTED:
+            detail = f"met a certificate that no longer verifies: {printable(reply.error)}"
+            return Attempt(Outcome.FAILED, Reason.TLS_INVALID, detail)
+        return attempt
 
     def _unreached(self, attempt: Attempt) -> Attempt:
         """Failing to connect to a workload proves nothing, unless it is known to have no ready pod."""
@@ -151,7 +209,7 @@ class Caller:
     async def _send(
         self, way: Way, dialect: Dialect, model: str, fresh: bool, timeout: float
     ) -> tuple[Request, Reply]:
-        headers = tuple((name, value.replace(MODEL, model)) for name, value in way.headers)
+        headers = tuple((name, value.replace(MODEL, way.model or self.model)) for name, value in way.headers)
         if dialect.task is Task.MESSAGES:
             headers += (("anthropic-version", "2023-06-01"),)
         # A billed request gets a new connection, since it cannot be repeated if a pooled one proves stale.

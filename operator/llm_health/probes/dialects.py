@@ -78,6 +78,12 @@ class Dialect(NamedTuple):
         return Dialect(_NEXT_TASK[self.task]) if self.task in _NEXT_TASK else None
 
 
+def lacks_task(status: int, complaint: str) -> bool:
+    """The engine's own word that it has no such API. A gateway's 404 is plain text."""
+    no_such_path = status in (404, 405, 501) and complaint.lstrip().startswith("{")
+    return no_such_path or bool(_WRONG_TASK.search(complaint))
+
+
 def refuses_task(status: int, complaint: str) -> bool:
     """Only a refusal of the task moves on to the next. Any other failure is a fault, and must show as one."""
     return status in _WRONG_TASK_STATUSES or bool(_WRONG_TASK.search(complaint))

@@ -88,6 +88,9 @@ def _no_answer(request: Request, reply: Reply) -> Attempt:
         return _failed(
             Reason.TLS_INVALID, f"met a certificate that does not verify: {printable(reply.error)}"
         )
+    if reply.end is End.UNKNOWN_ISSUER:
+        detail = f"met a certificate from a CA that llm-health does not know: {printable(reply.error)}"
+        return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_UNTRUSTED, detail)
     if reply.end is End.BLOCKED:
         return Attempt(
             Outcome.INCONCLUSIVE, Reason.PROBE_BLOCKED, f"was not sent: {printable(reply.error, 400)}"

@@ -10,6 +10,7 @@ from llm_health.model.findings import Layer, Reason
 from llm_health.model.objects import Pod
 from llm_health.model.probing import Attempt, Diagnosis, EngineCheck, Outcome, Plan, Round, Way, WayClass
 from llm_health.model.target import Target, Task
+from llm_health.probes.addresses import Addresses
 from llm_health.probes.caller import Caller, Tools
 from llm_health.probes.rota import Rota
 from llm_health.probes.transport import Request
@@ -27,48 +28,57 @@ _NO_ADDRESS = (
 
 
 class Prober:
-    __slots__ = ("_caller", "_rota", "_tools")
+    __slots__ = ("_addresses", "_caller", "_rota", "_tools")
 
     def __init__(self, tools: Tools, target: Target, plan: Plan, billed: bool = False) -> None:
         self._tools, self._caller, self._rota = tools, Caller(tools, target, plan, billed), Rota()
+        self._addresses = Addresses()
 
     async def round(self, target: Target, plan: Plan, retry: bool = False) -> Round:
         """A retry takes new connections, so that one bad connection is not mistaken for a bad route."""
         caller, began = self._caller, time.time()
         caller.follow(target, plan)
-        ways = self._rota.choose(plan.ways)
+        ways = self._rota.choose(self._addresses.usable(plan.ways))
         if not ways:
             return Round(began, (_no_way_in(plan),))
         if not retry:
             await caller.learn_model(next((way for way in ways if not way.headers), ways[0]))
-        if len(ways) == 1:
-            attempts = [await self._ask(ways[0], retry)]
+        if trial := self._addresses.next_trial():
+            attempts, is_open = await asyncio.gather(self._ask_each(ways, retry), caller.is_open(trial))
+            if is_open:
+                self._addresses.note_open(trial.origin)
         else:
-            attempts = await asyncio.gather(*(self._ask(way, retry) for way in ways))
-        for way in _other_adapters(plan, ways) if plan.every_adapter else ():
-            if all(attempt.passed for attempt in attempts if attempt.is_by(WayClass.ADAPTER)):
-                attempts.append(await self._ask(way, retry))
+            attempts = await self._ask_each(ways, retry)
         self._rota.note(attempts)
-        round_ = Round(began, tuple(attempts))
-        locked_out = not any(attempt.generated for attempt in attempts) and any(
-            attempt.reason is Reason.PROBE_UNAUTHORIZED for attempt in attempts
-        )
-        # Auth answers before routing does, so its refusal must not hide a route that is known to be gone.
-        if locked_out and plan.no_route and target.ready is False:
-            return Round(began, (_no_way_in(plan),))
-        if not locked_out or not plan.service_host or ways[0].direct:
+        round_ = Round(began, tuple(self._addresses.note(attempts)))
+        if any(a.generated for a in attempts) or not any(attempt.shut_out for attempt in attempts):
             return round_
-        if any(attempt.failed for attempt in attempts) and not round_.only_public_is_silent:
+        # TLS and auth come before routing, so they must not hide a route that is known to be gone.
+        if plan.no_route and target.ready is False:
+            return Round(began, (_no_way_in(plan),))
+        settled = any(attempt.failed for attempt in attempts) and not round_.may_serve_elsewhere
+        if settled or not plan.service_host or ways[0].direct:
             return round_
         way = Way.to_workload(plan.service_host)
         if not retry:
             await caller.learn_model(way)
         return round_._replace(engines=(EngineCheck("", await caller.ask(way, retry)),))
 
+    async def _ask_each(self, ways: Sequence[Way], fresh: bool) -> list[Attempt]:
+        if len(ways) == 1:
+            attempts = [await self._ask(ways[0], fresh)]
+        else:
+            attempts = await asyncio.gather(*(self._ask(way, fresh) for way in ways))
+        plan = self._caller.plan
+        for way in _other_adapters(plan, ways) if plan.every_adapter else ():
+            if all(attempt.passed for attempt in attempts if attempt.is_by(WayClass.ADAPTER)):
+                attempts.append(await self._ask(way, fresh))
+        return attempts
+
     async def _ask(self, way: Way, fresh: bool) -> Attempt:
         attempt = await self._caller.ask(way, fresh)
         # A policy may close one address to us, such as the publisher path, and leave another open.
-        closed = attempt.reason in (Reason.PROBE_UNAUTHORIZED, Reason.PROBE_BLOCKED)
+        closed = attempt.shut_out or attempt.reason is Reason.PROBE_BLOCKED
         if closed and (other := self._rota.instead_of(attempt)):
             return await self._caller.ask(other, fresh)
         return attempt
@@ -81,7 +91,7 @@ class Prober:
         engines = [pod for pod in pods if pod.role == "engine" and pod.ready and pod.address]
         asked = sorted(random.sample(engines, min(len(engines), MAX_PODS_ASKED)))
         hosts = {pod.name: pod.address for pod in asked} or {"": plan.service_host}
-        if way.direct:
+        if way.direct or (way.published and not self._tools.settings.list_by_header):
             return Diagnosis(await self._check_each(hosts, way))
         checks, listing = await asyncio.gather(
             self._check_each(hosts, way), self._caller.ask(way._replace(task=Task.MODELS), fresh=True)

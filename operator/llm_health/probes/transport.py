@@ -31,6 +31,8 @@ DIRECT_CONNECT_TIMEOUT = 2
 # An error's status is the news. Its body gets this long.
 _ERROR_BODY_TIMEOUT = 2
 _OUR_OWN_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM)
+# OpenSSL's codes for a chain that leads to no CA of ours.
+_UNKNOWN_ISSUER = (2, 18, 19, 20, 21)
 # A route's headers are the tenant's choice. These could steer a token to another host, or split one
 # request into two on a connection that all tenants share.
 _OUR_HEADERS = frozenset(
@@ -71,6 +73,7 @@ class End(Enum):
     CUT = auto()
     NO_CONNECTION = auto()
     BAD_CERTIFICATE = auto()
+    UNKNOWN_ISSUER = auto()
     BLOCKED = auto()
     OUR_FAULT = auto()
 
@@ -93,6 +96,7 @@ class _Response(aiohttp.ClientResponse):
     life = 0.0
     known: "WeakKeyDictionary[object, tuple[float, Certificate | None]]"
     certificate: Certificate | None = None
+    unverified = b""
 
     async def start(self, connection: Connection) -> aiohttp.ClientResponse:
         protocol, transport, now = connection.protocol, connection.transport, time.monotonic()
@@ -100,6 +104,8 @@ class _Response(aiohttp.ClientResponse):
         if protocol is not None and transport is not None:
             if protocol not in self.known:
                 self.known[protocol] = (now, _certificate(transport.get_extra_info("peercert")))
+                if self.method == "HEAD":
+                    self.unverified = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
             born, self.certificate = self.known[protocol]
             if now - born > self.life:
                 protocol.force_close()
@@ -120,6 +126,14 @@ def _certificate(peer: Mapping[str, Any] | None) -> Certificate | None:
     )
 
 
+def _parse_certificate(der: bytes) -> Certificate:
+    # Few installs ever need it, and it costs memory.
+    from cryptography import x509
+
+    parsed = x509.load_der_x509_certificate(der)
+    return Certificate(parsed.not_valid_before_utc.timestamp(), parsed.not_valid_after_utc.timestamp())
+
+
 class Transport:
     def __init__(self, settings: Probe, pulse: Pulse) -> None:
         self._settings, self._pulse = settings, pulse
@@ -132,6 +146,9 @@ class Transport:
                     f"bad settings: probe.caFile: {settings.ca_file}: {error.strerror}"
                 ) from None
         self._sessions: dict[tuple[bool, bool], aiohttp.ClientSession] = {}
+        # Read once an interval, however many models are behind one Gateway.
+        self._unverified: dict[tuple[URL, str | None], Certificate] = {}
+        self._unverified_since = 0.0
         # The rest are for idle connections, the watches and our own server.
         self._sockets = asyncio.Semaphore(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4)
 
@@ -160,6 +177,29 @@ class Transport:
             reply.end, reply.error = End.BLOCKED, error.why
         except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
             reply.end, reply.error = _classify(error)
+        if reply.end is End.UNKNOWN_ISSUER:
+            reply.certificate = await self._unverified_certificate(book[key])
+            if reply.certificate and reply.certificate.not_after < time.time():
+                reply.end, reply.error = End.BAD_CERTIFICATE, "certificate has expired"
+
+    async def _unverified_certificate(self, to: Address) -> Certificate | None:
+        """OpenSSL stops at an issuer that it does not know, but no client takes an expired certificate."""
+        if time.monotonic() - self._unverified_since > self._settings.interval:
+            self._unverified, self._unverified_since = {}, time.monotonic()
+        if (key := (to.url.origin(), to.tls_name)) not in self._unverified:
+            try:
+                async with self._session(to.exempt, fresh=True).head(
+                    key[0],
+                    headers={"Host": to.host},
+                    ssl=False,
+                    server_hostname=to.tls_name,
+                    timeout=aiohttp.ClientTimeout(total=DIRECT_CONNECT_TIMEOUT),
+                ) as response:
+                    assert isinstance(response, _Response)
+                    self._unverified[key] = _parse_certificate(response.unverified)
+            except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError):
+                return None
+        return self._unverified[key]
 
     async def _read(self, request: Request, to: Address, reply: Reply) -> None:
         headers = {key.title(): value for key, value in request.headers if key.lower() not in _OUR_HEADERS}
@@ -227,7 +267,9 @@ async def _read_body(response: aiohttp.ClientResponse, reply: Reply, began: floa
 def _classify(error: Exception) -> tuple[End, str]:
     """Libraries' own texts name the address that was dialled, which is not the tenant's business."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return End.BAD_CERTIFICATE, getattr(error.certificate_error, "verify_message", "")
+        cause = error.certificate_error
+        unknown = getattr(cause, "verify_code", None) in _UNKNOWN_ISSUER
+        return End.UNKNOWN_ISSUER if unknown else End.BAD_CERTIFICATE, getattr(cause, "verify_message", "")
     if isinstance(error, aiohttp.ClientConnectorError):
         return _classify_connect(error)
     table: list[tuple[type[Exception], End, str]] = [

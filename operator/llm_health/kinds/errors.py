@@ -1,0 +1,29 @@
+"""What the text of a controller's error gives away."""
+
+import re
+
+from llm_health.model.resources import CUSTOM, Resource
+
+NO_SUCH_KIND = re.compile(
+    r'no matches for kind "([A-Za-z][A-Za-z0-9]{0,62})" in (?:version|group) '
+    r'"([a-z0-9][-a-z0-9]{0,62}(?:\.[a-z0-9][-a-z0-9]{0,62}){1,8})(?:/([a-z0-9]{1,63}))?"'
+)
+# The API server's words for an object that does not exist, and KServe's for a pool.
+NO_SUCH_OBJECT = re.compile(r'" not found|Pool \S+ not found')
+_WRAPPERS = re.compile(r"^(?:(?:Reconciliation failed|failed to [^:]*): )+(?=failed to )")
+
+
+def unwrapped(error: str) -> str:
+    """Each caller in Go puts its own words first, so a long error's cause would be what we cut off."""
+    return _WRAPPERS.sub("", error)
+
+
+def missing_kind(error: str) -> Resource | None:
+    found = NO_SUCH_KIND.search(error)
+    if not found:
+        return None
+    kind, group, version = found.groups()
+    # The error has no plural, so this guesses as kubebuilder does.
+    plural = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", kind.lower())) + "s"
+    known = (crd for crd in CUSTOM.values() if (crd.group, crd.kind) == (group, kind))
+    return next(known, Resource(group, plural, kind, (version,) if version else ()))
