@@ -99,6 +99,8 @@ class World:
         """Findings lean on evidence and on each other, so one moment takes several passes."""
         quiet = 0
         while quiet < 3:
+            if self._inventory.learn_crds():
+                self._discover()
             self.assessor.tick(self.now)
             wishes = dict(self.facts.evidence.wishes)
             for query, stamp in wishes.items():
@@ -123,6 +125,10 @@ class World:
         assert len(found) == 1, list(self.assessor.findings())
         return found[0]
 
+    def _discover(self):
+        """No CRD is installed but those that we know."""
+        self.remove_crds(*self.facts.named_crds.keys() - self.facts.crds.keys())
+
     def _deliver(self, body, present):
         for feed in self._feeds:
             if feed.resource.kind == body["kind"] and _selects(feed, body):
@@ -141,9 +147,8 @@ class World:
                     by_service[pod.service].append(pod)
                 return dict(by_service)
             case evidence.ControllerPods(namespace, selector):
-                key, _, value = selector.partition("=")
                 pods = stored("Pod", namespace)
-                return [parse_pod(pod) for pod in pods if pod["metadata"]["labels"].get(key) == value]
+                return [parse_pod(pod) for pod in pods if _has_labels(pod["metadata"]["labels"], selector)]
             case evidence.Names(resource, namespace):
                 return frozenset(body["metadata"]["name"] for body in stored(resource.kind, namespace))
             case evidence.HooksNamed():
@@ -159,6 +164,15 @@ def _key(body):
 
 
 def _selects(feed, body):
-    is_child = "app.kubernetes.io/part-of" in body["metadata"].get("labels", {})
-    other_deployment = body["kind"] == "Deployment" and is_child != (feed.shelf == "workloads")
-    return feed.resource.group == _key(body)[0] and not other_deployment
+    labels, name = body["metadata"].get("labels", {}), body["metadata"]["name"]
+    if body["kind"] != "Deployment":
+        return feed.resource.group == _key(body)[0]
+    return _has_labels(labels, feed.labels) if feed.labels else feed.fields == f"metadata.name={name}"
+
+
+def _has_labels(labels, selector):
+    key, _, choices = selector.partition(" in ")
+    if choices:
+        return labels.get(key) in choices.strip("()").split(",")
+    tests = (test.partition("=") for test in selector.split(","))
+    return all(key in labels and value in ("", labels[key]) for key, _, value in tests)

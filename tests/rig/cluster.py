@@ -5,8 +5,10 @@ An object is named by any dict with its apiVersion, kind and metadata: a builder
 
 from __future__ import annotations
 
+import copy
 import json
 import subprocess
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -43,6 +45,8 @@ class Cluster(ControlPlane):
         self._chart = chart
         self._values = values
         self._controllers = controllers
+        # By kind, and then by namespace and name: what the Gateway routes by.
+        self.applied: dict[str, dict[tuple[str, str], dict]] = defaultdict(dict)
 
     def __enter__(self) -> Self:
         try:
@@ -65,10 +69,14 @@ class Cluster(ControlPlane):
     def create(self, body: dict) -> dict:
         """Create an object, then write its status, if it has one, as its controller would."""
         served, path = self._collection(body)
+        self._publish(body)
         return self._write_status(body, self.api.request("POST", path, body | {"apiVersion": served}))
 
     def apply(self, *bodies: dict) -> dict:
         """Create or replace objects, each with its status. Returns the first as stored."""
+        # A real controller writes an address only once its route is there.
+        for body in bodies:
+            self._publish(body)
         stored = [
             self._replace(body, old) if (old := self.get(body)) else self.create(body) for body in bodies
         ]
@@ -84,13 +92,14 @@ class Cluster(ControlPlane):
 
     def patch(self, body: dict, change: dict) -> dict:
         """A merge patch. The status stays, so after a change of spec its observedGeneration is behind."""
-        return self.api.request("PATCH", self._path(body), change)
+        return self._publish(self.api.request("PATCH", self._path(body), change))
 
     def patch_status(self, body: dict, change: dict) -> dict:
-        return self.api.request("PATCH", f"{self._path(body)}/status", {"status": change})
+        return self._publish(self.api.request("PATCH", f"{self._path(body)}/status", {"status": change}))
 
     def delete(self, body: dict) -> None:
         self.api.request("DELETE", self._path(body))
+        self.applied[body["kind"]].pop(_key(body), None)
 
     def events(self, body: dict, reason: str | None = None) -> list[dict]:
         """Our Events regarding an object, oldest first, from any namespace. The object need not exist."""
@@ -159,6 +168,10 @@ class Cluster(ControlPlane):
             raise RuntimeError(f"{name} {' '.join(command[1:])} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
 
+    def _publish(self, body: dict) -> dict:
+        self.applied[body["kind"]][_key(body)] = copy.deepcopy(body)
+        return body
+
     def _collection(self, body: dict) -> tuple[str, str]:
         return self.api.collection(body["apiVersion"], body["kind"], body["metadata"].get("namespace"))
 
@@ -196,3 +209,7 @@ def _caught_up(status: Any, generation: int) -> Any:
 
 def _group(api_version: str) -> str:
     return api_version.rpartition("/")[0]
+
+
+def _key(body: dict) -> tuple[str, str]:
+    return body["metadata"].get("namespace", ""), body["metadata"]["name"]

@@ -23,6 +23,9 @@ class Request:
     json: Any
     peer_port: int  # The same port twice means that the connection was kept.
     time: float  # time.monotonic()
+    # Behind a Gateway: where its routes send it, and the name of the service or external model there.
+    forward: Any = None
+    service: str | None = None
 
     @property
     def host(self) -> str:
@@ -41,7 +44,8 @@ class Match:
     suffix: str | tuple[str, ...] = ""
     method: str | None = None
     host: str | None = None  # With or without the port.
-    model: str | None = None
+    model: str | None = None  # With or without its publisher.
+    service: str | None = None
     headers: Mapping[str, str | None] = field(default_factory=dict)  # None: that header is absent.
     where: Callable[[Request], bool] | None = None
 
@@ -51,7 +55,8 @@ class Match:
             and request.path.endswith(self.suffix)
             and self.method in (None, request.method)
             and self.host in (None, request.host, request.host.rpartition(":")[0])
-            and self.model in (None, request.model)
+            and self.model in (None, request.model, str(request.model).rpartition("/models/")[2])
+            and self.service in (None, request.service)
             and all(request.headers.get(name) == value for name, value in self.headers.items())
             and (self.where is None or self.where(request))
         )

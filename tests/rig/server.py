@@ -1,7 +1,8 @@
-"""A stand-in for a gateway or a model server, healthy until a rule says otherwise."""
+"""A server that is healthy until a rule says otherwise. Tests with a cluster use the stricter Gateway."""
 
 import asyncio
 import json
+import ssl
 import threading
 import time
 from collections.abc import Coroutine, Sequence
@@ -90,13 +91,19 @@ class Server:
         server = web.Server(self._handle, handler_cancellation=True, access_log=None)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.05)
         await self._runner.setup()
-        context = server_context(self.certificate) if self.certificate else None
-        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=context, backlog=4096).start()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=self._tls(), backlog=4096).start()
+
+    def _tls(self) -> ssl.SSLContext | None:
+        return server_context(self.certificate) if self.certificate else None
+
+    def _directed(self, request: Request) -> Request:
+        return request
 
     async def _handle(self, raw: web.BaseRequest) -> web.StreamResponse:
         peer_port = raw.protocol.peername[1]
-        request = Request(
-            raw.method, raw.path, raw.headers, _parse(await raw.read()), peer_port, time.monotonic()
+        body = _parse(await raw.read())
+        request = self._directed(
+            Request(raw.method, raw.path, raw.headers, body, peer_port, time.monotonic())
         )
         if self._record:
             self.requests.append(request)

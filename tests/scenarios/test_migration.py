@@ -35,7 +35,9 @@ def test_one_that_is_never_migrated_is_stuck_unless_skipped_by_design(
     wait_for(lambda: [e["reason"] for e in cluster.events(left)], equals=["MigrationStuck", "Recovered"])
 
 
-def test_no_migration_is_due_until_the_new_crds_are_installed(cluster, namespace, remove_crds, start_operator):
+def test_no_migration_is_due_until_the_new_crds_are_installed(
+    cluster, namespace, remove_crds, start_operator
+):
     remove_crds(crds.MODELS, crds.PROVIDERS)
     legacy = cluster.apply(objects.legacy_model(namespace, "legacy"))
     operator = start_operator(probe=NO_PROBES)

@@ -6,7 +6,7 @@ Change anything else on the dict itself; `del body["status"]` makes one that no 
 
 from tests.rig.objects.common import ago, namespace, service_account, warning_event
 from tests.rig.objects.external import external_model, external_provider, legacy_model, migrated
-from tests.rig.objects.kserve import llm_config, llm_service, llm_stack
+from tests.rig.objects.kserve import llm_config, llm_service, llm_stack, never_built
 from tests.rig.objects.platform import (
     conversion,
     endpoint_slice,
@@ -14,8 +14,8 @@ from tests.rig.objects.platform import (
     webhook_configuration,
     webhook_service,
 )
-from tests.rig.objects.routing import GATEWAY_NAMESPACE, gateway, http_route
-from tests.rig.objects.workloads import controller_deployment, pod, workload_deployment
+from tests.rig.objects.routing import GATEWAY_NAMESPACE, gateway, http_route, route_match, route_rule
+from tests.rig.objects.workloads import controller_deployment, payload_processor, pod, workload_deployment
 
 __all__ = [
     "GATEWAY_NAMESPACE",
@@ -34,7 +34,11 @@ __all__ = [
     "llm_stack",
     "migrated",
     "namespace",
+    "never_built",
+    "payload_processor",
     "pod",
+    "route_match",
+    "route_rule",
     "service_account",
     "warning_event",
     "webhook_configuration",

@@ -63,4 +63,5 @@ def warning_event(
         "firstTimestamp": ago(age),
         "lastTimestamp": ago(),
         "source": {"component": f"{stored['kind']}Controller"},
+        "reportingComponent": f"{stored['kind']}Controller",
     }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tests.rig.objects.common import ago, resource
-from tests.rig.objects.routing import GROUP, base_url, gateway, http_route, reference_to
+from tests.rig.objects.routing import GROUP, POOL, base_url, gateway, http_route, inside_url, reference_to
 from tests.rig.objects.workloads import workload_deployment
 
 API_VERSION = "serving.kserve.io/v1alpha2"
@@ -14,7 +14,14 @@ SUMMARIES = {
     "RouterReady": ["GatewaysReady", "HTTPRoutesReady", "InferencePoolReady", "SchedulerWorkloadReady"],
     "Ready": ["PresetsCombined", "WorkloadsReady", "RouterReady"],
 }
+UNAVAILABLE = ("MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
 STOPPED = ("Stopped", "Service is stopped")
+# A stop marks the parts that the service never had, too.
+STOPPABLE = [
+    *("MainWorkloadReady", "WorkerWorkloadReady", "PrefillWorkloadReady", "PrefillWorkerWorkloadReady"),
+    *SUMMARIES["RouterReady"],
+    "TokenizerReady",
+]
 
 
 def llm_service(
@@ -25,7 +32,7 @@ def llm_service(
     adapters: Sequence[str] = (),
     replicas: int = 1,
     scheduler: bool = False,
-    model_routing: bool = False,
+    model_routing: bool = True,
     routed: bool = True,
     via: dict | None = None,
     ready: bool = True,
@@ -36,8 +43,9 @@ def llm_service(
 ) -> dict:
     """An LLMInferenceService at <URL of the Gateway `via`>/<namespace>/<name>.
 
-    `failing` maps a condition to its reason and message, and rolls up into Ready; `ready=False` is short
-    for a workload that is still coming up. The conditions last changed `age` seconds ago.
+    `model_routing=False` is a cluster whose admin has turned the model header off. `failing` maps a
+    condition to its reason and message, and rolls up into Ready; `ready=False` is short for a workload that
+    is still coming up. The conditions last changed `age` seconds ago.
     """
     model = model or name
     spec = {"model": {"uri": f"hf://example/{model}", "name": model}, "replicas": replicas}
@@ -47,26 +55,37 @@ def llm_service(
         }
     members = ["PresetsCombined", "MainWorkloadReady"]
     if routed:
-        spec["router"] = {"gateway": {}, "route": {}} | ({"scheduler": {}} if scheduler else {})
+        refs = {"refs": [{key: via["metadata"][key] for key in ("namespace", "name")}]} if via else {}
+        spec["router"] = {"gateway": refs, "route": {}} | ({"scheduler": {}} if scheduler else {})
         members += [
+            *(["GatewaysReady"] if via else []),
             "HTTPRoutesReady",
             *(["InferencePoolReady", "SchedulerWorkloadReady"] if scheduler else []),
         ]
         status = _routing(namespace, name, [model, *adapters], via or gateway(), model_routing)
+        if scheduler:
+            status["router"]["scheduler"] = {
+                "inferencePool": POOL | {"name": f"{name}-inference-pool"},
+                "service": {"group": "", "kind": "Service", "name": f"{name}-epp-service"},
+            }
     else:
         status = {"addresses": [{"url": f"http://{name}-kserve-workload-svc.{namespace}.svc.cluster.local"}]}
 
     failing = dict(failing or {})
     if not ready:
-        failing.setdefault(
-            "MainWorkloadReady", ("MinimumReplicasUnavailable", "Deployment is not available.")
-        )
+        failing.setdefault("MainWorkloadReady", UNAVAILABLE)
     status["workloads"] = _workloads(name, 0 if "MainWorkloadReady" in failing else replicas, scheduler)
+    presets = ["scheduler"] * scheduler + ["router-route"] * routed + ["template"]
+    applied = [{"name": f"kserve-config-llm-{p}", "namespace": "kserve", "source": "Preset"} for p in presets]
     if stopped:
         metadata["annotations"] = {"serving.kserve.io/stop": "true"} | metadata.get("annotations", {})
-        failing = dict.fromkeys(members[1:], STOPPED)
+        failing = dict.fromkeys(STOPPABLE, STOPPED)
         status = {"url": status["url"]} if routed else {}  # Upstream clears all but the URL, now stale.
-    status |= {"observedGeneration": 1, "conditions": _conditions(members, failing, age)}
+    status |= {
+        "observedGeneration": 1,
+        "appliedConfigs": applied,
+        "conditions": _conditions(members, failing, age),
+    }
     return resource(API_VERSION, "LLMInferenceService", namespace, name, metadata, spec=spec, status=status)
 
 
@@ -77,8 +96,16 @@ def llm_stack(namespace: str, name: str, **options) -> list[dict]:
         return [service]
     ready = service["status"]["workloads"]["primary"]["readyReplicas"]
     deployment = workload_deployment(namespace, name, replicas=service["spec"]["replicas"], ready=ready)
-    routes = [http_route(service, via=options.get("via"))] if "router" in service["spec"] else []
+    routing = {key: options[key] for key in ("via", "model_routing") if key in options}
+    routes = [http_route(service, **routing)] if "router" in service["spec"] else []
     return [service, deployment, *routes]
+
+
+def never_built(service: dict) -> dict:
+    """As the controller leaves a service whose every pass has failed before it wrote a route."""
+    for key in ("url", "addresses", "router", "workloads"):
+        service["status"].pop(key, None)
+    return service
 
 
 def llm_config(namespace: str, name: str, spec: dict | None = None, **metadata: object) -> dict:
@@ -86,21 +113,21 @@ def llm_config(namespace: str, name: str, spec: dict | None = None, **metadata: 
 
 
 def _routing(namespace: str, name: str, models: list[str], parent: dict, model_routing: bool) -> dict:
-    base, origin = base_url(parent), reference_to(parent)
-    url = f"{base}/{namespace}/{name}"
+    """KServe lists each path twice: at the Gateway's own address, and at its Service's, usable or not."""
+    origin = reference_to(parent)
     published = [{"name": f"publishers/{namespace}/models/{model}"} for model in models]
     both_forms = [
         form for full, model in zip(published, models, strict=True) for form in (full, {"name": model})
     ]
-    addresses = [{"name": "gateway-external", "url": url, "origin": origin, "models": both_forms}]
-    if model_routing:
-        by_header = {
-            "name": "gateway-external-model-routing",
-            "url": f"{base}/",
-            "origin": origin,
-            "models": published,
-        }
-        addresses = [by_header, *addresses, addresses[0] | {"url": f"{base}/{published[0]['name']}"}]
+    paths = [(f"/{published[0]['name']}", "", both_forms), (f"/{namespace}/{name}", "", both_forms)]
+    paths += [("/", "-model-routing", published)] * model_routing
+    addresses = [
+        {"name": f"gateway-{side}{suffix}", "url": base + path, "origin": origin, "models": names}
+        for side, base in (("external", base_url(parent)), ("internal", inside_url(parent)))
+        for path, suffix, names in paths
+    ]
+    addresses.sort(key=lambda address: address["url"])
+    url = f"{base_url(parent)}/{namespace}/{name}"
     route = {"group": GROUP, "kind": "HTTPRoute", "namespace": namespace, "name": f"{name}-kserve-route"}
     return {"url": url, "addresses": addresses, "router": {"gateways": [origin | {"httpRoutes": [route]}]}}
 

@@ -18,13 +18,22 @@ def workload_deployment(
     replicas: int = 1,
     ready: int | None = None,
     stalled: bool = False,
+    refused: str | None = None,
     age: float = 0,
     **metadata: object,
 ) -> dict:
-    """A child of the LLMInferenceService `service`. `stalled` is a rollout past its progress deadline."""
+    """A child of the LLMInferenceService `service`.
+
+    `stalled` is a rollout past its progress deadline, and `refused` is why no pod can be created.
+    """
     labels = _labels(service, component)
     name = f"{service}-{SUFFIXES[component]}"
-    return _deployment(namespace, name, labels, metadata, replicas, ready, stalled, age)
+    deployment = _deployment(namespace, name, labels, metadata, replicas, ready, stalled, age)
+    if refused:
+        deployment["status"]["conditions"].append(
+            condition("ReplicaFailure", True, "FailedCreate", refused, age)
+        )
+    return deployment
 
 
 def controller_deployment(
@@ -42,6 +51,21 @@ def controller_deployment(
     deployment = _deployment(namespace, name, labels, metadata, replicas, ready, False, age)
     if pods_alone:
         del deployment["metadata"]["labels"]["app"]
+    return deployment
+
+
+def payload_processor(gateway: dict, tenant: str = "", **options) -> dict:
+    """As Models as a Service deploys it. The default one's selector also fits the tenants' pods."""
+    name = "-".join(filter(None, ("payload-processing", tenant)))
+    labels = {"maas.opendatahub.io/tenant-name": tenant or "default-tenant"}
+    deployment = controller_deployment(gateway["metadata"]["namespace"], name, labels=labels, **options)
+    own = {"app": "payload-processing", "maas.opendatahub.io/tenant-instance": name}
+    spec = deployment["spec"]
+    spec["selector"]["matchLabels"] = own if tenant else {"app": "payload-processing"}
+    spec["template"]["metadata"]["labels"] = own
+    spec["template"]["spec"]["containers"][0]["env"] = [
+        {"name": f"GATEWAY_{key.upper()}", "value": gateway["metadata"][key]} for key in ("namespace", "name")
+    ]
     return deployment
 
 
