@@ -11,3 +11,9 @@ def connect(cleanup):
 @pytest.fixture
 def client(connect, gateway):
     return connect(gateway)
+
+
+@pytest.fixture
+def gateway(start_server):
+    """These tests are about requests and replies, and have no cluster whose routes a Gateway could follow."""
+    return start_server()
