@@ -51,6 +51,7 @@ data:
         interval: 10m
       failureThreshold: 3
       interval: 30s
+      listByHeader: true
       serviceAccount: llm-health-probe
       slow: 10s
       timeout: 20s
@@ -113,7 +114,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [serving.kserve.io]
     resources: [llminferenceserviceconfigs]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
@@ -226,7 +227,7 @@ spec:
         app.kubernetes.io/name: llm-health
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "cedf1702d006e3afd2344d208452ed486231769947b653d8bb3bba0a7a82066c"
+        checksum/config: "1a551149aa4c95b3b8c28d2376fb1a910e26edfe969b9a3343ae1326fa754129"
     spec:
       serviceAccountName: "llm-health"
       automountServiceAccountToken: true

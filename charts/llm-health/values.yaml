@@ -44,6 +44,9 @@ config:
     failureThreshold: 3
     # A first token that keeps taking longer is RouteSlow.
     slow: 10s
+    # false: leave out the probe that sends GET /v1/models with the model header. For a gateway plugin that
+    # crashes on it.
+    listByHeader: true
     # CAs to trust besides the system's. `extraCA` sets this; set it yourself for a file in the image.
     # caFile: /etc/pki/company.pem
     # Route hostnames to resolve besides the Gateways' own. Any other is reached at its Gateway's address.
@@ -87,7 +90,7 @@ config:
     # How often to look for CRDs that came or went.
     discovery: 10s
   # Upstream controllers to add. An entry with a built-in's name changes the fields it sets: name, label,
-  # lease, webhooks, reconciles, needs, finalizers, carriesRequests.
+  # lease, webhooks, reconciles, needs, finalizers, carriesRequests, replaces.
   controllers: []
 
 # Namespaces in which to create the account `config.probe.serviceAccount`, with a Role that may only get
@@ -95,7 +98,8 @@ config:
 probeAccounts: []
 
 extraCA:
-  # A ConfigMap in the release's namespace with PEM certificates for probes to trust.
+  # A ConfigMap in the release's namespace with PEM certificates for probes to trust. Needed if a private CA
+  # signs a Gateway's certificate. It is read at the start.
   configMap: ""
   # The key that holds them.
   key: ca.crt

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.chart.helm import of_kind, pod_of, render
+from llm_health.cluster.feeds import feeds
+from llm_health.kinds.controllers import controller_table
+from tests.chart.helm import of_kind, pod_of, render, settings_of
 
 CLUSTER = None
 SCOPED = {"namespaces": ["llm", "team"], "platformNamespaces": ["ingress"]}
@@ -65,6 +67,29 @@ def test_the_only_writes_are_events_its_lease_access_reviews_and_probe_tokens(co
         *(Grant(where, "create", "events.events.k8s.io") for where in with_events),
         *(Grant(where, "patch", "events.events.k8s.io") for where in with_events),
     }
+
+
+@pytest.mark.parametrize(("config", "places"), [({}, [CLUSTER]), (SCOPED, ["llm", "team", "ingress"])])
+def test_configs_may_be_watched_beside_the_models_and_beside_their_controller(config, places):
+    configs = "llminferenceserviceconfigs.serving.kserve.io"
+    assert {grant for grant in grants(render(config=config)) if grant.resource == configs} == {
+        Grant(where, verb, configs) for where in places for verb in ("list", "watch")
+    }
+
+
+@pytest.mark.parametrize("config", [{}, SCOPED])
+def test_it_may_watch_exactly_what_the_operator_watches(config):
+    objects = render(config=config)
+    settings = settings_of(objects)
+    tenants = settings.namespaces or [CLUSTER]
+    watched = {
+        Grant(where, "watch", feed.resource.name)
+        for feed in feeds(settings, controller_table().values())
+        for where in (*tenants, *(settings.platform_namespaces if feed.platform else ()))
+    }
+    granted = grants(objects)
+    assert {grant for grant in granted if grant.verb == "watch"} == watched
+    assert {grant._replace(verb="list") for grant in watched} <= granted
 
 
 def test_a_list_of_namespaces_leaves_only_cluster_scoped_kinds_in_the_cluster_role():

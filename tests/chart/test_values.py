@@ -46,6 +46,7 @@ def test_settings_reach_the_operator_unchanged():
         "stuck": {"after": "1h30m", "startup": "0.5h"},
         "probe": {
             "timeout": "500ms",
+            "listByHeader": False,
             "caFile": "/etc/pki/company.pem",
             "allowedHosts": ["*.example.com"],
             "connectTo": [{"from": "*:443", "to": "[::1]:8443"}],
@@ -55,7 +56,9 @@ def test_settings_reach_the_operator_unchanged():
         },
         "events": {"enabled": False},
         "leaderElection": {"enabled": False, "namespace": "locks", "name": "mine"},
-        "controllers": [{"name": "mine", "label": "app=mine", "carriesRequests": True}],
+        "controllers": [
+            {"name": "mine", "label": "app=mine", "carriesRequests": True, "replaces": ["theirs"]}
+        ],
     }
     assert settings_of(render(config=config)) == Settings.model_validate(config)
 
@@ -78,6 +81,8 @@ def test_every_value_is_documented():
         ({"config": {"probe": {"interval": "0s"}}}, "interval"),
         ({"config": {"probe": {"failureThreshold": 0}}}, "failureThreshold"),
         ({"config": {"probe": {"credentials": [{"hosts": ["a"], "tokenFile": "/k"}]}}}, "namespaces"),
+        ({"config": {"probe": {"listByHeader": "false"}}}, "listByHeader"),
+        ({"config": {"controllers": [{"name": "mine", "replaces": "theirs"}]}}, "replaces"),
         ({"config": {"listen": "8080"}}, "listen"),
         ({"config": {"namespaces": [""]}}, "namespaces"),
         ({"config": {"probe": {"serviceAccount": ""}}}, "serviceAccount"),

@@ -59,6 +59,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         ("requiredCRDs: [ExternalModel]", "requiredCRDs.0"),
         ("probe: {connectTo: [{from: '*'}]}", "probe.connectTo.0.to"),
         ("probe: {credentials: [{hosts: [a.example.com], tokenFile: /k}]}", "probe.credentials.0.namespaces"),
+        ("probe: {listByHeader: never}", "probe.listByHeader"),
+        ("controllers: [{name: mine, replaces: theirs}]", "controllers.0.replaces"),
         ("selector: a\nselector: b", "duplicate key"),
         ("probe:\n\tinterval: 30s", "is not valid YAML"),
         ("- a list", "must hold keys and values"),
@@ -79,6 +81,12 @@ def test_a_variable_overrides_its_own_key_alone(read, monkeypatch, spelling):
     monkeypatch.setenv("LLMHEALTH_STUCK__AFTER", "2m")
     settings = read(CLEAN)
     assert (settings.probe.failure_threshold, settings.stuck.after, settings.probe.interval) == (5, 120, 0.5)
+
+
+def test_a_variable_turns_off_the_list_by_header(read, monkeypatch):
+    assert read(CLEAN).probe.list_by_header
+    monkeypatch.setenv("LLMHEALTH_PROBE__LIST_BY_HEADER", "false")
+    assert not read(CLEAN).probe.list_by_header
 
 
 def test_a_bad_variable_is_named(read, monkeypatch):
