@@ -45,7 +45,7 @@ alerts:
     description: *describe
 
   - alert: LLMModelDegraded
-    findings: topic="route", severity="warning", reason!="ProbeUnauthorized"
+    findings: topic="route", severity="warning", reason!~"ProbeUnauthorized|ProbeUntrusted"
     severity: warning
     for: warning
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
@@ -103,12 +103,29 @@ alerts:
       An outage of the models that now refuse it may go unseen. Run:
       kubectl get events -A --field-selector reason=ProbeUnauthorized
 
+  # The fix restarts llm-health, so a held finding must neither start this nor outlast a probe that passes.
+  - alert: LLMHealthCAMissing
+    expr: |
+      count by (job) (
+        llmhealth:finding:open{$JOB, reason="ProbeUntrusted"} > 0
+        or llmhealth:finding:open{$JOB, reason="ProbeUntrusted"}
+          and on () $FIRING
+          unless on ($SUBJECT) llmhealth_serving_up{$JOB} == 1
+      )
+    severity: warning
+    for: warning
+    summary: llm-health does not know the CA of a route's certificate
+    description: >-
+      It cannot test those routes, so an outage may go unseen. Give it the CA with the chart's extraCA. Run:
+      kubectl get events -A --field-selector reason=ProbeUntrusted
+
   # A target that is unknown by choice, such as one that opted out of probes, has no such finding.
+  # A missing CA has its own alert.
   - alert: LLMHealthModelsUnverified
     expr: |
       count by (job) (
         llmhealth_serving_state{$JOB, state="unknown"}
-        and on ($SUBJECT) llmhealth_finding{$JOB, reason=~"Probe.+|ObjectUnreadable"}
+        and on ($SUBJECT) llmhealth_finding{$JOB, reason=~"Probe.+|ObjectUnreadable", reason!="ProbeUntrusted"}
         unless on ($SUBJECT) llmhealth:target:quiet{$JOB}
       ) / count by (job) (
         llmhealth_serving_state{$JOB, kind!="ExternalProvider"}
@@ -119,8 +136,8 @@ alerts:
     for: unverified
     summary: llm-health cannot verify many of the models
     description: >-
-      Their probes are refused, throttled or blocked, or llm-health is overloaded, so an outage may go unseen.
-      Run: kubectl llm-health check -A
+      Their probes are refused, throttled, blocked or unsupported, or llm-health is overloaded, so an outage
+      may go unseen. Run: kubectl llm-health check -A
 
   - alert: LLMHealthAbsent
     expr: absent(llmhealth_build_info{$JOB})

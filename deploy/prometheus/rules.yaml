@@ -156,8 +156,8 @@ groups:
       - alert: LLMModelDegraded
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", topic="route", severity="warning", reason!="ProbeUnauthorized"} > 0
-            or llmhealth:finding:open{job="llm-health", topic="route", severity="warning", reason!="ProbeUnauthorized"}
+            llmhealth:finding:open{job="llm-health", topic="route", severity="warning", reason!~"ProbeUnauthorized|ProbeUntrusted"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="route", severity="warning", reason!~"ProbeUnauthorized|ProbeUntrusted"}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMModelDegraded", alertstate="firing"}
           )
         for: 5m
@@ -259,11 +259,26 @@ groups:
           description: "An outage of the models that now refuse it may go unseen. Run: kubectl get events -A --field-selector reason=ProbeUnauthorized"
           runbook_url: "docs/runbook.md#llmhealthlockedout"
 
+      - alert: LLMHealthCAMissing
+        expr: |
+          count by (job) (
+            llmhealth:finding:open{job="llm-health", reason="ProbeUntrusted"} > 0
+            or llmhealth:finding:open{job="llm-health", reason="ProbeUntrusted"}
+              and on () ALERTS{job="llm-health", alertname="LLMHealthCAMissing", alertstate="firing"}
+              unless on (group, kind, target_namespace, name) llmhealth_serving_up{job="llm-health"} == 1
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health"}
+        annotations:
+          summary: "llm-health does not know the CA of a route's certificate"
+          description: "It cannot test those routes, so an outage may go unseen. Give it the CA with the chart's extraCA. Run: kubectl get events -A --field-selector reason=ProbeUntrusted"
+          runbook_url: "docs/runbook.md#llmhealthcamissing"
+
       - alert: LLMHealthModelsUnverified
         expr: |
           count by (job) (
             llmhealth_serving_state{job="llm-health", state="unknown"}
-            and on (group, kind, target_namespace, name) llmhealth_finding{job="llm-health", reason=~"Probe.+|ObjectUnreadable"}
+            and on (group, kind, target_namespace, name) llmhealth_finding{job="llm-health", reason=~"Probe.+|ObjectUnreadable", reason!="ProbeUntrusted"}
             unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
           ) / count by (job) (
             llmhealth_serving_state{job="llm-health", kind!="ExternalProvider"}
@@ -274,7 +289,7 @@ groups:
         labels: {severity: warning, namespace: "llm-health"}
         annotations:
           summary: "llm-health cannot verify many of the models"
-          description: "Their probes are refused, throttled or blocked, or llm-health is overloaded, so an outage may go unseen. Run: kubectl llm-health check -A"
+          description: "Their probes are refused, throttled, blocked or unsupported, or llm-health is overloaded, so an outage may go unseen. Run: kubectl llm-health check -A"
           runbook_url: "docs/runbook.md#llmhealthmodelsunverified"
 
       - alert: LLMHealthAbsent

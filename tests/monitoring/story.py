@@ -86,6 +86,10 @@ class Story:
         self.state(subject, start, end, serving="degraded")
         self.finding(subject, reason, "warning", start, end, **more)
 
+    def unverified(self, subject, reason, severity, start, end=END):
+        self.state(subject, start, end, serving="unknown")
+        self.finding(subject, reason, severity, start, end)
+
     def stuck(self, subject, start, end=END, reason="ReconcileNotObserved", **more):
         self.state(subject, start, end, reconcile="stuck")
         self.finding(subject, reason, "warning", start, end, **more)

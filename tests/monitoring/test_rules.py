@@ -278,10 +278,11 @@ def test_not_probing(fires, targets, expected):
     fires(story, *expected)
 
 
+@pytest.mark.parametrize("reason", ["ProbeUnauthorized", "ProbeUnsupported"])
 @pytest.mark.parametrize(
     ("refusing", "expected"), [(12, []), (13, [("LLMHealthModelsUnverified", None, 1800, 2700)])]
 )
-def test_the_unverified_share_counts_only_models_that_should_be_verified(fires, refusing, expected):
+def test_the_unverified_share_counts_only_models_that_should_be_verified(fires, reason, refusing, expected):
     story = Story(Process(end=2010), Process("b", start=2100, leads=2100))
     for subject in FIFTY:
         story.target(subject)
@@ -289,17 +290,75 @@ def test_the_unverified_share_counts_only_models_that_should_be_verified(fires, 
     story.state(FIFTY[-1], 0, serving="unknown")
     story.state(PROVIDER, 0, serving="unknown")
     for subject in FIFTY[:refusing]:
-        story.state(subject, 0, 2700, serving="unknown")
-        story.finding(subject, "ProbeUnauthorized", "info", 0, 2700)
+        story.unverified(subject, reason, "info", 0, 2700)
     fires(story, *expected)
 
 
 def test_an_expired_key_is_one_warning(fires):
     story = Story()
     for subject in FIFTY:
-        story.state(subject, 600, 1500, serving="unknown")
-        story.finding(subject, "ProbeUnauthorized", "warning", 600, 1500)
+        story.unverified(subject, "ProbeUnauthorized", "warning", 600, 1500)
     fires(story, ("LLMHealthLockedOut", None, 900, 1500))
+
+
+@pytest.mark.parametrize(("models", "values"), [([CHAT], {}), (FIFTY, {}), (FIFTY, NARROW)])
+def test_a_missing_ca_is_one_warning_however_long_it_lasts(fires, models, values):
+    story = Story()
+    for subject in models:
+        story.unverified(subject, "ProbeUntrusted", "warning", 300, 2700)
+    fires(story, ("LLMHealthCAMissing", None, 600, 2700), **values)
+
+
+def test_the_warning_of_a_missing_ca_names_the_value_to_set():
+    [alert] = [rule for rule in rules()["groups"][0]["rules"] if rule.get("alert") == "LLMHealthCAMissing"]
+    assert "extraCA" in alert["annotations"]["description"]
+
+
+@pytest.mark.parametrize(
+    ("since", "given", "expected"),
+    [
+        (300, False, [("LLMHealthCAMissing", None, 600, END)]),
+        (300, True, [("LLMHealthCAMissing", None, 600, 1050)]),
+        (720, True, []),
+    ],
+)
+def test_a_restart_ends_the_warning_of_a_missing_ca_only_if_it_brings_the_ca(fires, since, given, expected):
+    story = Story(*HANDOVERS["new pod"])
+    story.unverified(CHAT, "ProbeUntrusted", "warning", since, 900)
+    story.state(CHAT, 900, 1050, serving="unknown")
+    if not given:
+        story.unverified(CHAT, "ProbeUntrusted", "warning", 1050)
+    fires(story, *expected)
+
+
+def test_a_missing_ca_hides_no_hung_engine_and_spares_a_silenced_model(fires):
+    story = Story()
+    story.unverified(CHAT, "ProbeUntrusted", "warning", 0, 900)
+    story.down(CHAT, 900, layer="engine")
+    story.unverified(model("silenced"), "ProbeUntrusted", "warning", 0)
+    story.state(model("silenced"), 0, silenced=True)
+    fires(story, ("LLMHealthCAMissing", None, 300, 900), ("LLMModelDown", "chat", 1020, END))
+
+
+@pytest.mark.parametrize("values", [{}, NARROW])
+def test_a_service_that_never_served_gets_a_ticket_and_no_page(fires, values):
+    story = Story()
+    stalled, needy, unrouted = (model(name, "prod") for name in ("stalled", "needy", "unrouted"))
+    for subject in (stalled, needy, unrouted):
+        story.state(subject, 0, 1200, serving="starting", reconcile="progressing")
+        story.state(subject, 1200, serving="down")
+    story.stuck(stalled, 300, reason="StartupStalled")
+    story.finding(CRD, "CRDMissing", "warning", 0)
+    story.stuck(needy, 300, reason="ReconcileFailing", cause=CRD)
+    # With no reconcile finding to hold the cause, the route finding stays, as a warning.
+    story.finding(unrouted, "RouteMissing", "warning", 1200)
+    fires(
+        story,
+        ("LLMReconcileStuck", "stalled", 1500, END),
+        ("LLMCRDMissing", "crd", 300, END),
+        ("LLMModelDegraded", "unrouted", 1500, END),
+        **values,
+    )
 
 
 def test_releases_in_one_prometheus_keep_apart(tmp_path):
