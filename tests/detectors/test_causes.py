@@ -102,15 +102,18 @@ def test_a_model_that_reloads_after_a_drain_is_down_and_says_so(world):
 
     finding = world.finding("RouteError")
     assert (world.verdict("chat").serving, finding.layer) == ("down", "workload")
-    assert "Pod chat-kserve-1 was replaced 90s ago and is loading" in finding.message
+    assert "Pod chat-kserve-1 was created 90s ago and is loading" in finding.message
 
 
 @pytest.mark.parametrize(
-    ("new_pod", "minutes"),
-    [({"unschedulable": NO_GPU}, 5), ({"ready": False}, 20)],
+    ("new_pod", "minutes", "words"),
+    [
+        ({"unschedulable": NO_GPU}, 5, "cannot be scheduled"),
+        ({"ready": False}, 20, "was created 20m ago and is loading"),
+    ],
     ids=["no GPU", "loading"],
 )
-def test_a_rollout_stalls_while_the_old_pod_serves(world, new_pod, minutes):
+def test_a_rollout_stalls_while_the_old_pod_serves(world, new_pod, minutes, words):
     world.apply(*llm_stack("llm", "chat", age=DAY))
     world.probe("chat", GENERATED)
     rolling = workload_deployment("llm", "chat", stalled=True)
@@ -122,8 +125,7 @@ def test_a_rollout_stalls_while_the_old_pod_serves(world, new_pod, minutes):
 
     world.wait(10)
     assert world.verdict("chat").serving == "ok"
-    assert "Pod chat-kserve-2 " in world.finding("RolloutStalled").message
-    assert "was replaced" not in world.finding("RolloutStalled").message
+    assert f"Pod chat-kserve-2 {words}" in world.finding("RolloutStalled").message
 
 
 def with_spec(failing=None, **spec):
@@ -289,6 +291,7 @@ def schema_of(crd_set, name):
 def test_a_migration_is_checked_against_the_installed_schemas(world, crd_set, endpoint):
     for name in (crds.PROVIDERS, crds.MODELS):
         world.evidence[DefinitionOf(name)] = definition(schema=schema_of(crd_set, name))
+    world.apply(objects.controller_deployment("ingress", "payload-processing"))
     world.apply(objects.legacy_model("llm", "chat", endpoint=endpoint))
 
     finding = world.finding("MigrationStuck")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from llm_health.app.inventory import Inventory
 from llm_health.kinds.pods import parse_pod
 from llm_health.model import evidence
-from llm_health.model.findings import Reason
+from llm_health.model.findings import Layer, Reason
 from llm_health.model.objects import Presence
 from llm_health.model.probing import Attempt, Diagnosis, Outcome, Round, WayClass
 from llm_health.model.resources import CUSTOM
@@ -21,6 +21,7 @@ ANSWERED = Attempt(Outcome.ANSWERED, detail="listed its models", status=200)
 HUNG = Attempt(Outcome.FAILED, Reason.ROUTE_TIMEOUT, "gave no answer within 20s")
 REFUSED = Attempt(Outcome.FAILED, Reason.ROUTE_UNREACHABLE, "could not connect: connection refused")
 UNAVAILABLE = Attempt(Outcome.FAILED, Reason.ROUTE_ERROR, "answered 503 Service Unavailable", 503)
+UNROUTED = Attempt(Outcome.FAILED, Reason.ROUTE_MISSING, "cannot be reached", layer=Layer.GATEWAY)
 UNAUTHORIZED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_UNAUTHORIZED, "answered 401", 401)
 IMPAIRED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, "proved nothing: we were stalled")
 THROTTLED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_THROTTLED, "answered 429", 429)
@@ -95,6 +96,15 @@ class World:
             self.assessor.note_round(case, case.record, Round(self.now, tuple(attempts)))
             self.judge()
 
+    def probe_without_a_route(self, name):
+        """Enough rounds to confirm what the prober says of a target with no way in."""
+        case = self.case(name)
+        assert case.plan.no_route and not case.plan.ways
+        for _ in range(self.settings.probe.failure_threshold):
+            self.wait(self.settings.probe.interval)
+            self.assessor.note_round(case, case.record, Round(self.now, (UNROUTED,)))
+            self.judge()
+
     def judge(self):
         """Findings lean on evidence and on each other, so one moment takes several passes."""
         quiet = 0
@@ -116,6 +126,11 @@ class World:
 
     def verdict(self, name, group=""):
         return self.case(name, group).verdict
+
+    def pages(self):
+        return sorted(
+            finding.reason for finding in self.assessor.findings() if finding.severity == "critical"
+        )
 
     def reasons(self):
         return sorted(finding.reason for finding in self.assessor.findings())

@@ -35,6 +35,12 @@ def without_addresses(service):
     return service
 
 
+def gateway_for_any_host():
+    gateway = objects.gateway(host=None)
+    gateway["spec"]["listeners"] += objects.gateway(host=None, scheme="https")["spec"]["listeners"]
+    return gateway
+
+
 def custom(service, *rules):
     route = objects.http_route(service)
     route["metadata"] |= {"name": "own", "labels": {}}
@@ -62,13 +68,8 @@ def test_the_order_and_repeats_of_addresses_change_nothing(new_world, order):
     def planned(order):
         world = new_world()
         service, *children = objects.llm_stack("llm", "chat", adapters=["sql"], model_routing=True)
-        public = service["status"]["addresses"]
-        inside = [
-            each | {"name": each["name"].replace("ex", "in"), "url": each["url"].replace(HOST, INSIDE)}
-            for each in public
-        ]
-        service["status"]["addresses"] = [[*public, *inside][index] for index in order]
-        world.apply(service, *children)
+        service["status"]["addresses"] = [service["status"]["addresses"][index] for index in order]
+        world.apply(gateway_for_any_host(), service, *children)
         return world.case("chat").plan
 
     assert planned(order) == planned(range(6))
@@ -86,7 +87,7 @@ def test_the_order_and_repeats_of_addresses_change_nothing(new_world, order):
 def test_the_bare_addresses_of_an_old_release(world, urls, expected):
     service, *children = objects.llm_stack("llm", "chat", model="qwen")
     service["status"]["addresses"] = [{"url": f"{url}/llm/chat"} for url in urls]
-    world.apply(service, *children)
+    world.apply(gateway_for_any_host(), service, *children)
 
     plan = world.case("chat").plan
     assert [(way.url.removesuffix("/llm/chat"), way.internal) for way in plan.ways] == expected
@@ -127,7 +128,8 @@ def test_a_url_is_derived_where_the_status_has_none(world, parent, hostnames, ex
     world.apply(gateway, service, route)
 
     planned = world.case("chat").plan.ways
-    assert [(way.url.removesuffix("/llm/chat"), way.dial) for way in planned] == expected
+    assert {(way.origin, way.dial) for way in planned} == set(expected)
+    assert [way.url for way in planned[:1]] == [f"{origin}/llm/chat" for origin, _ in expected]
 
 
 @pytest.mark.parametrize("header", [HEADER, "X-Renamed"])
@@ -187,7 +189,7 @@ def test_each_address_of_a_custom_route_gets_the_headers_that_the_status_omits(w
     only = rule(match("/team", headers={"X-Team": "a"}))
     route = objects.http_route(service) if inline else custom(service)
     route["spec"]["rules"] = [only]
-    world.apply(service, route)
+    world.apply(objects.gateway(host=None, address="llm.example.com"), service, route)
     assert ways(world) == [f"CUSTOM {origin}/team X-Team=a" for origin in (HOST, INSIDE)]
 
 
@@ -218,7 +220,6 @@ def test_with_no_router_the_way_is_the_workload_service(world):
 
 def test_more_ways_than_any_real_service_has_are_refused(world):
     service = objects.llm_service("llm", "chat", adapters=[f"lora-{number}" for number in range(100)])
-    [address] = service["status"]["addresses"]
-    service["status"]["addresses"] += [{"url": f"{address['url']}/{number}"} for number in range(50)]
+    service["status"]["addresses"] += [{"url": f"{HOST}/llm/chat/{number}"} for number in range(50)]
     world.apply(service)
     assert "over 4096 ways in" in world.finding("ObjectUnreadable").message
