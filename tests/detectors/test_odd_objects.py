@@ -89,11 +89,13 @@ def test_any_field_may_be_missing_null_huge_or_of_another_type(new_world, data):
     for finding in world.assessor.findings():
         assert finding.message.isprintable()
         assert len(finding.message) < 2000
+        # The assessor reports a detector's exception in this way too, and no value here is past a limit.
+        assert finding.reason != "ObjectUnreadable", finding.message
 
 
 def test_a_list_past_the_limit_is_named(world):
     service = llm_service("llm", "chat")
-    service["status"]["addresses"] *= MAX_ITEMS + 1
+    service["status"]["addresses"] = service["status"]["addresses"][:1] * (MAX_ITEMS + 1)
     world.apply(service)
 
     verdict = world.verdict("chat")
