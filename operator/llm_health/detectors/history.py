@@ -75,6 +75,9 @@ class History:
         """Whether it was Ready before, though we may not have been there to see it."""
         if self.was_ready:
             return True
-        if "starting" in self.clocks or target.never_built or any(w.never_available for w in workloads):
+        deadline = self.began(target, workloads) + startup
+        # A workload that was added later, such as an endpoint picker, may be what made it fall.
+        never_started = any(each.never_available and each.created <= deadline for each in workloads)
+        if "starting" in self.clocks or target.never_built or never_started:
             return False
-        return (target.ready_changed or 0) > self.began(target, workloads) + startup
+        return (target.ready_changed or 0) > deadline

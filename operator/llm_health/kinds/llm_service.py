@@ -3,7 +3,7 @@
 from typing import Any
 
 from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word
-from llm_health.kinds.kind import Kind, observed_generation, readiness
+from llm_health.kinds.kind import NAMES_AN_ERROR, Kind, observed_generation, readiness
 from llm_health.kinds.llm_configs import KEDA_PATHS, idle_replicas
 from llm_health.kinds.llm_service_addresses import is_http, parse_address
 from llm_health.kinds.llm_service_ways import Routing, child_name, plan
@@ -61,12 +61,20 @@ def _describe(body: Body) -> dict[str, Any]:
         "runs_pods": True,
         "stopped": text(body, "metadata", "annotations", "serving.kserve.io/stop").lower() == "true",
         "reported_stopped": text(conditions(body, "status").get("Ready"), "reason") == "Stopped",
-        "never_built": not any(dig(body, "status", key) for key in ("url", "addresses", "workloads")),
+        "never_built": _never_built(body),
         "wants_no_replicas": number(spec, "replicas") == 0,
         "references": tuple(reference for reference in references if reference.name),
         "needs": _needs(body),
         "routing": _routing(body, tuple(route_names)),
     }
+
+
+def _never_built(body: Body) -> bool:
+    if any(dig(body, "status", key) for key in ("url", "addresses", "workloads")):
+        return False
+    # An old release may write none of those for a service with no router, so a pass must have failed too.
+    found = conditions(body, "status").values()
+    return not found or any(NAMES_AN_ERROR.search(text(each, "reason")) for each in found)
 
 
 def _own_routes(body: Body) -> list[str]:
