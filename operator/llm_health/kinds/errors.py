@@ -8,8 +8,9 @@ NO_SUCH_KIND = re.compile(
     r'no matches for kind "([A-Za-z][A-Za-z0-9]{0,62})" in (?:version|group) '
     r'"([a-z0-9][-a-z0-9]{0,62}(?:\.[a-z0-9][-a-z0-9]{0,62}){1,8})(?:/([a-z0-9]{1,63}))?"'
 )
-# The API server's words for an object that does not exist, and KServe's for a pool.
-NO_SUCH_OBJECT = re.compile(r'" not found|Pool \S+ not found')
+# The API server's words for an object that does not exist, and KServe's for a pool. A webhook's missing
+# Service gets the same words, but no spec names it.
+NO_SUCH_OBJECT = re.compile(r'(?s)^(?!.*(?:calling|conversion) webhook).*(?:" not found|Pool \S+ not found)')
 _WRAPPERS = re.compile(r"^(?:(?:Reconciliation failed|failed to [^:]*): )+(?=failed to )")
 
 
