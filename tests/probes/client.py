@@ -67,6 +67,9 @@ class Client:
     def round(self, plan, retry=False):
         return self.run(self._prober.round(self.target, plan, retry))
 
+    def diagnose(self, attempt):
+        return self.run(self._prober.diagnose(attempt, pods=[]))
+
     def get(self, url, dial, **fields):
         return self.run(self.transport.send(Request(url, dial, self.settings.timeout, **fields)))
 

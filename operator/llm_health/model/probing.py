@@ -197,7 +197,9 @@ class Round(NamedTuple):
         if any(attempt.with_token and not attempt.never_connected for attempt in failed):
             return False
         untested = {a.origin for a in self.attempts if a.wants_token or a.reason is Reason.PROBE_UNTRUSTED}
-        return bool(untested - {attempt.origin for attempt in failed})
+        # A 404 for the model header says nothing of the paths at that address.
+        broken = {a.origin for a in failed if not (a.status == 404 and a.way and a.way.published)}
+        return bool(untested - broken)
 
     @property
     def only_public_is_silent(self) -> bool:
