@@ -87,7 +87,7 @@ def plan(target: Target, facts: Facts) -> Plan:
         has_picker=routing.has_picker,
         no_ready_replica=bool(engines) and not any(workload.ready for workload in engines),
         may_sleep=may_scale_to_zero(target, routing.idle_replicas, routing.autoscaled, facts),
-        rolling=any(workload.rolling for workload in workloads),
+        rolling=any(workload.rolling for workload in workloads if not workload.runs_picker),
     )
 
 

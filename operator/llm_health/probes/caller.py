@@ -106,7 +106,8 @@ class Caller:
     async def ask(self, way: Way, fresh: bool = False) -> Attempt:
         model = way.model or self.model
         # Clients repeat the model header in the body, and some gateways copy the body's over the header.
-        long_name = "" if self._short_name_only else way.published.replace(MODEL, model)
+        renamed = self.target.options.model and not way.model
+        long_name = "" if self._short_name_only or renamed else way.published.replace(MODEL, model)
         attempt = await self._ask_as(way, long_name or model, fresh)
         if attempt.reason is not Reason.MODEL_NOT_SERVED:
             return attempt
@@ -120,7 +121,8 @@ class Caller:
 
     async def _ask_old_pods(self, way: Way, refused: Attempt, fresh: bool) -> Attempt:
         """Until a rollout ends, the old pods serve the names of the old spec."""
-        names = await self._served_names(way)
+        # An adapter has no old name, and the base model cannot answer for it.
+        names = [] if way.model else await self._served_names(way)
         attempt = await self._ask_as(way, names[0], fresh) if names else refused
         if attempt.reason is Reason.MODEL_NOT_SERVED:
             return attempt._replace(outcome=Outcome.INCONCLUSIVE, reason=None)
@@ -209,7 +211,9 @@ class Caller:
     async def _send(
         self, way: Way, dialect: Dialect, model: str, fresh: bool, timeout: float
     ) -> tuple[Request, Reply]:
-        headers = tuple((name, value.replace(MODEL, way.model or self.model)) for name, value in way.headers)
+        # A route matches the name that KServe published, whatever the engine calls the model.
+        published = way.model or self.plan.model
+        headers = tuple((name, value.replace(MODEL, published)) for name, value in way.headers)
         if dialect.task is Task.MESSAGES:
             headers += (("anthropic-version", "2023-06-01"),)
         # A billed request gets a new connection, since it cannot be repeated if a pooled one proves stale.
@@ -223,6 +227,8 @@ class Caller:
             way.direct,
             fresh or self._budget is not None,
         )
+        if dialect.task is Task.MODELS and way.published and not self._tools.settings.list_by_header:
+            return request, Reply(End.BLOCKED, "probe.listByHeader is false")
         return await (self._send_direct(request) if way.direct else self._send_routed(request))
 
     async def _send_routed(self, request: Request) -> tuple[Request, Reply]:
