@@ -30,6 +30,7 @@ class Election:
         # The same after a container restart, which can then go on at once.
         self.identity = f"{socket.gethostname()}_{os.getpid()}"
         self.leading = not settings.enabled
+        self._clock = asyncio.get_running_loop().time
         self._renewed = 0.0
         self._seen: tuple[str, float] | None = None
         self._lease: dict[str, Any] | None = None
@@ -37,7 +38,7 @@ class Election:
     @property
     def certain(self) -> bool:
         """Whether no other can be leading too. Only then may we spend money or write."""
-        return self.leading and (not self._enabled or time.monotonic() - self._renewed < RENEW_DEADLINE)
+        return self.leading and (not self._enabled or self._clock() - self._renewed < RENEW_DEADLINE)
 
     async def run(self) -> None:
         failures = 0
@@ -67,7 +68,7 @@ class Election:
                         await self._write(lease, {"holderIdentity": ""})
 
     async def _campaign(self) -> None:
-        began = time.monotonic()
+        began = self._clock()
         lease = self._lease or await self._api.get(LEASES.path(self._namespace, self._name))
         spec = (lease or {}).get("spec", {})
         holder = spec.get("holderIdentity")
@@ -79,8 +80,8 @@ class Election:
             # Clocks differ between nodes, so the term is timed from when we saw the Lease change.
             version = lease["metadata"]["resourceVersion"]
             if not self._seen or self._seen[0] != version:
-                self._seen = (version, time.monotonic())
-            if time.monotonic() - self._seen[1] < DURATION:
+                self._seen = (version, self._clock())
+            if self._clock() - self._seen[1] < DURATION:
                 return
         now = rfc3339(time.time(), "microseconds")
         claim = {"holderIdentity": self.identity, "leaseDurationSeconds": DURATION, "renewTime": now}
