@@ -13,12 +13,18 @@ VENV := .venv/.installed
 TOOLS := .tools/.installed
 MONITORING := .tools/.monitoring-installed
 MODEL_VENV := .venv-model/.installed
+# The tests mostly wait, so there are more workers than a small machine has cores.
+PYTEST := $(BIN)/pytest -q -n 6 --dist loadgroup
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header
 
-.PHONY: test demo test-model bench lint lock install
+.PHONY: test test-all demo test-model bench lint lock install
 
 test: lint $(TOOLS) $(MONITORING)
-	$(BIN)/pytest -q -n auto --dist loadfile --maxprocesses 4 $(PYTEST_ARGS)
+	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
+
+# Adds the tests that must take real minutes.
+test-all: test
+	$(PYTEST) -m slow $(PYTEST_ARGS)
 
 demo: $(VENV) $(TOOLS)
 	@exec $(BIN)/python -m hack.demo $(if $(filter 1,$(KEEP)),--keep)

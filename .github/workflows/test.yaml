@@ -20,7 +20,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make test
+      - run: .ci/run
 
   kind:
     runs-on: ubuntu-24.04

@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from llm_health.report.events import WRITES_PER_SECOND
 from tests.rig import objects, wait_for
 
@@ -12,6 +14,7 @@ TARGETS = 1000
 INTERVAL = 30
 
 
+@pytest.mark.slow
 def test_events_are_paced_and_evidence_is_read_by_namespace(private_cluster, start_server, start_operator):
     cluster = private_cluster()
     cluster.apply(*map(objects.namespace, NAMESPACES))
