@@ -13,7 +13,7 @@ from functools import cache
 import hypothesis
 import pytest
 
-from tests.rig import Authority, Cluster, Server, call_cli, crds, objects, write_settings
+from tests.rig import Authority, Cluster, Gateway, Server, call_cli, crds, objects, write_settings
 from tests.rig.permissions import audited_operator
 from tests.rig.tools import MissingTool, tool
 
@@ -125,15 +125,22 @@ def start_server(cleanup):
 
 
 @pytest.fixture
-def gateway(start_server):
-    """The server that probes reach, whatever host they name."""
-    return start_server()
+def start_gateway(request, cleanup):
+    """It routes by the test's `cluster`, or by the private one of an operator that is aimed at it."""
+    shared = request.getfixturevalue("cluster") if "cluster" in request.fixturenames else None
+    return lambda cluster=shared, **options: cleanup.enter_context(Gateway(cluster, **options))
 
 
 @pytest.fixture
-def engine(start_server):
+def gateway(start_gateway):
+    """The server that probes reach, whatever host they name."""
+    return start_gateway()
+
+
+@pytest.fixture
+def engine(start_gateway):
     """The server that direct probes reach. In a test that does not ask for it, they reach `gateway`."""
-    return start_server()
+    return start_gateway()
 
 
 @pytest.fixture
@@ -148,7 +155,11 @@ def aim(request, gateway):
             cluster = request.getfixturevalue("cluster")
             defaults["namespaces"] = [request.getfixturevalue("namespace")]
             defaults["platformNamespaces"] = [objects.GATEWAY_NAMESPACE, request.getfixturevalue("platform")]
-        return cluster, defaults | settings
+        settings = defaults | settings
+        for server in settings.values():
+            if isinstance(server, Gateway):
+                server.cluster = cluster
+        return cluster, settings
 
     return choose
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from hack.demo import cast, incidents, views
 from hack.demo.incidents import Stage
 from hack.show import PATIENCE, await_event, command, heading, perform, say, verbatim
-from tests.rig import Cluster, Operator, Server, objects, wait_for
+from tests.rig import Cluster, Gateway, Operator, objects, wait_for
 from tests.rig.cluster import OPERATOR_USER
 from tests.rig.rules import Rule
 from tests.rig.tools import tool
@@ -65,8 +65,9 @@ def set_up(stack: ExitStack, directory: Path) -> Stage:
         cluster.apply(*bodies)
 
     say(f"Starting the operator as {OPERATOR_USER} ...")
-    gateway, engine = stack.enter_context(Server(record=False)), stack.enter_context(Server(record=False))
-    gateway.when(prefix=cast.WITHOUT_READY_POD).reply(503, "no healthy upstream")
+    gateway, engine = (stack.enter_context(Gateway(cluster, record=False)) for _ in range(2))
+    for route in cast.WITHOUT_READY_POD:
+        gateway.when(route=route).reply(503, "no healthy upstream")
     operator = Operator(cluster, directory / "operator", gateway=gateway, engine=engine, **SETTINGS)
     stack.enter_context(operator).wait_ready(PATIENCE)
     for service, *_ in serving:

@@ -30,7 +30,7 @@ CONTROLLERS = [
 HEALTHY = {
     "ok": [
         _service("chat", "mistral", scheduler=True),
-        _service("chat", "qwen-lora", adapters=["sql"], model_routing=True),
+        _service("chat", "qwen-lora", adapters=["sql"]),
         _service("search", "phi"),
     ],
     "starting": [_service("chat", "mixtral-loading", ready=False, pod={"ready": False})],
@@ -45,4 +45,4 @@ WITHOUT_GPU = _service("search", "deepseek", ready=False, pod={"unschedulable": 
 LEGACY = objects.legacy_model("maas", "gpt-4o")
 
 # The routes behind which no pod is ready.
-WITHOUT_READY_POD = ("/chat/mixtral-loading/", "/search/deepseek/")
+WITHOUT_READY_POD = ("chat/mixtral-loading", "search/deepseek")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hack.demo import cast
 from hack.show import await_event, event_message, expect, heading, say
-from tests.rig import GENERATION, Cluster, Operator, Server, crds, objects
+from tests.rig import GENERATION, Cluster, Gateway, Operator, crds, objects
 from tests.rig.rules import Rule
 
 NEW_CRDS = (crds.MODELS, crds.PROVIDERS)
@@ -15,8 +15,8 @@ BURST = 61
 class Stage:
     cluster: Cluster
     operator: Operator
-    gateway: Server
-    engine: Server
+    gateway: Gateway
+    engine: Gateway
 
     def shows(self, subject: dict, reason: str, *words: str, filed_under: dict | None = None) -> None:
         """Wait for an Event with those words, and print it."""

@@ -14,7 +14,8 @@ def states(result):
 
 
 @pytest.mark.parametrize("broken", [None, "gateway", "endpoint picker", "engine"])
-def test_it_marks_where_a_request_breaks(cluster, namespace, gateway, engine, cli, broken):
+def test_it_marks_where_a_request_breaks(cluster, namespace, platform, gateway, engine, cli, broken):
+    cluster.apply(objects.controller_deployment(platform))
     cluster.apply(*objects.llm_stack(namespace, "chat", scheduler=True, age=3600))
     if broken:
         gateway.when(suffix="" if broken == "gateway" else GENERATION).reply(502)
@@ -32,7 +33,6 @@ def test_it_marks_where_a_request_breaks(cluster, namespace, gateway, engine, cl
 def test_a_refused_route_breaks_at_the_route(cluster, namespace, gateway, engine, cli):
     service, deployment, _ = objects.llm_stack(namespace, "chat", age=3600)
     cluster.apply(service, deployment, objects.http_route(service, rejected="NotAllowedByListeners"))
-    gateway.when().reply(404)
 
     result = cli("explain", "LLMInferenceService/chat", "-n", namespace, "-o", "json")
 
@@ -63,7 +63,7 @@ def test_its_curl_repeats_the_probe_and_holds_no_token(cluster, namespace, gatew
     shown = cli("explain", "llmisvc/chat", "-n", namespace, probe=probe, env={"COLUMNS": "80"}).stdout
     command = shown.partition("To repeat the probe:\n  $ ")[2]
     assert f"--connect-to ::{gateway.address}" in command
-    probed = gateway.seen(suffix=GENERATION, host="llm.example.com")[-1]
+    probed = gateway.seen(prefix=f"/{namespace}/chat/", suffix=GENERATION)[-1]
     environment = {"PATH": str(tool("curl").parent) + os.pathsep + os.defpath, "TOKEN": "my-own"}
     reply = subprocess.run(["sh", "-c", command], env=environment, capture_output=True, text=True)
 

@@ -45,7 +45,7 @@ def test_it_waits_for_an_api_server_that_is_down_at_the_start(
     wait_for(lambda: states(operator), LONG, equals={"chat": "ok", "asleep": "idle"})
     wait_for(operator.reasons, LONG, equals=[])
     assert {reason for _, reason in ever_found(operator)} <= {"WatchFailing"}
-    assert gateway.seen(prefix="/default/asleep/") == []
+    assert gateway.seen(route="asleep") == []
 
 
 def test_a_frozen_and_then_a_restarted_api_server_invent_nothing(private_cluster, gateway, start_operator):

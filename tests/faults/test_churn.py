@@ -48,9 +48,9 @@ def no_collector():
 def test_a_deleted_service_leaves_nothing(cluster, namespace, gateway, tmp_path):
     written = write_settings(tmp_path / "settings.yaml", gateway=gateway, namespaces=[namespace])
     well, hung, failing = (objects.llm_stack(namespace, f"passer-{name}") for name in ("a", "b", "c"))
-    gateway.when(prefix=f"/{namespace}/passer-b").hang()
+    gateway.when(route="passer-b").hang()
     diagnosis = gateway.when(where=lambda request: request.host.startswith("passer-c")).hang()
-    gateway.when(prefix=f"/{namespace}/passer-c").reply(503, "no healthy upstream")
+    gateway.when(route="passer-c").reply(503, "no healthy upstream")
 
     def come_and_go(running):
         cluster.apply(*well, *hung, *failing)

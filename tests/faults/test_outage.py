@@ -29,7 +29,7 @@ def test_two_minutes_without_the_api_server(private_cluster, start_proxy, gatewa
     cluster.delete(services["deleted"])
     cluster.apply(objects.llm_service("default", "changed", failing=BROKEN, age=600))
     cluster.delete(services["reborn"])
-    cluster.apply(objects.llm_service("default", "reborn", model="another"))
+    cluster.apply(*objects.llm_stack("default", "reborn", model="another"))
     cluster.apply(*objects.llm_stack("default", "new"))
     cluster.stop_api_server()
 

@@ -14,12 +14,12 @@ LEASE = {
 
 
 @pytest.fixture
-def start_replica(cluster, start_server, start_operator):
+def start_replica(cluster, start_gateway, start_operator):
     if cluster.get(LEASE):
         cluster.delete(LEASE)
 
     def start(*, failing=False, **settings):
-        gateway = start_server()
+        gateway = start_gateway()
         if failing:
             gateway.when(model="chat").reply(500)
         election = {"enabled": True, "namespace": RELEASE}
@@ -110,7 +110,7 @@ def test_with_the_api_server_away_the_leader_goes_on_but_spends_nothing(
     leader = start_replica(kubeconfig=proxy.kubeconfig, probe=probe)
 
     def billed():
-        return len(leader.gateway.seen(prefix=f"/{namespace}/gpt/", method="POST"))
+        return len(leader.gateway.seen(route="gpt", method="POST"))
 
     def goes_on():
         return leads(leader) and is_standing_by(standby)
@@ -122,9 +122,9 @@ def test_with_the_api_server_away_the_leader_goes_on_but_spends_nothing(
 
     # Past the Lease's term, when another could have taken over.
     holds_for(goes_on, 15)
-    spent, free = billed(), len(leader.gateway.seen(prefix=f"/{namespace}/gpt/", method="GET"))
+    spent, free = billed(), len(leader.gateway.seen(route="gpt", method="GET"))
     wait_for_more_probes(leader, "chat", 4, outcome="success")
-    assert len(leader.gateway.seen(prefix=f"/{namespace}/gpt/", method="GET")) > free
+    assert len(leader.gateway.seen(route="gpt", method="GET")) > free
     assert billed() == spent
 
     proxy.listen()

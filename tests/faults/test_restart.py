@@ -14,7 +14,7 @@ def test_the_same_findings_return_and_each_series_goes_on(
     stuck = cluster.apply(*objects.llm_stack(namespace, "stuck", failing=BROKEN, age=600))
     slow = cluster.apply(*objects.llm_stack(namespace, "slow"))
     crd = crds.reference(f"widgets.{namespace}.example.com")
-    gateway.when(prefix=f"/{namespace}/down-").reply(503, "no healthy upstream")
+    gateway.when(route="down-*").reply(503, "no healthy upstream")
     gateway.when(model="slow", suffix=GENERATION).delay(1.6)
     engine.when(model="slow", suffix=GENERATION).delay(1.6)
     settings = {"requiredCRDs": [crd["metadata"]["name"]], "probe": {"timeout": "4s", "slow": "1s"}}

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.faults.looks import BROKEN, LONG, ever_found, reasons, states, wait_for_more_probes, watches_up
-from tests.rig import holds_for, objects, wait_for
+from tests.rig import Engine, holds_for, objects, wait_for
 
 SERVICES = "llminferenceservices"
 FAULTS = {
@@ -16,8 +16,10 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_what_a_watch_missed_is_made_good(cluster, namespace, proxy, start_operator, fault):
+def test_what_a_watch_missed_is_made_good(cluster, namespace, proxy, gateway, start_operator, fault):
     deleted = cluster.apply(*objects.llm_stack(namespace, "deleted"))
+    # No garbage collector runs here, so its pods outlive it.
+    gateway.engines["deleted"] = Engine.of(deleted)
     for name in ("changed", "steady"):
         cluster.apply(*objects.llm_stack(namespace, name))
     operator = start_operator(kubeconfig=proxy.kubeconfig, watch={"timeout": "6s"})
@@ -63,9 +65,7 @@ def test_a_namesake_starts_clean_though_the_news_comes_in_one_burst(
     for number in range(20):
         cluster.patch(old, {"metadata": {"annotations": {"example.com/edit": str(number)}}})
     cluster.delete(old)
-    # Until the namesake's status arrives, its model's name is taken from this list.
-    gateway.models = ["another"]
-    cluster.apply(objects.llm_service(namespace, "chat", model="another"))
+    cluster.apply(*objects.llm_stack(namespace, "chat", model="another"))
     proxy.listen()
 
     wait_for(lambda: operator.serving("chat"), 40, equals="ok")

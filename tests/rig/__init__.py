@@ -6,6 +6,8 @@ The tests, the demo and the benchmark share it, so it does not import pytest.
 from tests.rig import crds, objects
 from tests.rig.api import ApiError
 from tests.rig.cluster import Cluster
+from tests.rig.engine import Engine
+from tests.rig.gateway import Gateway
 from tests.rig.operator import Operator, call_cli, on_terminal, run_cli
 from tests.rig.replies import GENERATION
 from tests.rig.server import Server
@@ -18,6 +20,8 @@ __all__ = [
     "ApiError",
     "Authority",
     "Cluster",
+    "Engine",
+    "Gateway",
     "Operator",
     "Server",
     "call_cli",

@@ -9,8 +9,6 @@ from tests.rig import replies
 from tests.rig.objects.routing import PICKED, model_names
 from tests.rig.rules import Request
 
-POOLING = ["/v1/embeddings", "/v1/rerank"]
-
 
 class Engine(NamedTuple):
     models: Sequence[str]

@@ -22,11 +22,11 @@ class Gateway(Server):
     """Routes by the objects applied to `cluster`, and refuses what matches nothing as Envoy does.
 
     A request to port 8000 has passed no Gateway, and goes to the engine of that Service or pod. Rules come
-    first, as a gateway's filters do, and can match the `service` that a request is bound for. With an
+    first, as a gateway's filters do, and can match the `route` that a request takes. With an
     `authority` it speaks TLS, and shows the certificate of a listener, whichever name it is asked for.
     """
 
-    def __init__(self, cluster: Any, *, authority: Authority | None = None, **options: Any):
+    def __init__(self, cluster: Any = None, *, authority: Authority | None = None, **options: Any):
         super().__init__(**options)
         self.cluster = cluster
         # By service name, for an engine that does not serve what its spec says.
@@ -53,14 +53,13 @@ class Gateway(Server):
     def _directed(self, request: Request) -> Request:
         host, _, port = request.host.partition(":")
         if port == "8000":
-            forward = self._to_workload(host, request)
-        else:
-            scheme = "https" if self._authority or self.certificate else "http"
-            table = self._applied("Gateway"), self._near(request)
-            forward = routes.forward(*table, scheme, request.method, request.path, request.headers)
-        owner = _BACKEND.fullmatch(forward.backend) if forward else None
-        service = owner[1] if owner else forward and forward.backend.removeprefix("maas-")
-        return dataclasses.replace(request, forward=forward, service=service)
+            return dataclasses.replace(request, forward=self._to_workload(host, request))
+        scheme = "https" if self._authority or self.certificate else "http"
+        table = self._applied("Gateway"), self._near(request)
+        if not (forward := routes.forward(*table, scheme, request.method, request.path, request.headers)):
+            return request
+        owner = _BACKEND.sub(r"\1", forward.backend).removeprefix("maas-")
+        return dataclasses.replace(request, forward=forward, route=f"{forward.namespace}/{owner}")
 
     def _near(self, request: Request) -> list[dict]:
         """Saves time on a shared cluster: a path or a header that names a namespace is for that one."""
@@ -84,7 +83,7 @@ class Gateway(Server):
     def _engine(self, forward: routes.Forward) -> Engine | None:
         owner = _BACKEND.fullmatch(forward.backend)
         service = self.cluster.applied["LLMInferenceService"].get((forward.namespace, owner[1]))
-        return service and (self.engines.get(owner[1]) or Engine.of(service))
+        return self.engines.get(owner[1]) or (service and Engine.of(service))
 
     def _answer(self, request: Request) -> web.Response:
         forward = request.forward

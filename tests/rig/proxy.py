@@ -25,7 +25,7 @@ class Proxy(Server):
         config = json.loads(cluster.kubeconfig_for().read_text())
         real = config["clusters"][0]["cluster"]
         self._upstream = real["server"]
-        self._tls = ssl.create_default_context(cafile=real["certificate-authority"])
+        self._trust = ssl.create_default_context(cafile=real["certificate-authority"])
         config["clusters"][0]["cluster"] = {"server": self.url}
         self.kubeconfig = directory / "kubeconfig"
         self.kubeconfig.write_text(json.dumps(config))
@@ -35,7 +35,7 @@ class Proxy(Server):
         self.when().handle(self._forward)
 
     def __enter__(self) -> Self:
-        connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, loop=self._loop)
+        connector = aiohttp.TCPConnector(ssl=self._trust, limit=0, loop=self._loop)
         self._session = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
         return super().__enter__()
 

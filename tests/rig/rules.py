@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, Self
 
 from aiohttp import web
@@ -23,9 +24,9 @@ class Request:
     json: Any
     peer_port: int  # The same port twice means that the connection was kept.
     time: float  # time.monotonic()
-    # Behind a Gateway: where its routes send it, and the name of the service or external model there.
+    # Where a Gateway sends it and, if that is by a route, the namespace/name of the model that owns it.
     forward: Any = None
-    service: str | None = None
+    route: str = ""
 
     @property
     def host(self) -> str:
@@ -45,7 +46,7 @@ class Match:
     method: str | None = None
     host: str | None = None  # With or without the port.
     model: str | None = None  # With or without its publisher.
-    service: str | None = None
+    route: str | None = None  # With or without the namespace. It may hold a `*`.
     headers: Mapping[str, str | None] = field(default_factory=dict)  # None: that header is absent.
     where: Callable[[Request], bool] | None = None
 
@@ -56,7 +57,7 @@ class Match:
             and self.method in (None, request.method)
             and self.host in (None, request.host, request.host.rpartition(":")[0])
             and self.model in (None, request.model, str(request.model).rpartition("/models/")[2])
-            and self.service in (None, request.service)
+            and (self.route is None or fnmatchcase(f"/{request.route}", f"*/{self.route}"))
             and all(request.headers.get(name) == value for name, value in self.headers.items())
             and (self.where is None or self.where(request))
         )

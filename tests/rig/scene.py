@@ -7,9 +7,9 @@ from typing import Any
 
 from tests.rig import objects
 from tests.rig.cluster import Cluster
+from tests.rig.gateway import Gateway
 from tests.rig.operator import Operator, Result, call_cli
 from tests.rig.permissions import audited_operator
-from tests.rig.server import Server
 from tests.rig.settings import write_settings
 
 
@@ -23,7 +23,7 @@ class Scene(ExitStack):
         self.cluster, self._directory = cluster, directory
         self.namespace = f"scene-{secrets.token_hex(4)}"
         cluster.create(objects.namespace(self.namespace))
-        self.gateway = self.enter_context(Server())
+        self.gateway = self.enter_context(Gateway(cluster))
         self._settings = settings | {
             "gateway": self.gateway,
             "namespaces": [self.namespace],

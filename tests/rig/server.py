@@ -57,7 +57,7 @@ class Server:
 
     @property
     def url(self) -> str:
-        return f"{'https' if self.certificate else 'http'}://{self.address}"
+        return f"{'https' if self._tls() else 'http'}://{self.address}"
 
     def when(self, *, times: int | None = None, **match: Any) -> Rule:
         """Begin a rule, as in `when(suffix=GENERATION).hang()`. See Match. The newest that applies wins."""

@@ -18,9 +18,7 @@ def one_of_everything(namespace):
     return [
         secure,
         *objects.llm_stack(namespace, "plain"),
-        *objects.llm_stack(
-            namespace, "full", adapters=["sql"], scheduler=True, model_routing=True, via=secure
-        ),
+        *objects.llm_stack(namespace, "full", adapters=["sql"], scheduler=True, via=secure),
         *objects.llm_stack(namespace, "starting", ready=False),
         *objects.llm_stack(namespace, "stopped", stopped=True),
         *objects.llm_stack(namespace, "idle", replicas=0),
@@ -104,7 +102,8 @@ def test_the_server_generates_over_tls(start_server, authority, path):
     assert [request.model for request in server.seen(suffix=path)] == ["chat"]
 
 
-def test_the_server_fails_as_told_and_is_mended(gateway):
+def test_the_server_fails_as_told_and_is_mended(start_server):
+    gateway = start_server()
     gateway.when(prefix="/hung/").hang()
     gateway.when(prefix="/flaky/", times=1).reply(503, "no healthy upstream")
 

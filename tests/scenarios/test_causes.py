@@ -1,6 +1,7 @@
 """The evidence behind a stuck target, read from the API server under the chart's permissions."""
 
 import itertools
+import re
 import time
 
 import pytest
@@ -30,6 +31,11 @@ STUCK = {
     "has-config": ("ReconcileFailing", "controller", "cannot combine the configs"),
     "no-provider": ("ReferenceMissing", "controller", "ExternalProvider {namespace}/gone, which does not"),
     "no-gateway": ("ReferenceMissing", "gateway", "Gateway ingress/gone, which does not exist"),
+    "never-routed": (
+        "StartupStalled",
+        "gateway",
+        "Gateway ingress/llm says Accepted=False, NotAllowedByListeners",
+    ),
     "warned": ("ReconcileFailing", "controller", "The latest Warning Event says: cannot make the PodMonitor"),
     "no-keda": ("ReconcileFailing", "crd", f"It needs the CRD {KEDA} (keda.sh/v1alpha1)"),
     "unmigrated": ("MigrationStuck", "crd", "spec.endpoint: mend the object, not the CRD"),
@@ -67,7 +73,13 @@ def stuck_objects(namespace):
     router = {"route": {}, "gateway": {"refs": [{"namespace": objects.GATEWAY_NAMESPACE, "name": "gone"}]}}
     yield from unprobed(namespace, "no-gateway", {"router": router})
 
-    no_keda = {"ScalingReady": ("ScalingCRDNotFound", 'no matches for kind "ScaledObject"')}
+    refused = {"HTTPRoutesReady": ("HTTPRoutesNotReady", "The route is not ready")}
+    soon = {"llm-health/startup": "1s"}
+    service, deployment, _ = objects.llm_stack(namespace, "never-routed", failing=refused, annotations=soon)
+    del service["status"]["addresses"], service["status"]["url"]
+    yield from (service, deployment, objects.http_route(service, rejected="NotAllowedByListeners"))
+
+    no_keda = {"MainWorkloadReady": ("ScalingCRDNotFound", 'no matches for kind "ScaledObject"')}
     scaling = {"maxReplicas": 2, "keda": {"triggers": [{"type": "cpu", "metadata": {"value": "80"}}]}}
     yield from unprobed(namespace, "no-keda", {"replicas": None, "scaling": scaling}, failing=no_keda)
     yield objects.legacy_model(namespace, "unmigrated", endpoint="nodot", annotations=UNPROBED)
@@ -144,12 +156,11 @@ def test_a_model_that_reloads_after_a_drain_is_down_and_says_so(scene):
     cluster.patch_status(old, {"phase": "Failed", "reason": "Evicted"})
     cluster.apply(objects.pod(deployment, 2, ready=False))
     cluster.apply(*objects.llm_stack(scene.namespace, "drained", ready=False))
-    scene.gateway.when(prefix=f"/{scene.namespace}/drained/").reply(503, "no healthy upstream")
+    scene.gateway.when(route="drained").reply(503, "no healthy upstream")
     scene.gateway.when(model="drained").reply(503, "no healthy upstream")
 
     [event] = wait_for(lambda: cluster.events(service, "RouteError"))
-    assert "Pod drained-kserve-2 was replaced" in event["note"]
-    assert "and is loading" in event["note"]
+    assert re.search("Pod drained-kserve-2 (was created .* ago and )?is loading", event["note"])
     assert operator.serving("drained") == "down"
     assert [f["layer"] for f in operator.findings("drained", reason="RouteError")] == ["workload"]
 

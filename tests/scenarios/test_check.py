@@ -39,7 +39,7 @@ def scene(shared_cluster, tmp_path_factory):
             scene.cluster.apply(*objects.llm_stack(scene.namespace, name, **options.get(name, {})))
         scene.gateway.when(suffix=GENERATION, model="hung").hang()
         scene.gateway.when(model="loading").reply(503, "no healthy upstream")
-        scene.gateway.when(prefix=f"/{scene.namespace}/locked/").reply(401)
+        scene.gateway.when(route="locked").reply(401)
         operator = scene.start_operator()
         wait_for(lambda: operator_verdicts(operator), 60, equals=VERDICTS)
         yield scene

@@ -195,15 +195,18 @@ def test_an_admission_webhook_without_its_service_explains_what_waits(cluster, o
     wait_for(lambda: reasons(cluster, WEBHOOK), equals=["WebhookUnavailable", "Recovered"])
 
 
-def test_an_endpoint_that_goes_a_while_after_its_controller_is_seen(cluster, operator):
-    cluster.apply(*at_zero())
-    wait_for(operator.reasons, equals=["ControllerDown"])
+def test_a_dead_controllers_webhook_is_no_second_finding_until_the_controller_is_back(cluster, operator):
+    cluster.apply(objects.endpoint_slice(SERVER, ready=False), *at_zero())
 
-    cluster.apply(objects.endpoint_slice(SERVER, ready=False))
+    [event] = wait_for(lambda: cluster.events(MANAGER))
+    assert "writes that pass its webhooks may be refused" in event["note"]
+    holds_for(operator.reasons, 3, equals=["ControllerDown"])
+
+    cluster.apply(MANAGER)
 
     [event] = wait_for(lambda: cluster.events(WEBHOOK))
     assert "the Service kserve/webhook has no ready endpoint" in event["note"]
-    assert operator.reasons() == ["ControllerDown", "WebhookUnavailable"]
+    wait_for(operator.reasons, equals=["WebhookUnavailable"])
 
 
 def test_a_dead_conversion_webhook_hides_neither_the_crd_nor_its_objects(cluster, operator, check, cleanup):

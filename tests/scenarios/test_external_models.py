@@ -20,7 +20,7 @@ def add(scene, name, providers=(), **options):
     model = objects.external_model(scene.namespace, name, providers=providers, **options)
     used = (objects.external_provider(scene.namespace, each) for each in providers or [name])
     scene.cluster.apply(*used, model, objects.http_route(model))
-    return lambda **match: scene.gateway.when(prefix=f"/{scene.namespace}/{name}/", **match)
+    return lambda **match: scene.gateway.when(route=name, **match)
 
 
 def add_migrated(scene, name):
@@ -30,7 +30,7 @@ def add_migrated(scene, name):
 
 
 def requests(scene, name, **match):
-    return scene.gateway.seen(prefix=f"/{scene.namespace}/{name}/", **match)
+    return scene.gateway.seen(route=name, **match)
 
 
 def start(cluster, directory, **probe):

@@ -13,7 +13,6 @@ def test_a_ready_service_whose_completions_hang_is_down_until_mended(
 ):
     hung = cluster.apply(*objects.llm_stack(namespace, "hung", model="granite", annotations=IMPATIENT))
     healthy = cluster.apply(*objects.llm_stack(namespace, "healthy"))
-    gateway.models = ["granite", "healthy"]
     gateway.when(suffix=GENERATION, model="granite").hang()
     operator = start_operator(probe={"timeout": "10s"})
 
@@ -25,7 +24,7 @@ def test_a_ready_service_whose_completions_hang_is_down_until_mended(
     assert metrics.value("llmhealth_serving_up", name="hung") == 0
     assert metrics.value("llmhealth_serving_up", name="healthy") == 1
     assert metrics.reconcile("hung") == "ok"
-    assert gateway.seen(method="POST", prefix=f"/{namespace}/hung/", host="llm.example.com", model="granite")
+    assert gateway.seen(method="POST", route="hung", host="llm.example.com", model="granite")
 
     wait_for(lambda: cluster.events(hung))
     described = cluster.kubectl("describe", "llmisvc", "hung", "-n", namespace)
@@ -44,7 +43,8 @@ def test_a_ready_service_whose_completions_hang_is_down_until_mended(
 def test_an_old_silent_service_is_down_to_an_operator_that_has_just_started(
     cluster, namespace, gateway, start_operator
 ):
-    old = cluster.apply(*objects.llm_stack(namespace, "old", ready=False))
+    _, *once_available = objects.llm_stack(namespace, "old")
+    old = cluster.apply(objects.llm_service(namespace, "old", ready=False), *once_available)
     cluster.apply(
         *objects.llm_stack(namespace, "new", ready=False, annotations={"llm-health/startup": "10m"})
     )
@@ -63,11 +63,14 @@ def test_probes_that_hang_delay_no_other(cluster, namespace, gateway, start_oper
     # More than the 100 connections to which an HTTP client's pool is commonly limited.
     hung = {f"hung-{number}" for number in range(110)}
     for name in hung:
-        cluster.create(objects.llm_service(namespace, name, annotations={"llm-health/timeout": "5m"}))
+        service = objects.llm_service(namespace, name, annotations={"llm-health/timeout": "5m"})
+        cluster.apply(service, objects.http_route(service))
     cluster.apply(*objects.llm_stack(namespace, "healthy"))
-    gateway.when(prefix=f"/{namespace}/hung-").hang()
+    gateway.when(route="hung-*").hang()
     operator = start_operator(probe={"timeout": "10s"})
-    wait_for(lambda: hung - {request.path.split("/")[2] for request in gateway.requests}, 60, equals=set())
+    wait_for(
+        lambda: hung - {request.route.partition("/")[2] for request in gateway.requests}, 60, equals=set()
+    )
 
     before = operator.metrics().probes("healthy", outcome="success")
     wait_for(lambda: operator.metrics().probes("healthy", outcome="success") >= before + 3)

@@ -1,5 +1,7 @@
 """What looks odd and is fine. Of the CRD sets, the older two serve only v1alpha1."""
 
+import re
+
 import pytest
 
 from tests.rig import crds, holds_for, objects, wait_for
@@ -32,7 +34,7 @@ def scene(request, shared_cluster, tmp_path_factory):
         for name, (options, *_) in SHAPES.items():
             cluster.apply(*objects.llm_stack(scene.namespace, name, **options))
         for name in ("stopped", "idle", "loading"):
-            scene.gateway.when(prefix=f"/{scene.namespace}/{name}/").reply(503, "no healthy upstream")
+            scene.gateway.when(route=name).reply(503, "no healthy upstream")
         operator = scene.start_operator()
         wait_for(lambda: operator.serving("burst"), equals="ok")
 
@@ -59,9 +61,9 @@ def test_nothing_else_was_warned_of(scene):
 
 
 def test_stopped_and_idle_services_get_no_request(scene):
-    asked = {request.path.split("/")[2] for request in scene.gateway.seen(prefix=f"/{scene.namespace}/")}
+    asked = {request.route.partition("/")[2] for request in scene.gateway.seen(route="*/*")}
     assert asked == SHAPES.keys() - {"stopped", "idle"}
-    assert scene.gateway.seen(where=lambda request: request.host.startswith(("stopped", "idle"))) == []
+    assert scene.gateway.seen(where=lambda request: re.search("stopped|idle", repr(request))) == []
 
 
 def test_only_a_service_that_is_proved_counts_towards_availability(scene):

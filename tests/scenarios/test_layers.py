@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.rig import GENERATION, Authority, Server, objects, wait_for
+from tests.rig import GENERATION, Authority, Gateway, objects, wait_for
 from tests.rig.scene import Scene
 from tests.scenarios.verdicts import history, probed, reaches
 
@@ -27,11 +27,12 @@ BEHIND_THE_DEAD_GATEWAY = ["dead-1", "dead-2", "dead-3"]
 
 
 def hang_on_the_route(scene, name, **match):
-    return scene.gateway.when(prefix=f"/{scene.namespace}/{name}/", **match).hang()
+    return scene.gateway.when(route=name, **match).hang()
 
 
 def with_pods(scene, name, indexes, **options):
     stack = objects.llm_stack(scene.namespace, name, replicas=len(indexes), **options, **HANGS)
+    stack = objects.one_way(stack) if len(indexes) > 1 else stack
     scene.cluster.apply(*stack, *(objects.pod(stack[1], index) for index in indexes))
 
 
@@ -74,13 +75,12 @@ def gateways(scene):
         apply(*objects.llm_stack(namespace, name, via=dead))
 
     for gateway, names in (("public", ["public-1", "public-2"]), ("misrouted", ["misrouted"])):
-        via = apply(objects.gateway(namespace, gateway, host=f"{gateway}.example.com"))
+        via = objects.gateway(name=gateway, host=f"{gateway}.example.com")
+        # One with no hostname admits the internal address too.
+        via["spec"]["listeners"].append(objects.gateway(host=None)["spec"]["listeners"][0] | {"name": "any"})
+        scene.callback(scene.cluster.delete, apply(via))
         for name in names:
-            stack = objects.llm_stack(namespace, name, via=via)
-            addresses = stack[0]["status"]["addresses"]
-            inside = f"http://inside.example.com/{namespace}/{name}"
-            addresses.append(addresses[0] | {"name": "gateway-internal", "url": inside})
-            apply(*stack)
+            apply(*objects.llm_stack(namespace, name, via=via))
     scene.gateway.when(host="misrouted.example.com").reply(404)
 
     locked = apply(objects.gateway(namespace, "locked", host="locked.example.com", scheme="https"))
@@ -93,16 +93,16 @@ def gateways(scene):
 @pytest.fixture(scope="module")
 def scene(shared_cluster, tmp_path_factory):
     directory = tmp_path_factory.mktemp("layers")
-    authority = Authority(directory)
+    cluster, authority = shared_cluster("own"), Authority(directory)
     with ExitStack() as stack:
-        engine, busy, dead, closed = (stack.enter_context(Server()) for _ in range(4))
-        locked = stack.enter_context(Server(certificate=authority.issue()))
+        engine, busy, dead, closed = (stack.enter_context(Gateway(cluster)) for _ in range(4))
+        locked = stack.enter_context(Gateway(cluster, authority=authority))
         dead.stop_listening()
         closed.stop_listening()
         hosts = {"busy*": busy, "far-*": closed, "public.*": closed, "dead.*": dead, "locked.*": locked}
         probe = {"timeout": "10s", "caFile": authority.ca_file}
         probe["connectTo"] = [{"from": host, "to": server.address} for host, server in hosts.items()]
-        scene = stack.enter_context(Scene(shared_cluster("own"), directory, engine=engine, probe=probe))
+        scene = stack.enter_context(Scene(cluster, directory, engine=engine, probe=probe))
         scene.engine, scene.busy, scene.dead, scene.locked = engine, busy, dead, locked
         for arrange in (outages, replicas, gateways):
             arrange(scene)
@@ -163,7 +163,7 @@ def test_a_public_address_that_answers_is_not_put_down_to_our_network(scene):
 
 def test_without_a_token_a_working_engine_is_unknown(scene):
     message = reaches(scene, "locked-fine", "unknown", "ProbeUnauthorized", "auth")
-    assert "the engine generates, the route is unverified" in message
+    assert "The model server works. The route could not be tested" in message
     assert f"create the ServiceAccount llm-health-probe in {scene.namespace}" in message
 
 

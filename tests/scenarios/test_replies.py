@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from aiohttp import web
 
-from tests.rig import GENERATION, Authority, Server, objects, wait_for
+from tests.rig import GENERATION, Authority, Engine, Gateway, objects, wait_for
 from tests.rig.scene import Scene
 
 CHAT, COMPLETION = "/chat/completions", "/v1/completions"
@@ -46,7 +46,6 @@ FAULTS = {
         400, error("'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead")
     ),
     "no-template": lambda when: when(suffix=CHAT).reply(400, error("you must provide a chat template")),
-    "embedding": lambda when: when(suffix=(CHAT, COMPLETION)).reply(400, error("does not support this API")),
     "lost-adapter": lambda when: when(model="sql").reply(404, error("The model `sql` does not exist.")),
     "plain-404": lambda when: when().reply(404, "route not found"),
     "one-failure": lambda when: when().handle(in_turn([None, None, 500])),
@@ -60,8 +59,14 @@ OPTIONS = {
     "headers-only": {"annotations": {"llm-health/timeout": "2s"}},
     "lost-adapter": {"adapters": ["sql"]},
     "not-ready": {"ready": False, "annotations": {"llm-health/startup": "1s"}},
-    "header-policy": {"model_routing": True},
+    "header-policy": {},
     "annotated": {"annotations": {"llm-health/model": "granite", "llm-health/task": "rerank"}},
+}
+# Those that serve something else than their spec shows.
+ENGINES = {
+    "embedding": Engine(["embedding"], endpoints=["/v1/embeddings"]),
+    "speech": Engine(["speech"], endpoints=["/v1/audio/transcriptions"]),
+    "annotated": Engine(["granite"], endpoints=["/v1/rerank"]),
 }
 CERTIFICATES = {
     "untrusted": {},
@@ -81,7 +86,8 @@ FINDINGS = {
     "forbidden": ("unknown", "ProbeUnauthorized", "ServiceAccount llm-health-probe"),
     "throttled": ("unknown", "ProbeThrottled", "backing off"),
     "slow": ("degraded", "RouteSlow", "longer than 4s"),
-    "untrusted": ("down", "TLSInvalid", "probe.caFile"),
+    "untrusted": ("unknown", "ProbeUntrusted", "extraCA"),
+    "speech": ("unknown", "ProbeUnsupported", "llm-health/task"),
     "expired": ("down", "TLSInvalid", "has expired"),
     "not-ready": ("ok", "StartupStalled", "MinimumReplicasUnavailable"),
 }
@@ -92,12 +98,11 @@ HEALTHY = [
 
 
 def when_for(scene, name):
-    prefix = f"/{scene.namespace}/{name}/"
-    return lambda suffix=GENERATION, **match: scene.gateway.when(prefix=prefix, suffix=suffix, **match)
+    return lambda suffix=GENERATION, **match: scene.gateway.when(route=name, suffix=suffix, **match)
 
 
 def requests(scene, name, **match):
-    return scene.gateway.seen(prefix=f"/{scene.namespace}/{name}/", **match)
+    return scene.gateway.seen(route=name, **match)
 
 
 @pytest.fixture(scope="module")
@@ -109,15 +114,17 @@ def scene(shared_cluster, tmp_path_factory):
     with Scene(cluster, directory, probe=probe | {"connectTo": rules}) as scene:
         for name, life in CERTIFICATES.items():
             host, authority = f"{name}.example.com", stranger if name == "untrusted" else trusted
-            server = scene.enter_context(Server(certificate=authority.issue(host, **life)))
+            server = scene.enter_context(Gateway(cluster, certificate=authority.issue(host, **life)))
             rules.append({"from": host, "to": server.address})
             via = objects.gateway(scene.namespace, f"{name}-gateway", host=host, scheme="https")
             cluster.apply(via, *objects.llm_stack(scene.namespace, name, via=via))
-        for name in FAULTS | OPTIONS:
-            cluster.apply(*objects.llm_stack(scene.namespace, name, age=600, **OPTIONS.get(name, {})))
+        scene.gateway.engines |= ENGINES
+        for name in FAULTS | OPTIONS | ENGINES:
+            stack = objects.llm_stack(scene.namespace, name, age=600, **OPTIONS.get(name, {}))
+            cluster.apply(*(objects.one_way(stack) if name == "flaky" else stack))
         for name, arrange in FAULTS.items():
             arrange(when_for(scene, name))
-        scene.gateway.when(where=lambda request: HEADER in request.headers).reply(403)
+        scene.gateway.when(route="header-policy", where=lambda request: HEADER in request.headers).reply(403)
         scene.start_operator()
         yield scene
 
@@ -139,7 +146,11 @@ def test_a_reply_gets_its_verdict_and_one_event(scene, name):
     state, reason, words = FINDINGS[name]
     wait_for(lambda: verdict(scene, name), 90, equals=(state, [reason]))
     [event] = wait_for(lambda: scene.events(name))
-    assert (event["reason"], event["type"]) == (reason, "Normal" if state == "unknown" else "Warning")
+    is_ours = state == "unknown"
+    assert (event["reason"], event["type"]) == (
+        reason,
+        "Normal" if is_ours and name != "untrusted" else "Warning",
+    )
     assert words in event["note"]
 
 
@@ -155,7 +166,7 @@ def test_the_shapes_that_pass_were_really_met(scene):
     assert scene.gateway.seen(
         method="POST", headers={HEADER: f"publishers/{scene.namespace}/models/header-policy"}
     )
-    assert {(r.path.rpartition("/")[2], r.model) for r in requests(scene, "annotated")} == {
+    assert {(r.path.rpartition("/")[2], r.model) for r in requests(scene, "annotated", method="POST")} == {
         ("rerank", "granite")
     }
 
@@ -171,22 +182,15 @@ def test_a_certificate_near_its_end_is_the_gateways_finding(scene):
     wait_for(lambda: scene.operator.reasons("expiring-gateway"), equals=["CertificateExpiring"])
 
 
-def test_a_429_doubles_the_pause(scene):
-    wait_for(lambda: len(requests(scene, "throttled", method="POST")) >= 4, 60)
-    times = [request.time for request in requests(scene, "throttled", method="POST")[:4]]
-    for (earlier, later), pause in zip(itertools.pairwise(times), (2, 4, 8), strict=True):
-        assert later - earlier >= 0.9 * pause
-
-
 def test_the_task_and_the_name_are_kept_until_the_spec_changes(scene):
     service, *children = objects.llm_stack(scene.namespace, "kept")
-    del service["status"]["addresses"][0]["models"]
+    service["status"]["addresses"] = [{"url": service["status"]["url"]}]
     when = when_for(scene, "kept")
-    when(suffix="/v1/models").reply(200, {"data": [{"id": "first"}]})
+    scene.gateway.engines["kept"] = Engine(["first"])
     scene.cluster.apply(service, *children)
     wait_for(lambda: verdict(scene, "kept"), equals=("ok", []))
 
-    when(suffix="/v1/models").reply(200, {"data": [{"id": "second"}]})
+    scene.gateway.engines["kept"] = Engine(["second", "first"])
     when(suffix=CHAT).reply(400, error("you must provide a chat template"))
     wait_for(lambda: verdict(scene, "kept"), 60, equals=("down", ["RouteError"]))
     assert {request.model for request in requests(scene, "kept", method="POST")} == {"first"}

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from tests.rig import GENERATION, Authority, Cluster, Server, call_cli, objects, wait_for
+from tests.rig import GENERATION, Authority, Cluster, Gateway, call_cli, objects, wait_for
 from tests.rig.permissions import audited_operator
 from tests.rig.tools import REPO
 
@@ -41,8 +41,8 @@ def site(tools, tmp_path_factory):
     key_file.write_text(KEY)
     with ExitStack() as stack:
         cluster = stack.enter_context(Cluster(tmp_path_factory.mktemp("cluster")))
-        secure = stack.enter_context(Server(certificate=authority.issue()))
-        plain, engine, elsewhere = (stack.enter_context(Server()) for _ in range(3))
+        secure = stack.enter_context(Gateway(cluster, authority=authority))
+        plain, engine, elsewhere = (stack.enter_context(Gateway(cluster)) for _ in range(3))
         cluster.apply(SECURE)
         for namespace in ("listed", "tenant", "none", "late", "keyed", "plain", "echo", "sly"):
             cluster.create(objects.namespace(namespace))
@@ -55,13 +55,17 @@ def site(tools, tmp_path_factory):
         # One names another's Service in a route on the shared Gateway, and one on a Gateway of its own.
         own = objects.gateway("sly", "own", host=VICTIM, address="own-gateway.example.com")
         cluster.apply(own, *objects.llm_stack("sly", "listener", via=own))
-        service, deployment, _ = objects.llm_stack("sly", "hostname")
-        service = json.loads(json.dumps(service).replace("llm.example.com", VICTIM))
-        cluster.apply(objects.http_route(service, hostnames=(VICTIM,)), deployment, service)
+        shared = objects.gateway(name="any-host", host=None)
+        service, deployment, _ = objects.llm_stack("sly", "hostname", via=shared)
+        service = json.loads(json.dumps(service).replace("gateway.example.com", VICTIM))
+        del service["status"]["addresses"][:3]
+        route = objects.http_route(service, via=shared, hostnames=(VICTIM,))
+        cluster.apply(shared, route, deployment, service)
 
-        secure.when(prefix=("/echo/", "/keyed/echo/"), suffix=GENERATION).handle(echo)
+        for route in ("echo/*", "keyed/echo"):
+            secure.when(route=route, suffix=GENERATION).handle(echo)
         secure.when(headers={"Authorization": None}).reply(401)
-        plain.when(prefix="/plain/").reply(401)
+        plain.when(route="plain/*").reply(401)
         rules = [
             {"from": HOST, "to": secure.address},
             {"from": "llm.example.com", "to": plain.address},
@@ -111,8 +115,8 @@ def notes(site, namespace, name="chat"):
 @pytest.mark.parametrize("namespace", ["listed", "tenant"])
 def test_after_a_401_comes_a_ten_minute_token_that_may_only_get_its_own_services(site, namespace):
     wait_for(lambda: verdict(site, namespace), equals=("ok", []))
-    assert "Authorization" not in site.secure.seen(prefix=f"/{namespace}/")[0].headers
-    [token] = tokens(site.secure, prefix=f"/{namespace}/")
+    assert "Authorization" not in site.secure.seen(route=f"{namespace}/*")[0].headers
+    [token] = tokens(site.secure, route=f"{namespace}/*")
     user = review(site.cluster, token)
     assert user["username"] == f"system:serviceaccount:{namespace}:llm-health-probe"
     claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
@@ -133,8 +137,8 @@ def test_with_no_account_or_no_tls_no_token_is_sent_and_the_engine_is_asked(site
     wait_for(lambda: verdict(site, namespace), equals=("unknown", ["ProbeUnauthorized"]))
     note = wait_for(lambda: notes(site, namespace))
     assert advice in note
-    assert "the engine generates, the route is unverified" in note
-    assert tokens(site.secure, prefix=f"/{namespace}/") == tokens(site.plain) == tokens(site.engine) == set()
+    assert "The model server works. The route could not be tested" in note
+    assert tokens(site.secure, route=f"{namespace}/*") == tokens(site.plain) == tokens(site.engine) == set()
 
 
 def test_an_account_that_is_made_later_or_made_again_is_picked_up(site):
@@ -142,7 +146,7 @@ def test_an_account_that_is_made_later_or_made_again_is_picked_up(site):
     opt_in(site.cluster, "late")
     wait_for(lambda: verdict(site, "late"), equals=("ok", []))
 
-    [old] = tokens(site.secure, prefix="/late/")
+    [old] = tokens(site.secure, route="late/*")
     site.cluster.kubectl("delete", "serviceaccount", "llm-health-probe", "-n", "late")
     site.secure.when(headers={"Authorization": f"Bearer {old}"}).reply(401)
     wait_for(lambda: verdict(site, "late"), equals=("unknown", ["ProbeUnauthorized"]))
@@ -158,7 +162,7 @@ def test_an_echoed_token_shows_nowhere(site, namespace, name):
     checked = call_cli("check", name, "-n", namespace, *as_admin(site))
     assert "cannot verify" in " ".join(checked.stdout.split())
     shown = note + site.operator.output() + site.operator.metrics().text + checked.stdout + checked.stderr
-    sent = tokens(site.secure, prefix=f"/{namespace}/{name}/")
+    sent = tokens(site.secure, route=f"{namespace}/{name}")
     assert sent
     assert [token for token in sent if token[:16] in shown or token[-16:] in shown] == []
 
@@ -168,15 +172,15 @@ def test_a_key_goes_to_its_namespace_alone_and_rotates(site):
     staged = site.key_file.with_suffix(".new")
     staged.write_text(KEY[::-1])
     staged.replace(site.key_file)
-    wait_for(lambda: tokens(site.secure, prefix="/keyed/chat/"), equals={KEY, KEY[::-1]})
-    assert not {KEY, KEY[::-1]} & tokens(site.secure, where=lambda r: not r.path.startswith("/keyed/"))
+    wait_for(lambda: tokens(site.secure, route="keyed/chat"), equals={KEY, KEY[::-1]})
+    assert not {KEY, KEY[::-1]} & tokens(site.secure, where=lambda r: not r.route.startswith("keyed/"))
 
 
 @pytest.mark.parametrize("name", ["hostname", "listener"])
 def test_a_hostname_that_names_anothers_service_leads_only_to_the_gateway(site, name):
     """No rule names that host, so a probe that dialled it would land on `elsewhere`."""
     wait_for(lambda: verdict(site, "sly", name), equals=("ok", []))
-    assert site.plain.seen(prefix=f"/sly/{name}/", host=VICTIM)
+    assert site.plain.seen(route=f"sly/{name}", host=VICTIM)
     assert site.elsewhere.requests == []
 
 
@@ -190,7 +194,7 @@ def test_neither_the_operators_nor_the_users_own_token_reaches_a_route(site):
     assert (states["listed"], states["none"]) == ("ok", "unknown")
 
     for namespace in ("listed", "tenant", "echo"):
-        owners = {review(site.cluster, t)["username"] for t in tokens(site.secure, prefix=f"/{namespace}/")}
+        owners = {review(site.cluster, t)["username"] for t in tokens(site.secure, route=f"{namespace}/*")}
         assert owners == {f"system:serviceaccount:{namespace}:llm-health-probe"}
     own = [
         (site.cluster.directory / f"{user}.token").read_text() for user in ("admin", "llm-health.llm-health")

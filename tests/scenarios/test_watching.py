@@ -43,9 +43,9 @@ def test_namespaces_need_only_the_charts_roles_and_hide_the_rest(private_cluster
 
     wait_for(lambda: (operator.serving("one"), operator.serving("two")), equals=("ok", "ok"))
     assert targets(operator) == ["one", "two"]
-    assert gateway.seen(prefix="/other/") == []
+    assert gateway.seen(route="other/*") == []
 
-    gateway.when(prefix="/two/").reply(500)
+    gateway.when(route="two/*").reply(500)
 
     wait_for(lambda: cluster.events(objects.llm_service("two", "two"), "RouteError"))
     assert [request.uri for request in operator.api_requests() if request.code == 403] == []

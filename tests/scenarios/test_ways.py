@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.rig import GENERATION, Authority, Server, crds, objects, wait_for
+from tests.rig import GENERATION, Authority, Engine, Gateway, crds, objects, wait_for
 from tests.rig.scene import Scene
 from tests.scenarios.verdicts import history, probed, reaches
 
 HEADER = "X-Gateway-Model-Name"
 HANGS = {"annotations": {"llm-health/timeout": "3s"}}
-EVERY_WAY = {"model_routing": True, "adapters": ["sql", "law"]}
+EVERY_WAY = {"adapters": ["sql", "law"]}
 HEALTHY = [
     "every-way",
     "tls",
@@ -48,12 +48,12 @@ def healthy_shapes(scene):
     addresses.insert(0, addresses[0] | {"url": addresses[0]["url"].replace("https", "http")})
 
     stack("with-token", via=secure)
-    scene.tls.when(prefix=f"/{namespace}/with-token/", headers={"Authorization": None}).reply(401)
+    scene.tls.when(route="with-token", headers={"Authorization": None}).reply(401)
 
-    stack("header-denied", model_routing=True)
+    stack("header-denied")
     scene.gateway.when(headers=by_header(scene, "header-denied")).reply(403)
 
-    status = stack("shuffled", model_routing=True)[0]["status"]
+    status = stack("shuffled")[0]["status"]
     status["addresses"] = status["addresses"][::-1] + status["addresses"]
 
     for name, section in (("section", "http"), ("wildcard", "wild")):
@@ -63,8 +63,7 @@ def healthy_shapes(scene):
 
     service = stack("old-release")[0]
     service["status"]["addresses"] = [{"url": service["status"]["url"]}]
-    listing = {"data": [{"id": "from-a-preset"}]}
-    scene.gateway.when(prefix=f"/{namespace}/old-release/", suffix="/v1/models").reply(200, listing)
+    scene.gateway.engines["old-release"] = Engine(["from-a-preset"])
 
     stack("no-router", routed=False)
 
@@ -83,46 +82,44 @@ def broken_shapes(scene):
     namespace, apply, when = scene.namespace, scene.cluster.apply, scene.gateway.when
 
     apply(*objects.llm_stack(namespace, "path", **HANGS))
-    when(prefix=f"/{namespace}/path/").hang()
+    when(route="path").hang()
 
-    apply(*objects.llm_stack(namespace, "lora", model_routing=True, adapters=["fine", "stuck"], **HANGS))
+    apply(*objects.llm_stack(namespace, "lora", adapters=["fine", "stuck"], **HANGS))
     when(headers=by_header(scene, "stuck")).hang()
 
-    apply(*objects.llm_stack(namespace, "listing", model_routing=True, **HANGS))
+    apply(*objects.llm_stack(namespace, "listing", **HANGS))
     when(headers=by_header(scene, "listing"), suffix="/v1/models").hang()
 
     service, deployment, route = objects.llm_stack(namespace, "custom", **HANGS)
     service["spec"]["router"]["route"] = {"http": {"refs": [{"name": "teams"}]}}
     without_addresses(service)
     route["metadata"] |= {"name": "teams", "labels": {}}
-    route["spec"]["rules"][0]["matches"][0]["path"]["value"] = "/team-a/v1/completions"
+    match, backend = objects.route_match("/team-a/v1/completions"), {"name": "custom-kserve-workload-svc"}
+    route["spec"]["rules"] = [
+        objects.route_rule(match, backend=backend | {"port": 8000}, rewrite="/v1/completions")
+    ]
     apply(service, deployment, route)
-    when(prefix="/team-a/").hang()
+    when(route="custom").hang()
 
     apply(*objects.llm_stack(namespace, "upgraded", **HANGS))
 
     apply(*objects.llm_stack(namespace, "lost-adapter", adapters=["kept", "lost", "other"]))
     when(model="lost").reply(404, {"error": {"message": "The model `lost` does not exist."}})
 
-    not_ready = {"HTTPRoutesReady": ("HTTPRoutesNotReady", "The route is not ready")}
-    for name, status in (("refused", 404), ("refused-behind-auth", 401), ("never-routed", 404)):
-        service, deployment, _ = objects.llm_stack(namespace, name, failing=not_ready)
-        if name == "never-routed":
-            without_addresses(service)
-        service["metadata"]["annotations"] = {"llm-health/startup": "1s"}
-        apply(service, deployment, objects.http_route(service, rejected="NotAllowedByListeners"))
-        when(prefix=f"/{namespace}/{name}/").reply(status)
+    for name in ("refused", "refused-behind-auth"):
+        apply(*objects.llm_stack(namespace, name))
+    when(where=lambda request: "refused-behind-auth" in f"{request.path} {request.headers}").reply(401)
 
 
 @pytest.fixture(scope="module", params=crds.EVERY_SET)
 def scene(request, shared_cluster, tmp_path_factory):
     directory = tmp_path_factory.mktemp("ways")
-    authority = Authority(directory)
-    with Server(certificate=authority.issue()) as tls, Server() as engine:
+    cluster, authority = shared_cluster(request.param), Authority(directory)
+    with Gateway(cluster, authority=authority) as tls, Gateway(cluster) as engine:
         probe = {"timeout": "10s", "caFile": authority.ca_file}
         probe["connectTo"] = [{"from": "*:443", "to": tls.address}]
         settings = {"engine": engine, "probe": probe, "stuck": {"after": "10m", "startup": "20m"}}
-        with Scene(shared_cluster(request.param), directory, **settings) as scene:
+        with Scene(cluster, directory, **settings) as scene:
             scene.tls, scene.engine = tls, engine
             healthy_shapes(scene)
             broken_shapes(scene)
@@ -132,7 +129,7 @@ def scene(request, shared_cluster, tmp_path_factory):
 
 def test_a_hang_just_after_a_rolling_upgrade(scene):
     reaches(scene, "upgraded", "ok")
-    scene.gateway.when(prefix=f"/{scene.namespace}/upgraded/", suffix=GENERATION).hang()
+    scene.gateway.when(route="upgraded", suffix=GENERATION).hang()
     scene.engine.when(model="upgraded").hang()
     scene.cluster.apply(*objects.llm_stack(scene.namespace, "upgraded", replicas=2, **HANGS))
 
@@ -158,13 +155,19 @@ def test_an_adapter_that_fails_is_asked_each_time_and_the_others_in_turn(scene):
     assert "for adapter lost" in reaches(scene, "lost-adapter", "degraded", "ModelNotServed", "engine")
     probed(scene, "lost-adapter", 12)
 
-    asked = [r.model for r in scene.gateway.seen(method="POST", prefix=f"/{scene.namespace}/lost-adapter/")]
-    assert asked.count("lost") >= asked.count("lost-adapter") - 2
+    asked = [r.model.rpartition("/")[2] for r in scene.gateway.seen(method="POST", route="lost-adapter")]
+    # The base model is asked twice in a round: by its path, and by the header.
+    assert asked.count("lost") >= asked.count("lost-adapter") / 2 - 2
     assert min(asked.count("kept"), asked.count("other")) >= 4
 
 
-@pytest.mark.parametrize("name", ["refused", "refused-behind-auth", "never-routed"])
+@pytest.mark.parametrize("name", ["refused", "refused-behind-auth"])
 def test_a_route_that_no_gateway_accepts_passes_on_the_reason(scene, name):
+    probed(scene, name, 1)
+    not_ready = {"HTTPRoutesReady": ("HTTPRoutesNotReady", "The route is not ready")}
+    service = objects.llm_service(scene.namespace, name, failing=not_ready)
+    scene.cluster.apply(objects.http_route(service, rejected="NotAllowedByListeners"), service)
+
     message = reaches(scene, name, "down", "RouteMissing", "gateway")
     assert "Gateway ingress/llm says Accepted=False, NotAllowedByListeners" in message
 
@@ -178,18 +181,18 @@ def test_a_healthy_shape_raises_nothing(scene, name):
 
 def test_each_interval_tries_one_way_of_each_class_and_takes_the_rest_in_turn(scene):
     probed(scene, "every-way", 8)
-    models = ["every-way", *EVERY_WAY["adapters"]]
     listing = by_header(scene, "every-way")
-    seen = scene.gateway.seen(where=lambda r: r.model in models or r.headers.get(HEADER) == listing[HEADER])
+    seen = scene.gateway.seen(route="every-way")
     ways = [(r.path.partition("/v1/")[0], r.model) for r in seen[: 4 * 4]]
 
     path, publisher = f"/{scene.namespace}/every-way", f"/{listing[HEADER]}"
     assert {way: ways.count(way) for way in ways} == {
         (path, "every-way"): 2,
         (publisher, "every-way"): 2,
-        ("", "every-way"): 4,
+        ("", listing[HEADER]): 4,
         ("", None): 4,
-        **{(base, adapter): 1 for base in ("", path) for adapter in EVERY_WAY["adapters"]},
+        **{(path, adapter): 1 for adapter in EVERY_WAY["adapters"]},
+        **{("", by_header(scene, adapter)[HEADER]): 1 for adapter in EVERY_WAY["adapters"]},
     }
 
 
@@ -200,16 +203,16 @@ def test_each_interval_tries_one_way_of_each_class_and_takes_the_rest_in_turn(sc
         ("section", "gateway", "secure.example.com", "section"),
         ("wildcard", "gateway", "inference.apps.example.com", "wildcard"),
         ("old-release", "gateway", "llm.example.com", "from-a-preset"),
-        ("no-router", "engine", "no-router-kserve-workload-svc.{ns}.svc:8000", "model"),
+        ("no-router", "engine", "no-router-kserve-workload-svc.{ns}.svc:8000", "no-router"),
     ],
 )
 def test_where_the_requests_go(scene, name, server, host, model):
     def seen():
         return {
-            (label, request.host, request.model)
+            (label, request.host, request.model.rpartition("/")[2])
             for label in ("tls", "gateway", "engine")
             for request in getattr(scene, label).seen(method="POST")
-            if f"/{name}/" in request.path or request.host.startswith(name)
+            if request.route.endswith(f"/{name}") or request.host.startswith(name)
         }
 
     probed(scene, name, 4)

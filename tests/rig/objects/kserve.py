@@ -108,6 +108,13 @@ def never_built(service: dict) -> dict:
     return service
 
 
+def one_way(stack: list[dict]) -> list[dict]:
+    """Leaves a service its own path alone, so that a round is one request and a test can count them."""
+    status = stack[0]["status"]
+    status["addresses"] = [address for address in status["addresses"] if address["url"] == status["url"]]
+    return stack
+
+
 def llm_config(namespace: str, name: str, spec: dict | None = None, **metadata: object) -> dict:
     return resource(API_VERSION, "LLMInferenceServiceConfig", namespace, name, metadata, spec=spec or {})
 
