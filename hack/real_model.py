@@ -56,7 +56,7 @@ def play(stack: ExitStack, directory: Path) -> None:
     whose = "the real upstream CRDs" if crd_set == "current" else "our own CRDs"
     say(f"Starting etcd and kube-apiserver, with the chart and {whose} ...")
     cluster = stack.enter_context(Cluster(directory, crd_set))
-    service, *children = objects.llm_stack(NAMESPACE, NAME, model=MODEL)
+    service, *children = objects.one_way(objects.llm_stack(NAMESPACE, NAME, model=MODEL))
     service["spec"]["model"]["uri"] = f"hf://{MODEL}"
     cluster.apply(objects.namespace(NAMESPACE), service, *children)
     wait_for(lambda: ask(engine, ""), LOAD_TIMEOUT)
