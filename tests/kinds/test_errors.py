@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from llm_health.kinds.errors import missing_kind, unwrapped
+from llm_health.kinds.errors import abridged, missing_kind, unwrapped
 from llm_health.model.resources import CUSTOM
 
 LABELS = st.from_regex(r"[a-z0-9]([-a-z0-9]{0,8}[a-z0-9])?", fullmatch=True)
@@ -72,3 +72,9 @@ def test_the_name_of_the_crd(error, crd):
 def test_a_crd_that_we_know_is_not_guessed():
     known = [crd for crd in CUSTOM.values() if crd.kind]
     assert [missing_kind(complaint(crd.kind, f"{crd.group}/v9")) for crd in known] == known
+
+
+def test_a_long_error_keeps_its_cause():
+    post = f'Post "https://hook.example.com/{"mutate-" * 30}?timeout=10s"'
+    short = abridged(f'failed calling webhook "defaulter": {post}: x509: signed by unknown authority')
+    assert short == 'failed calling webhook "defaulter": Post ... x509: signed by unknown authority'

@@ -2,7 +2,9 @@
 
 import re
 
+from llm_health.kinds.fields import MAX_TEXT
 from llm_health.model.resources import CUSTOM, Resource
+from llm_health.text import printable
 
 NO_SUCH_KIND = re.compile(
     r'no matches for kind "([A-Za-z][A-Za-z0-9]{0,62})" in (?:version|group) '
@@ -12,11 +14,21 @@ NO_SUCH_KIND = re.compile(
 # Service gets the same words, but no spec names it.
 NO_SUCH_OBJECT = re.compile(r'(?s)^(?!.*(?:calling|conversion) webhook).*(?:" not found|Pool \S+ not found)')
 _WRAPPERS = re.compile(r"^(?:(?:Reconciliation failed|failed to [^:]*): )+(?=failed to )")
+_HEAD, _TAIL = 150, 145
 
 
 def unwrapped(error: str) -> str:
     """Each caller in Go puts its own words first, so a long error's cause would be what we cut off."""
     return _WRAPPERS.sub("", error)
+
+
+def abridged(error: str) -> str:
+    """Its start says what was being done and its end why that failed, so a long one loses its middle."""
+    line = printable(unwrapped(error), MAX_TEXT)
+    if len(line) <= _HEAD + _TAIL + 5:
+        return line
+    head, tail = line[:_HEAD], line[-_TAIL:]
+    return f"{head.rsplit(' ', 1)[0]} ... {tail.split(' ', 1)[-1]}"
 
 
 def missing_kind(error: str) -> Resource | None:

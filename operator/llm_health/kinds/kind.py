@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from llm_health.kinds.annotations import read_options
-from llm_health.kinds.errors import NO_SUCH_OBJECT, missing_kind, unwrapped
+from llm_health.kinds.errors import NO_SUCH_OBJECT, abridged, missing_kind
 from llm_health.kinds.fields import Body, conditions, dig, moment, number, text, word
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
@@ -94,7 +94,7 @@ def _condition(item: Body, layer: Layer, never_an_error: bool) -> Condition:
     return Condition(
         type=word(item, "type"),
         reason=reason,
-        message=printable(unwrapped(message), 300),
+        message=abridged(message),
         since=moment(item, "lastTransitionTime"),
         fault=fault,
         layer=layer,

@@ -2,13 +2,12 @@
 
 import re
 
-from llm_health.kinds.errors import missing_kind, unwrapped
+from llm_health.kinds.errors import abridged, missing_kind
 from llm_health.kinds.fields import Body, moment, number, text
 from llm_health.kinds.kind import NAMES_AN_ERROR
 from llm_health.model.findings import Subject
 from llm_health.model.objects import WarningEvent
 from llm_health.model.resources import CORE_EVENTS
-from llm_health.text import printable
 
 REPORTER = "llm-health"
 # An update that lost a race, which the controller simply tries again.
@@ -31,7 +30,7 @@ def parse_warning(body: Body) -> WarningEvent | None:
         subject=CORE_EVENTS.subject(text(body, "metadata", "namespace"), text(body, "metadata", "name")),
         owner=Subject(group, text(about, "kind"), text(about, "namespace"), text(about, "name")),
         owner_uid=text(about, "uid"),
-        message=printable(unwrapped(message), 300),
+        message=abridged(message),
         first=first,
         last=moment(body, "series", "lastObservedTime") or moment(body, "lastTimestamp") or first,
         repeats=number(body, "series", "count") or number(body, "count") or 1,
