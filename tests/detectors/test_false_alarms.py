@@ -144,3 +144,14 @@ def test_one_controller_gives_no_status_to_a_provider_that_no_model_uses(world, 
     models = [objects.external_model("llm", "gpt", providers=["acme"])] * used
     world.apply(objects.controller_deployment("ingress", controller), provider, *models)
     assert world.reasons() == reasons
+
+
+def test_warnings_from_before_a_recovery_do_not_explain_the_next_rollout(world):
+    service = world.apply(*llm_stack("llm", "chat", ready=False, age=HOUR))
+    world.apply(objects.warning_event(service, "failed calling webhook", count=20, age=HOUR))
+    assert world.reasons() == ["ReconcileFailing"]
+
+    for ready in (True, False):
+        world.wait(10)
+        world.apply(*llm_stack("llm", "chat", ready=ready))
+        assert world.reasons() == []

@@ -183,7 +183,9 @@ def test_each_interval_tries_one_way_of_each_class_and_takes_the_rest_in_turn(sc
     probed(scene, "every-way", 8)
     listing = by_header(scene, "every-way")
     seen = scene.gateway.seen(route="every-way")
-    ways = [(r.path.partition("/v1/")[0], r.model) for r in seen[: 4 * 4]]
+    # An older status has no model names, so the first request looks them up.
+    lookups = scene.cluster.crd_set == "older"
+    ways = [(r.path.partition("/v1/")[0], r.model) for r in seen[lookups:][: 4 * 4]]
 
     path, publisher = f"/{scene.namespace}/every-way", f"/{listing[HEADER]}"
     assert {way: ways.count(way) for way in ways} == {

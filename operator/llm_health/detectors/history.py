@@ -14,6 +14,7 @@ MAX_REWRITE_GAP = 3
 class History:
     __slots__ = (
         "asleep",
+        "became_ready",
         "clocks",
         "fell_for",
         "flips",
@@ -34,6 +35,7 @@ class History:
         # Both since it last woke.
         self.was_ready = False
         self.served = False
+        self.became_ready = 0.0
         self.migrated = False
         self.flips: tuple[float, ...] = ()
         # The deepest condition that failed when Ready last fell.
@@ -53,6 +55,8 @@ class History:
             self.rewrites = (first, now, count + 1) if now - last <= MAX_REWRITE_GAP else (now, now, 1)
 
     def note_life(self, target: Target, workloads: Sequence[Workload], now: float) -> None:
+        if target.ready:
+            self.became_ready = target.ready_changed or 0
         engines = [workload for workload in workloads if workload.runs_engine]
         idle = not any(engine.desired for engine in engines) if engines else target.wants_no_replicas
         self.stopped = target.stopped and (target.reported_stopped or not engines)

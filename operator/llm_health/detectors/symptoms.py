@@ -44,7 +44,7 @@ def symptoms(case: Case, context: Context) -> Iterator[Symptom]:
         yield Symptom(Reason.RECONCILE_NOT_OBSERVED, clocks.since("stop", now, target.spec_written), "stop")
     if error := first_failing(target, Fault.ERROR):
         yield Symptom(Reason.RECONCILE_FAILING, clocks.since("error", now, error.since), error)
-    elif warning := _repeated_warning(target, context):
+    elif warning := _repeated_warning(case, context):
         yield Symptom(Reason.RECONCILE_FAILING, warning.first, warning)
     if not case.history.asleep:
         yield from _unready(case, context)
@@ -108,9 +108,9 @@ def _missing_references(case: Case, context: Context) -> Iterator[Symptom]:
             yield Symptom(Reason.REFERENCE_MISSING, clocks.since(reference, context.now, proof), reference)
 
 
-def _repeated_warning(target: Target, context: Context) -> WarningEvent | None:
+def _repeated_warning(case: Case, context: Context) -> WarningEvent | None:
     """The latest, stretched back over the run of Warning Events that it belongs to."""
-    events = warnings_of(target, context.facts)
+    events = warnings_of(case.target, context.facts)
     if not events:
         return None
     after = context.settings.stuck.after
@@ -122,7 +122,7 @@ def _repeated_warning(target: Target, context: Context) -> WarningEvent | None:
     # Retries double their pause, so the next is due within the time that the run has lasted.
     lasted = run.last - run.first
     goes_on = context.now - run.last <= max(after, min(1.1 * lasted, MAX_RETRY_PAUSE))
-    mended = target.ready and (target.ready_changed or 0) > run.last
+    mended = case.history.became_ready > run.last
     return run if run.repeats >= 3 and lasted >= after and goes_on and not mended else None
 
 
