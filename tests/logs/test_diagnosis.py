@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import io
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ from llm_health.logs.diagnosis import diagnose
 from llm_health.logs.formats import records
 from llm_health.logs.ledger import Ledger, TooMuch
 from llm_health.logs.lines import MAX_LINE, read_lines
-from tests.logs.samples import FORMATS, START, TERMINATING, entry, failures, log, plain, success
+from tests.logs.samples import FORMATS, START, TERMINATING, entry, failures, klog_folded, log, plain, success
 
 NOW = START + 3600
 CONFLICT = 'Operation cannot be fulfilled on services "chat": the object has been modified'
@@ -219,3 +220,16 @@ def test_any_field_may_hold_anything(odd):
     found = read(log(story), log(failures(TERMINATING)))
     assert "NamespaceTerminating" in [finding.reason for finding, _ in found]
     assert all(finding.message.isprintable() for finding, _ in found)
+
+
+def test_a_value_folded_over_huge_lines_costs_little_and_keeps_its_object():
+    first, rest = klog_folded(entry("Reconciler error", "boom")).split("\n\tboom\n")
+    lines = (first, *["\t" + "x" * (MAX_LINE - 2)] * 200, rest)
+    tracemalloc.start()
+    try:
+        [record] = records(lines, NOW)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (record.subject.name, record.error.strip()[:3]) == ("chat", "xxx")
+    assert peak < 8 * MAX_LINE

@@ -17,6 +17,7 @@ from llm_health.model.findings import Subject
 MAX_PREFIX = 512
 # klog writes a value with line breaks over several lines.
 MAX_FOLDED_LINES = 200
+MAX_FOLDED_SIZE = 1 << 16
 _LAST_PLAUSIBLE_SECOND = 4e9
 
 _TIME = r"\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[-+]\d\d:?\d\d)?"
@@ -31,7 +32,7 @@ _START = re.compile(
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FOLD_END = re.compile(r"(?:^|\s)>(?= [\w\"]+=|$)")
-_QUOTED = r'"(?:[^"\\]|\\.)*+"?'
+_QUOTED = r'"(?:[^"\\]++|\\.)*+"?'
 _KLOG_PAIR = re.compile(rf'(?:^| )"?([\w.-]{{1,64}})"?=({_QUOTED}|\S*)|{_QUOTED}')
 _ERROR_LEVELS = ("error", "dpanic", "panic", "fatal", "e", "f")
 
@@ -90,17 +91,21 @@ def _plain(line: str) -> str:
 
 
 def _unfolded(lines: Iterator[str]) -> Iterator[str]:
+    """Of a longer value than MAX_FOLDED_SIZE, that much. The fields that follow it are kept."""
     held: list[str] = []
+    room = 0
     for line in lines:
-        if held and (len(held) > MAX_FOLDED_LINES or ("\t" not in line and not _FOLD_END.search(line))):
+        if held and (len(held) > MAX_FOLDED_LINES + 1 or ("\t" not in line and not _FOLD_END.search(line))):
             yield " ".join(held)
             held = []
         if not held and not line.endswith("=<"):
             yield line
         elif not held:
-            held = [line.removesuffix("<") + '"']
+            held, room = [line.removesuffix("<") + '"'], MAX_FOLDED_SIZE
         elif "\t" in line:
-            held.append(line.partition("\t")[2].replace("\\", "\\\\").replace('"', '\\"'))
+            part = line.partition("\t")[2][:room]
+            room -= len(part)
+            held.append(part.replace("\\", "\\\\").replace('"', '\\"'))
         else:
             yield " ".join(held) + '"' + _FOLD_END.split(line, maxsplit=1)[1]
             held = []
