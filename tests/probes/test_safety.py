@@ -17,6 +17,8 @@ from llm_health.probes.guard import Blocked, destination, refusal
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Request
 from llm_health.settings import Probe
 from tests.probes.client import HOST, SERVICE_HOST, route
+from tests.rig import wait_for
+from tests.rig.flood import FLOODS, REPLY, Flood
 from tests.rig.tls import server_context
 
 KEY = "k7Qw/9Zr+Lm2Xv4Tn8Bp6Yd1"
@@ -309,3 +311,29 @@ def test_a_time_out_while_we_stood_still_blames_no_one(connect):
             return await client.transport.send(Request(f"http://{HOST}/", HOST, timeout=0.5))
 
         assert client.run(stalled()).end is End.OUR_FAULT
+
+
+def test_a_shorter_stall_delays_a_time_out_and_does_not_void_it(connect):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        client = connect(connectTo=[{"from": "*", "to": f"127.0.0.1:{silent.getsockname()[1]}"}])
+
+        async def stalled():
+            asyncio.get_running_loop().call_soon(time.sleep, 1.25)
+            return await client.transport.send(Request(f"http://{HOST}/", HOST, timeout=3))
+
+        began = time.monotonic()
+        assert client.run(stalled()).end is End.TIMEOUT
+        assert time.monotonic() - began > 3.9
+
+
+@pytest.mark.parametrize("name", FLOODS)
+def test_a_server_that_never_stops_sending_loses_its_connection(connect, cleanup, name):
+    flood = cleanup.enter_context(Flood(name))
+    client = connect(flood, timeout="1h")
+
+    assert client.probe().generated == (FLOODS[name][0] == REPLY)
+
+    # The loop must run for an idle connection to be read.
+    [sent, *_] = client.run(asyncio.to_thread(wait_for, lambda: flood.sent))
+    # The kernel's buffers take some megabytes that we never read.
+    assert sent < 64 * MAX_REPLY_BYTES

@@ -85,10 +85,7 @@ class ProbeRecord:
 
         failed = failures(round_)
         if not failed and self.doubt and not self._refusal_clears(round_):
-            self.broken.streak = self.dead.streak = 0
-            # Failures that only refusals keep apart must add up to something.
-            if self.window.endswith("x"):
-                self._note_flakiness("?", round_.at)
+            self._note_no_news(self.doubt, round_.at)
             return
         if failed:
             self.last_failing = round_
@@ -101,6 +98,15 @@ class ProbeRecord:
         else:
             self.dead.streak = 0
         self._note_flakiness("x" if failed else ".", round_.at)
+
+    def _note_no_news(self, doubt: Attempt, at: float) -> None:
+        # A fault of our own is no reply, and interrupts nothing.
+        if doubt.reason is Reason.PROBE_IMPAIRED:
+            return
+        self.broken.streak = self.dead.streak = 0
+        # Failures that only refusals keep apart must add up to something, but one outage stays one.
+        if self.window.endswith("x") and not self.broken.open:
+            self._note_flakiness("?", at)
 
     def excuse(self, round_: Round) -> None:
         """A failure that is expected for now. It counts for nothing, and proves nothing either."""

@@ -10,7 +10,7 @@ from llm_health.model.probing import Attempt, Outcome
 from llm_health.model.target import Task
 from llm_health.probes.dialects import Dialect
 from llm_health.probes.output import error_of, listed_models, parse_json, read_output
-from llm_health.probes.transport import End, Reply, Request
+from llm_health.probes.transport import MAX_REPLY_BYTES, End, Reply, Request
 from llm_health.text import printable, span
 
 _UNKNOWN_MODEL = re.compile(
@@ -188,9 +188,8 @@ def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool
     if reply.end is End.TIMEOUT and not output.finished:
         return _timed_out(request, reply)
     if reply.end is End.TOO_LARGE:
-        return _failed(
-            Reason.ROUTE_BAD_RESPONSE, f"answered {reply.status} with over 1 MiB and no output in it"
-        )
+        size = "over 1 MiB" if len(reply.body) == MAX_REPLY_BYTES else "an endless stream"
+        return _failed(Reason.ROUTE_BAD_RESPONSE, f"answered {reply.status} with {size} and no output in it")
     if output.streamed or not reply.body:
         return _failed(Reason.ROUTE_BAD_RESPONSE, f"answered {reply.status} with an empty stream or body")
     return _failed(Reason.ROUTE_BAD_RESPONSE, f"{_answered(request, reply)}, but generated nothing")

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import Any
 
 _BEAT = 0.25
 
@@ -21,3 +22,39 @@ class Pulse:
         while True:
             self._lost, self._last_beat = self.lost, time.monotonic()
             await asyncio.sleep(_BEAT)
+
+
+class Stalled(TimeoutError):
+    """We stood still for longer than the whole time-out."""
+
+
+class Deadline:
+    """Like asyncio.timeout, but its clock stops while we stand still, so a stall only delays a verdict."""
+
+    __slots__ = ("_granted", "_limit", "_lost", "_pulse", "_seconds", "_timer")
+
+    def __init__(self, pulse: Pulse, seconds: float) -> None:
+        self._pulse, self._seconds = pulse, seconds
+        self._lost, self._granted = pulse.lost, 0.0
+        self._limit = asyncio.timeout(None)
+
+    async def __aenter__(self) -> None:
+        await self._limit.__aenter__()
+        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._expire)
+
+    async def __aexit__(self, *failure: Any) -> None:
+        self._timer.cancel()
+        try:
+            await self._limit.__aexit__(*failure)
+        except TimeoutError:
+            if self._granted > self._seconds:
+                raise Stalled from None
+            raise
+
+    def _expire(self) -> None:
+        stalled = self._pulse.lost - self._lost
+        more, self._granted = stalled - self._granted, stalled
+        if more > 0 and stalled <= self._seconds:
+            self._timer = asyncio.get_running_loop().call_later(more, self._expire)
+        else:
+            self._limit.reschedule(0)

@@ -10,22 +10,22 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import aiohttp
-from aiohttp.connector import Connection
 from aiohttp.http_exceptions import HttpProcessingError
 from yarl import URL
 
 from llm_health import USER_AGENT
 from llm_health.model.objects import Headers
 from llm_health.model.probing import Certificate
+from llm_health.probes.connections import Connector, Flood, Response
 from llm_health.probes.guard import ADVICE, Blocked, destination, guarded_socket
-from llm_health.probes.pulse import Pulse
+from llm_health.probes.pulse import Deadline, Pulse, Stalled
 from llm_health.settings import BadSettings, Probe
 
 MAX_REPLY_BYTES = 1 << 20
+MAX_REPLY_PIECES = 1024
 # A NetworkPolicy drops packets silently, and a workload that we cannot reach must not delay a finding.
 DIRECT_CONNECT_TIMEOUT = 2
 # An error's status is the news. Its body gets this long.
@@ -90,42 +90,6 @@ class Reply:
     certificate: Certificate | None = None
 
 
-class _Response(aiohttp.ClientResponse):
-    """Gives pooled connections a bounded life, so that a broken handshake or a new certificate is seen."""
-
-    life = 0.0
-    known: "WeakKeyDictionary[object, tuple[float, Certificate | None]]"
-    certificate: Certificate | None = None
-    unverified = b""
-
-    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
-        protocol, transport, now = connection.protocol, connection.transport, time.monotonic()
-        # A protocol is a queue, and so is false while it is empty.
-        if protocol is not None and transport is not None:
-            if protocol not in self.known:
-                self.known[protocol] = (now, _certificate(transport.get_extra_info("peercert")))
-                if self.method == "HEAD":
-                    self.unverified = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
-            born, self.certificate = self.known[protocol]
-            if now - born > self.life:
-                protocol.force_close()
-        return await super().start(connection)
-
-    def close(self) -> None:
-        """Only an unfinished reply still has a connection. TLS would wait 30 s for a hung peer's goodbye."""
-        if self.connection and self.connection.transport:
-            self.connection.transport.abort()
-        super().close()
-
-
-def _certificate(peer: Mapping[str, Any] | None) -> Certificate | None:
-    if not peer:
-        return None
-    return Certificate(
-        ssl.cert_time_to_seconds(peer["notBefore"]), ssl.cert_time_to_seconds(peer["notAfter"])
-    )
-
-
 def _parse_certificate(der: bytes) -> Certificate:
     # Few installs ever need it, and it costs memory.
     from cryptography import x509
@@ -138,6 +102,8 @@ class Transport:
     def __init__(self, settings: Probe, pulse: Pulse) -> None:
         self._settings, self._pulse = settings, pulse
         self._tls = ssl.create_default_context()
+        # As in Go and curl, an intermediate CA may be the one that is trusted.
+        self._tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         if settings.ca_file:
             try:
                 self._tls.load_verify_locations(settings.ca_file)
@@ -161,8 +127,9 @@ class Transport:
             reply, lost = Reply(), self._pulse.lost
             await self._exchange(request, reply, {} if book is None else book)
         stalled = self._pulse.lost - lost
-        if reply.end in (End.TIMEOUT, End.NO_CONNECTION) and stalled > request.timeout / 4:
-            reply.end, reply.error = End.OUR_FAULT, "llm-health itself was stalled"
+        # A server gives up on a handshake that we leave unfinished.
+        if reply.end is End.NO_CONNECTION and stalled > request.timeout / 4:
+            reply.end, reply.error = _classify(Stalled())
         elif stalled:
             reply.arrivals = [(length, max(0.0, seconds - stalled)) for length, seconds in reply.arrivals]
         return reply
@@ -171,7 +138,7 @@ class Transport:
         try:
             if (key := (request.url, request.dial)) not in book:
                 book[key] = self._address(*key)
-            async with asyncio.timeout(request.timeout):
+            async with Deadline(self._pulse, request.timeout):
                 await self._read(request, book[key], reply)
         except Blocked as error:
             reply.end, reply.error = End.BLOCKED, error.why
@@ -195,7 +162,7 @@ class Transport:
                     server_hostname=to.tls_name,
                     timeout=aiohttp.ClientTimeout(total=DIRECT_CONNECT_TIMEOUT),
                 ) as response:
-                    assert isinstance(response, _Response)
+                    assert isinstance(response, Response)
                     self._unverified[key] = _parse_certificate(response.unverified)
             except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError):
                 return None
@@ -221,7 +188,7 @@ class Transport:
             timeout=aiohttp.ClientTimeout(total=None, connect=connect_timeout),
         )
         with closing(response):
-            assert isinstance(response, _Response)
+            assert isinstance(response, Response)
             reply.status, reply.headers, reply.certificate = (
                 response.status,
                 response.headers,
@@ -244,12 +211,12 @@ class Transport:
             life = 2 * self._settings.interval
             factory = None if exempt else guarded_socket
             self._sessions[exempt, fresh] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, force_close=True, socket_factory=factory)
+                connector=Connector(force_close=True, socket_factory=factory)
                 if fresh
-                else aiohttp.TCPConnector(limit=0, keepalive_timeout=0.6 * life, socket_factory=factory),
+                else Connector(keepalive_timeout=0.6 * life, socket_factory=factory),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
-                response_class=type("Response", (_Response,), {"life": life, "known": WeakKeyDictionary()}),
+                response_class=type("Response", (Response,), {"life": life}),
             )
         return self._sessions[exempt, fresh]
 
@@ -258,7 +225,7 @@ async def _read_body(response: aiohttp.ClientResponse, reply: Reply, began: floa
     while piece := await response.content.read(1 << 16):
         reply.body += piece
         reply.arrivals.append((len(reply.body), time.monotonic() - began))
-        if len(reply.body) > MAX_REPLY_BYTES:
+        if len(reply.body) > MAX_REPLY_BYTES or len(reply.arrivals) > MAX_REPLY_PIECES:
             del reply.body[MAX_REPLY_BYTES:]
             reply.end = End.TOO_LARGE
             return
@@ -274,7 +241,9 @@ def _classify(error: Exception) -> tuple[End, str]:
         return _classify_connect(error)
     table: list[tuple[type[Exception], End, str]] = [
         (aiohttp.ConnectionTimeoutError, End.NO_CONNECTION, "connecting timed out"),
+        (Stalled, End.OUR_FAULT, "llm-health itself was stalled"),
         (TimeoutError, End.TIMEOUT, ""),
+        (Flood, End.CUT, "the server kept sending something else"),
         (aiohttp.ClientResponseError, End.CUT, "the answer is not HTTP"),
         (ValueError, End.BLOCKED, "its address or one of its headers is not valid"),
         (Exception, End.CUT, "the connection was closed"),
