@@ -1,9 +1,12 @@
 """Watches that expire, go silent, or carry what we did not expect."""
 
+from itertools import pairwise
+
 import pytest
+from aiohttp import web
 
 from tests.faults.looks import BROKEN, LONG, ever_found, reasons, states, wait_for_more_probes, watches_up
-from tests.rig import Engine, holds_for, objects, wait_for
+from tests.rig import Engine, crds, holds_for, objects, wait_for
 
 SERVICES = "llminferenceservices"
 FAULTS = {
@@ -101,3 +104,67 @@ def test_odd_objects_stop_neither_the_stream_nor_the_rest(cluster, namespace, st
     assert operator.logs(level="ERROR") == []
     lists = [each for each in operator.api_requests() if (each.verb, each.resource) == ("list", SERVICES)]
     assert len(lists) == 1
+
+
+@pytest.mark.parametrize("where", ["in the stream", "as the status"])
+def test_lists_after_repeated_410s_are_ever_further_apart(cluster, namespace, proxy, start_operator, where):
+    if where == "in the stream":
+        proxy.break_stream(410, times=None, suffix=SERVICES)
+    else:
+        proxy.refuse(410, suffix=SERVICES, where=lambda request: "watch" in request.query)
+    start_operator(kubeconfig=proxy.kubeconfig)
+
+    def lists():
+        return proxy.seen(suffix=SERVICES, where=lambda request: "watch" not in request.query)
+
+    wait_for(lambda: len(lists()) >= 5, LONG)
+    gaps = [later.time - earlier.time for earlier, later in pairwise(lists()[:5])]
+    assert all(gap >= least for gap, least in zip(gaps, (0.24, 0.49, 0.99, 1.99), strict=True)), gaps
+
+
+def test_nothing_is_said_of_a_deleted_service_nor_of_sight_until_the_watch_works(
+    cluster, namespace, proxy, gateway, start_operator
+):
+    deleted, kept = (cluster.apply(*objects.llm_stack(namespace, name)) for name in ("deleted", "kept"))
+    operator = start_operator(kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: states(operator), LONG, equals={"deleted": "ok", "kept": "ok"})
+
+    def sees():
+        return operator.metrics().value("llmhealth_watch_up", resource=crds.SERVICES)
+
+    proxy.stop_listening()
+    wait_for(sees, LONG, equals=0)
+    cluster.delete(deleted)
+    gateway.when().reply(500)
+    wait_for(lambda: states(operator), LONG, equals={"deleted": "down", "kept": "down"})
+
+    # All else works again, and the server says "not yet" to this one watch.
+    starting = proxy.refuse(503, suffix=SERVICES)
+    proxy.listen()
+    wait_for(lambda: starting.hits and operator.logs(message="the API server answers again"), LONG)
+    holds_for(sees, 2, equals=0)
+    starting.mend()
+
+    wait_for(lambda: reasons(cluster, kept), LONG, equals=["RouteError"])
+    assert (sees(), states(operator), cluster.events(deleted)) == (1, {"kept": "down"}, [])
+
+
+def test_watches_on_dead_connections_are_opened_again_when_the_server_is_back(
+    cluster, namespace, proxy, start_operator
+):
+    operator = start_operator(kubeconfig=proxy.kubeconfig, watch={"timeout": "1h"})
+    wait_for(lambda: proxy.watching(SERVICES))
+
+    proxy.silence_watches()
+    lost = proxy.when(suffix="/apis").handle(_hang_up)
+    wait_for(lambda: watches_up(operator), LONG, equals={0})
+    cluster.apply(*objects.llm_stack(namespace, "new"))
+    lost.mend()
+
+    wait_for(lambda: watches_up(operator), LONG, equals={1})
+    wait_for(lambda: operator.reconcile("new"), LONG, equals="ok")
+
+
+async def _hang_up(request):
+    request.transport.abort()
+    return web.Response()

@@ -48,13 +48,14 @@ class Proxy(Server):
         for rule in self._rules[:-1]:
             rule.mend()
 
-    def refuse(self, status: int, **match: Any) -> Rule:
+    def refuse(self, status: int, retry_after: int | None = None, **match: Any) -> Rule:
         """Answer the requests that match as the API server would. See `Server.when`."""
-        return self.when(**match).reply(status, _status(status))
+        headers = {"Retry-After": str(retry_after)} if retry_after else None
+        return self.when(**match).reply(status, _status(status), headers)
 
-    def break_stream(self, status: int, **match: Any) -> Rule:
-        """Answer one watch with 200 and then an error, as the API server does for an expired version."""
-        return self.when(times=1, **match).reply(
+    def break_stream(self, status: int, times: int | None = 1, **match: Any) -> Rule:
+        """Answer a watch with 200 and then an error, as the API server does for an expired version."""
+        return self.when(times=times, where=lambda request: "watch" in request.query, **match).reply(
             200, json.dumps({"type": "ERROR", "object": _status(status)})
         )
 

@@ -27,6 +27,7 @@ class Request:
     # Where a Gateway sends it and, if that is by a route, the namespace/name of the model that owns it.
     forward: Any = None
     route: str = ""
+    query: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def host(self) -> str:

@@ -103,7 +103,7 @@ class Server:
         peer_port = raw.protocol.peername[1]
         body = _parse(await raw.read())
         request = self._directed(
-            Request(raw.method, raw.path, raw.headers, body, peer_port, time.monotonic())
+            Request(raw.method, raw.path, raw.headers, body, peer_port, time.monotonic(), query=raw.query)
         )
         if self._record:
             self.requests.append(request)

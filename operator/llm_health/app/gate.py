@@ -1,8 +1,8 @@
 """`check --wait`: looks again and again, until all serve or more waiting is pointless."""
 
 import asyncio
+import logging
 import time
-from contextlib import suppress
 
 from llm_health.app.look import Look, Progress
 from llm_health.cluster.api import ApiError
@@ -11,22 +11,35 @@ from llm_health.text import some, span
 
 _LOOKS_PER_INTERVAL = 6
 
+log = logging.getLogger(__name__)
+
 
 async def wait_until_served(look: Look, limit: float, show: Progress) -> bool:
     """False if the time ran out. It counts from the start of the look that was taken already."""
-    context = look.assessor.context
+    context, failure = look.assessor.context, None
     while True:
         outlooks = {case: outlook(case, context) for case in (*look.cases, *look.probed)}
         pending = [case for case, found in outlooks.items() if found is Outlook.PENDING]
         if not pending or Outlook.HOPELESS in outlooks.values():
             return True
         left = look.began + limit - time.monotonic()
+        # What we saw before the API server went away is no verdict on the model.
+        if left <= 0 and failure:
+            raise failure
         if left <= 0:
             return False
         states = (f"{case.target.subject.name} ({case.verdict.serving})" for case in pending)
         show(f"Waiting up to {span(left)} more for {some(states)}")
-        # An API server that is away for a moment must not fail a pipeline.
-        with suppress(ApiError, TimeoutError):
+        pause = context.settings.probe.interval / _LOOKS_PER_INTERVAL
+        try:
             async with asyncio.timeout(left):
-                await asyncio.sleep(context.settings.probe.interval / _LOOKS_PER_INTERVAL)
+                await asyncio.sleep(max(pause, failure.retry_after if failure else 0))
                 await look.take()
+                failure = None
+        # An API server that is away for a moment must not fail a pipeline.
+        except ApiError as error:
+            if not failure:
+                log.warning("llm-health: %s. Still trying.", error)
+            failure = error
+        except TimeoutError:
+            pass

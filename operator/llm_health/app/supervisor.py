@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from contextlib import suppress
 
 from llm_health.app.inventory import Inventory
-from llm_health.backoff import backoff
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.feeds import Feed
-from llm_health.cluster.watch import Watch
+from llm_health.cluster.watch import ListPace, Watch
 from llm_health.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -18,9 +18,11 @@ class Supervisor:
     def __init__(self, api: Api, inventory: Inventory, settings: Settings) -> None:
         self._api, self._inventory, self._settings = api, inventory, settings
         self._watches: dict[Feed, Watch] = {}
+        # These outlive a watch, which ends if the server answers 410 as its status.
+        self._paces: dict[Feed, ListPace] = defaultdict(ListPace)
 
     async def run(self) -> None:
-        failures, period = 0, self._settings.watch.discovery
+        failures, was_silent = 0, False
         while True:
             await self._api.connection.refresh()
             try:
@@ -28,13 +30,25 @@ class Supervisor:
                 await self._align()
             except ApiError as error:
                 failures += 1
+                pause = error.pause(failures)
+                if not error.status:
+                    was_silent = True
+                    self._doubt_watches(error)
                 if failures == 1:
                     log.warning("cannot ask the API server what it serves", extra={"error": str(error)})
             else:
                 if failures:
                     log.info("the API server answers again")
-                failures = 0
-            await asyncio.sleep(backoff(failures) if failures else period)
+                for watch in self._watches.values() if was_silent else ():
+                    watch.reconnect()
+                failures, was_silent, pause = 0, False, self._settings.watch.discovery
+            await asyncio.sleep(pause)
+
+    def _doubt_watches(self, error: ApiError) -> None:
+        """A watch on a dead connection looks like a quiet one, so each must prove itself on a new one."""
+        for feed, watch in self._watches.items():
+            for scope in watch.scopes:
+                self._inventory.fail(feed, scope, error)
 
     def stop(self) -> None:
         for watch in self._watches.values():
@@ -51,9 +65,12 @@ class Supervisor:
                 self._watches.pop(feed).stop()
             if version := versions[feed]:
                 inventory.open(feed, scopes[feed])
-                self._watches[feed] = Watch(
-                    self._api.connection, feed, version, scopes[feed], inventory, self._settings.watch.timeout
+                connection, timeout, pace = (
+                    self._api.connection,
+                    self._settings.watch.timeout,
+                    self._paces[feed],
                 )
+                self._watches[feed] = Watch(connection, feed, version, scopes[feed], inventory, timeout, pace)
             else:
                 inventory.close(feed)
 

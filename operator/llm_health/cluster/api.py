@@ -1,38 +1,57 @@
 """Requests to the API server. Objects stay plain dicts, since we keep only a few fields of each."""
 
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 from typing import Any
 
 import aiohttp
 import orjson
+from kubernetes.aio.utils import retry
 
+from llm_health.backoff import backoff
 from llm_health.cluster.connection import Connection
 from llm_health.kinds.fields import Body, text
 from llm_health.model.resources import Resource
 from llm_health.text import printable
 
-PAGE_SIZE = 250
+# One of KServe's routes takes some 100 kB once parsed, and the process keeps what a page has needed.
+PAGE_SIZE = 100
+# A longer Retry-After is an error for the caller, who may wait that long or tell the user.
+MAX_RETRY_AFTER = 60
+_LONGEST_PAUSE = 600
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 
 
 class ApiError(Exception):
     """A status of 0 means that there was no answer."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.headers = status, headers
+
+    @property
+    def retry_after(self) -> float:
+        return min(float(retry.retry_after_seconds(self) or 0), _LONGEST_PAUSE)
+
+    def pause(self, failures: int, most: float = 10) -> float:
+        return max(backoff(failures, most), self.retry_after)
 
     @classmethod
-    def refusal(cls, status: int, body: bytes) -> "ApiError":
+    def refusal(cls, response: aiohttp.ClientResponse, body: bytes) -> "ApiError":
         try:
             message = text(orjson.loads(body), "message")
         except orjson.JSONDecodeError:
             message = body[:1000].decode(errors="replace")
-        return cls(status, f"the API server answered {status}: {printable(message, 300)}")
+        said = f"the API server answered {response.status}: {printable(message, 300)}"
+        return cls(response.status, said, response.headers)
 
     @classmethod
     def silence(cls, error: Exception) -> "ApiError":
         return cls(0, f"the API server does not answer ({printable(str(error)) or 'timed out'})")
+
+
+def _may_wait(error: ApiError) -> bool:
+    return bool(retry.is_retry_after_response(error)) and error.retry_after <= MAX_RETRY_AFTER
 
 
 class Api:
@@ -63,6 +82,20 @@ class Api:
     async def _send(
         self, method: str, path: str, body: Body | None, params: Mapping[str, str] | None, accept: str
     ) -> bytes:
+        """As kubectl does: up to ten waits for Retry-After, and one new credential after a 401."""
+        send = partial(self._send_once, method, path, body, params, accept)
+        patiently = partial(retry.on_retry_after_error, retry.DEFAULT_RETRY_AFTER_BACKOFF, _may_wait, send)
+        used = self.connection.credential
+        try:
+            return bytes(await patiently())
+        except ApiError as error:
+            if error.status != 401 or not await self.connection.renew(used):
+                raise
+        return bytes(await patiently())
+
+    async def _send_once(
+        self, method: str, path: str, body: Body | None, params: Mapping[str, str] | None, accept: str
+    ) -> bytes:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
             async with self._session.request(
@@ -76,7 +109,7 @@ class Api:
             ) as response:
                 content = await response.read()
             if response.status >= 300:
-                raise ApiError.refusal(response.status, content)
+                raise ApiError.refusal(response, content)
             return content
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise ApiError.silence(error) from None

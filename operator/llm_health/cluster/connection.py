@@ -1,18 +1,24 @@
 """Where the API server is, and who we are to it."""
 
+import asyncio
+import base64
 import logging
 import os
 import ssl
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.request import getproxies
 
 import aiohttp
-from kubernetes.aio import config as kube_config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
+from kubernetes.aio.config import ConfigException, load_incluster_config
+from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.client.rest import should_bypass_proxies
 
 from llm_health import USER_AGENT
+from llm_health.cluster.login_plugin import LoginPlugin
 from llm_health.errors import CouldNotLook
 from llm_health.text import printable
 
@@ -25,14 +31,53 @@ class NoCluster(CouldNotLook):
     """Its text says in one line why there is no cluster to talk to."""
 
 
+def proxy_for(server: str, proxies: Mapping[str, str]) -> str | None:
+    """`proxies` are HTTPS_PROXY, NO_PROXY and the like, by the first word of their names."""
+    if not (proxy := proxies.get(server.partition(":")[0])):
+        return None
+    if should_bypass_proxies(server, proxies.get("no", "").replace("*.", ".")):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _version(files: str) -> list[bytes]:
+    paths = (Path(file).expanduser() for file in files.split(os.pathsep))
+    return [path.read_bytes() for path in paths if path.is_file()]
+
+
+class _Loader(KubeConfigLoader):  # type: ignore[misc]
+    def __init__(self, files: str, context: str | None, plugin: LoginPlugin) -> None:
+        super().__init__(KubeConfigMerger(files).config, context, config_base_path=None)
+        self._plugin, self.version = plugin, _version(files)
+
+    async def load_from_exec_plugin(self) -> bool:
+        """Writes the plugin's credential into the user, where the loader looks next."""
+        user = self._user.value
+        status = await self._plugin.credential(
+            user["exec"], Path(self._user.path).parent, self._cluster.value
+        )
+        user["token"] = status.get("token")
+        for key, name in (
+            ("client-certificate-data", "clientCertificateData"),
+            ("client-key-data", "clientKeyData"),
+        ):
+            if status.get(name):
+                user[key] = base64.b64encode(status[name].encode()).decode()
+        # The loader keeps the first certificate that it has seen.
+        self.__dict__.pop("cert_file", None)
+        return False
+
+
 class Connection:
     """Shared by all threads: each makes its own session, and all see a rotated token."""
 
-    def __init__(self, configuration: Any, loader: Any, namespace: str) -> None:
-        self._configuration, self._loader = configuration, loader
-        self._tls: ssl.SSLContext = RESTClientObject(configuration).ssl_context
-        self.server: str = configuration.host.rstrip("/")
-        self.namespace = namespace
+    def __init__(self, files: str, context: str | None) -> None:
+        """With no files, it is the pod's own account."""
+        self._files, self._context = files, context
+        self._plugin, self._loading = LoginPlugin(), asyncio.Lock()
+        self._loader: _Loader | None = None
+        self._configuration: Any = None
+        self.server = self.namespace = ""
 
     @classmethod
     async def open(cls, kubeconfig: Path | None, context: str | None) -> "Connection":
@@ -41,36 +86,71 @@ class Connection:
         in_pod = not found and not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ
         if not found and not in_pod:
             raise NoCluster(f"no kubeconfig at {files}; set KUBECONFIG or pass --kubeconfig")
-        configuration, source = Configuration(), "the pod's service account" if in_pod else files
+        connection = cls("" if in_pod else files, context)
+        await connection._load()
+        return connection
+
+    @property
+    def credential(self) -> object:
+        return self._configuration.api_key.get("BearerToken"), self._configuration.cert_file
+
+    async def refresh(self) -> None:
+        """Rereads the credential. A file that is being replaced leaves the old one in use."""
         try:
-            if in_pod:
-                kube_config.load_incluster_config(configuration, try_refresh_token=False)
-                return cls(configuration, None, _POD_NAMESPACE.read_text().strip())  # noqa: ASYNC240
-            loader = await kube_config.load_kube_config(files, context, configuration, persist_config=False)
-            return cls(configuration, loader, loader.current_context["context"].get("namespace", "default"))
-        except kube_config.ConfigException as error:
+            async with self._loading:
+                await self._load()
+        except CouldNotLook as error:
+            log.warning("cannot renew our credential: %s", error)
+
+    async def renew(self, refused: object) -> bool:
+        """Whether there is now another credential than the one that the API server has refused."""
+        if self.credential == refused and not self._loading.locked():
+            self._plugin.forget()
+        await self.refresh()
+        return self.credential != refused
+
+    async def _load(self) -> None:
+        configuration, source = Configuration(), self._files or "the pod's service account"
+        try:
+            if self._files:
+                # A loader holds what an OIDC provider has given it, so it stays while its files do.
+                if not self._loader or self._loader.version != _version(self._files):
+                    self._loader = _Loader(self._files, self._context, self._plugin)
+                loader = self._loader
+                await loader.load_and_set(configuration)
+                # Or `kubectl config use-context` would hand us another cluster's credential.
+                self._context = loader.current_context["name"]
+                namespace = loader.current_context["context"].get("namespace", "default")
+            else:
+                load_incluster_config(configuration, try_refresh_token=False)
+                namespace = _POD_NAMESPACE.read_text().strip()  # noqa: ASYNC240
+            self._adopt(configuration, namespace)
+        except CouldNotLook:
+            raise
+        except ConfigException as error:
             raise NoCluster(f"cannot use {source}: {printable(str(error).partition(' in ')[0])}") from None
         # The loader raises whatever it trips on, and its text may quote a line that holds a key.
         except Exception as error:
             raise NoCluster(f"cannot use {source}: not a valid kubeconfig ({type(error).__name__})") from None
 
-    async def refresh(self) -> None:
-        """Rereads the token. A file that is being replaced leaves the old one in use."""
-        try:
-            if self._loader:
-                await self._loader.load_and_set(self._configuration)
-            else:
-                kube_config.load_incluster_config(self._configuration, try_refresh_token=False)
-        except (kube_config.ConfigException, OSError) as error:
-            log.warning("cannot reread our token", extra={"error": printable(str(error))})
+    def _adopt(self, configuration: Any, namespace: str) -> None:
+        server = configuration.host.rstrip("/")
+        if not self.server:
+            self.server, self.namespace = server, namespace
+            self._tls: ssl.SSLContext = RESTClientObject(configuration).ssl_context
+            # Go trusts an intermediate CA, and does not insist on the extensions that Python 3.13 does.
+            self._tls.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
+        elif server != self.server:
+            raise NoCluster(f"{self._files} now names another server")
+        elif configuration.cert_file and configuration.cert_file != self._configuration.cert_file:
+            self._tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+        self._configuration = configuration
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self._tls, limit=0),
             headers={"User-Agent": USER_AGENT},
-            proxy=self._configuration.proxy,
-            # It costs each request two trips to a thread, to look for a proxy.
-            trust_env=bool(getproxies()),
+            proxy=self._configuration.proxy or proxy_for(self.server, getproxies()),
             middlewares=(*middlewares, self._authorize),
         )
 

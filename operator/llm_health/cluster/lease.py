@@ -8,7 +8,6 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from llm_health.backoff import backoff
 from llm_health.cluster.api import Api, ApiError
 from llm_health.model.resources import LEASES
 from llm_health.settings import LeaderElection
@@ -45,11 +44,12 @@ class Election:
         while self._enabled:
             try:
                 await self._campaign()
-                failures = 0
+                failures, pause = 0, 0.0
             except ApiError as error:
                 # The holder could not renew either, so it gets a full term when the server is back.
                 self._seen = self._lease = None
                 failures += 1
+                pause = error.pause(failures, RETRY)
                 # Another has written the Lease, and may be leading already.
                 if failures == 1 and error.status == 409:
                     continue
@@ -57,7 +57,7 @@ class Election:
                     log.warning(
                         "cannot reach the Lease", extra={"error": str(error), "leading": self.leading}
                     )
-            await asyncio.sleep(RETRY + (backoff(failures, RETRY) if failures else 0))
+            await asyncio.sleep(RETRY + pause)
 
     async def resign(self) -> None:
         if self._enabled and self.leading:

@@ -13,7 +13,9 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
 import aiohttp
 import kopf
@@ -30,6 +32,8 @@ from llm_health.text import printable
 _REQUEST_TIMEOUT = 60
 # Nothing marks the end of what a resumed watch had missed, or says at once that it must list again.
 _CATCH_UP = 1
+# Lists that are closer together than this are a run, and the pause between them grows to half of it.
+_LIST_RUN = 60
 
 
 class Listener(Protocol):
@@ -39,6 +43,21 @@ class Listener(Protocol):
     def sweep(self, feed: Feed, scope: str, keep: Collection[Subject]) -> None: ...
     def succeed(self, feed: Feed, scope: str) -> None: ...
     def fail(self, feed: Feed, scope: str, error: ApiError) -> None: ...
+
+
+class ListPace:
+    """After a 410 kopf lists again at once, for as long as the server keeps answering so."""
+
+    def __init__(self) -> None:
+        # By scope: how many lists the run has had, and when the last one ended.
+        self._runs: dict[str, tuple[int, float]] = {}
+
+    def note_list(self, scope: str) -> None:
+        self._runs[scope] = (self.lists(scope) + 1, time.monotonic())
+
+    def lists(self, scope: str) -> int:
+        count, ended = self._runs.get(scope, (0, 0))
+        return count if time.monotonic() - ended < _LIST_RUN else 0
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
@@ -69,9 +88,12 @@ class Watch:
         scopes: list[str],
         listener: Listener,
         timeout: float,
+        pace: ListPace,
     ) -> None:
         self.version, self.scopes = version, scopes
         self._connection, self._feed, self._listener, self._timeout = connection, feed, listener, timeout
+        self._pace = pace
+        self._streams: WeakValueDictionary[str, aiohttp.ClientResponse] = WeakValueDictionary()
         self._home = asyncio.get_running_loop()
         self._stop: concurrent.futures.Future[None] = concurrent.futures.Future()
         # Or a kopf that ends by itself would cancel it, and we would take that for a stop.
@@ -97,6 +119,12 @@ class Watch:
         if not self._stop.done():
             self._stop.set_result(None)
 
+    def reconnect(self) -> None:
+        """Closes the open watches, which kopf then resumes from where they were."""
+        for response in filter(None, map(self._streams.get, self.scopes)):
+            with suppress(RuntimeError):  # Its loop has ended.
+                self._loop.call_soon_threadsafe(response.close)
+
     def _tell(self, method: Callable[..., None], *arguments: object) -> None:
         def deliver() -> None:
             if not self._stop.done():
@@ -114,7 +142,8 @@ class Watch:
                 self._tell(self._listener.fail, scope, ApiError(500, why))
 
     async def _operate(self) -> None:
-        asyncio.get_running_loop().set_exception_handler(_ignore_abandoned_tasks)
+        self._loop = asyncio.get_running_loop()
+        self._loop.set_exception_handler(_ignore_abandoned_tasks)
         resource, registry = self._feed.resource, kopf.OperatorRegistry()
         kopf.on.event(resource.group, self.version, resource.plural, registry=registry, id="feed")(
             self._handle
@@ -193,31 +222,41 @@ class Watch:
         if listing and "continue" not in request.url.query:
             self._listed[scope], self._awaited[scope] = set(), set()
             self._births.clear()
+            await self._wait_to_list(scope)
         try:
             response = await send(request)
             # The kind is gone, or our place in its history is: kopf ends, and is started afresh.
-            if response.status in (404, 410):
+            if response.status == 404 or (response.status == 410 and not listing):
                 return response
             if response.status != 200:
-                raise ApiError.refusal(response.status, await response.read())
+                raise ApiError.refusal(response, await response.read())
             if listing:
                 self._note_page(scope, orjson.loads(await response.read()))
         except (ApiError, aiohttp.ClientError, TimeoutError) as error:
-            self._tell(
-                self._listener.fail, scope, error if isinstance(error, ApiError) else ApiError.silence(error)
-            )
+            failure = error if isinstance(error, ApiError) else ApiError.silence(error)
+            self._tell(self._listener.fail, scope, failure)
             self._failures[scope] += 1
-            await asyncio.sleep(backoff(self._failures[scope]))
+            await asyncio.sleep(failure.pause(self._failures[scope]))
             # The one kind of error after which kopf just tries again, from where it was.
             raise aiohttp.ClientConnectionError from None
-        self._failures[scope] = 0
-        asyncio.get_running_loop().call_later(0 if listing else _CATCH_UP, self._succeed_if_caught_up, scope)
+        # After a failure, a list that works does not show that a watch will.
+        if not listing:
+            self._failures[scope], self._streams[scope] = 0, response
+        self._loop.call_later(0 if listing else _CATCH_UP, self._succeed_if_caught_up, scope)
         return response
+
+    async def _wait_to_list(self, scope: str) -> None:
+        if lists := self._pace.lists(scope):
+            if not self._failures[scope]:
+                self._failures[scope] = 1
+                self._tell(self._listener.fail, scope, ApiError(410, "the API server keeps ending its watch"))
+            await asyncio.sleep(backoff(lists, _LIST_RUN / 2))
 
     def _note_page(self, scope: str, page: Body) -> None:
         subjects = set(map(self._feed.subject, page.get("items") or ()))
         self._listed[scope] |= subjects
         self._awaited[scope] |= subjects
         if not text(page, "metadata", "continue"):
+            self._pace.note_list(scope)
             # What was deleted while we were away gets no event.
             self._tell(self._listener.sweep, scope, self._listed.pop(scope))
