@@ -103,3 +103,24 @@ def test_another_hosts_certificate_is_no_renewal(world):
     assert world.reasons() == ["CertificateExpiring"]
     world.probe("chat", *[new] * 10)
     assert world.reasons() == []
+
+
+def test_a_sample_stands_for_the_diagnosis_of_all(world):
+    works = [EngineCheck("pod", GENERATED)]
+    for number in range(10):
+        world.apply(*llm_stack("llm", f"model-{number}", scheduler=True, age=HOUR))
+        world.probe(f"model-{number}", GENERATED)
+    world.probe("model-9", *[HUNG] * 3, engines=works)
+    assert world.finding("RouteTimeout", "model-9").layer == "unknown"
+
+    for number in range(2):
+        world.probe(f"model-{number}", *[HUNG] * 3, engines=works, listing=HUNG)
+    for number in range(2, 7):
+        assert "GatewayDown" not in world.reasons()
+        world.probe(f"model-{number}", HUNG, engines=works)
+
+    gateway, last = world.finding("GatewayDown"), world.finding("RouteTimeout", "model-9")
+    assert gateway.message.startswith("8 of the 10 models")
+    assert (last.layer, last.cause) == ("gateway", gateway.subject)
+    # Each is down only when its own requests have shown it.
+    assert [world.verdict(f"model-{number}").serving for number in (2, 8)] == ["ok", "ok"]

@@ -91,3 +91,23 @@ def test_a_status_without_an_address_is_no_proof_where_no_pass_has_failed(world)
     world.apply(deployment, objects.never_built(service))
     world.probe("chat", *[{WayClass.SERVICE: REFUSED}] * 3)
     assert world.pages() == ["RouteUnreachable"]
+
+
+@pytest.mark.parametrize(
+    ("deployment", "generation", "failing", "serving"),
+    [
+        ({"fell": True}, 1, {}, "down"),
+        ({}, 1, {}, "starting"),
+        ({"fell": True}, 2, {}, "starting"),
+        ({"fell": True}, 1, {"HTTPRoutesReady": ("HTTPRoutesNotReady", "refused")}, "starting"),
+    ],
+    ids=["its pod had been ready", "it never was", "it may have been scaled from zero", "it has no route"],
+)
+def test_a_young_service_that_fell_before_we_started(world, deployment, generation, failing, serving):
+    service, _, route = llm_stack("llm", "chat", ready=False, failing=failing)
+    world.apply(
+        workload_deployment("llm", "chat", ready=0, **deployment), age=5 * MINUTE, generation=generation
+    )
+    world.apply(route, service, age=5 * MINUTE)
+    world.probe("chat", *[UNAVAILABLE] * 3)
+    assert (world.verdict("chat").serving, world.pages()) == (serving, ["RouteError"] * (serving == "down"))

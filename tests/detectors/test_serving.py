@@ -174,6 +174,6 @@ def test_a_crowd_in_trouble_is_revisited_in_turn(world):
 def test_odd_evidence_spoils_one_judgement_and_not_the_next(world):
     world.apply(*llm_stack("llm", "chat", age=HOUR))
     world.evidence[WorkloadPods("llm")] = "odd"
-    assert run(world, "xxx") == ("unknown", "info ObjectUnreadable")
+    assert run(world, "xxx") == ("down", "critical RouteTimeout", "info ObjectUnreadable")
     world.evidence.clear()
     assert run(world, "xxx") == ("down", "critical RouteTimeout")

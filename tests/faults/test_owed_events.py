@@ -53,7 +53,7 @@ def test_a_full_queue_drops_its_oldest_and_counts_them(cluster, namespace, monke
 
     async def run():
         api = Api(await Connection.open(cluster.kubeconfig_for(), None))
-        writer = events.EventWriter(api, "test", may_write=lambda: True)
+        writer = events.EventWriter(api, "test", may_write=lambda _: True)
         for name in "abcde":
             subject = CHAT._replace(namespace=namespace, name=name)
             writer.owe(Episodes().note(replace(FLAKY, subject=subject), 1e9))

@@ -1,5 +1,6 @@
 """The API server answers, and its answer is no."""
 
+import socket
 from itertools import pairwise
 
 import pytest
@@ -36,7 +37,7 @@ def test_a_busy_server_is_given_room_and_the_metrics_stay(
     assert (watches_up(operator), operator.reconcile("chat")) == ({1}, "ok")
     assert_backs_off(proxy, suffix="/apis")
     assert_backs_off(proxy, suffix="/llminferenceservices")
-    assert_backs_off(proxy, prefix=EVENTS, method="POST")
+    assert proxy.seen(prefix=EVENTS, method="POST")[3:] == []
 
     proxy.mend()
 
@@ -84,4 +85,59 @@ def test_a_token_that_is_replaced_is_read_again(private_cluster, gateway, start_
     cluster.apply(*objects.llm_stack("default", "new"))
     wait_for(lambda: operator.reconcile("new"), LONG, equals="ok")
     gateway.when(model="chat").reply(500)
+    wait_for(lambda: reasons(cluster, service), LONG, equals=["RouteError"])
+
+
+def test_a_dead_webhook_in_one_namespace_holds_up_no_others_events(
+    private_cluster, gateway, start_operator, cleanup
+):
+    cluster = private_cluster()
+    silent = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    hook = {
+        "name": "dead.example.com",
+        "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
+        "rules": [
+            {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["events"]}
+        ],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "held"}},
+        "timeoutSeconds": 30,
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    webhooks = {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "dead"},
+        "webhooks": [hook],
+    }
+    cluster.apply(objects.namespace("held"), webhooks)
+    held = [cluster.apply(*objects.llm_stack("held", f"chat-{number}")) for number in range(3)]
+    other = cluster.apply(*objects.llm_stack("default", "other"))
+    gateway.when(route="held/*").reply(500)
+    operator = start_operator(cluster)
+    silent.settimeout(LONG)
+    cleanup.enter_context(silent.accept()[0])
+
+    gateway.when(route="other").reply(500)
+
+    wait_for(lambda: reasons(cluster, other), LONG, equals=["RouteError"])
+    assert [cluster.events(each) for each in held] == [[]] * 3
+
+    cluster.delete(webhooks)
+    wait_for(lambda: [reasons(cluster, each) for each in held], LONG, equals=[["RouteError"]] * 3)
+    assert operator.metrics().value("llmhealth_events_dropped_total") == 0
+
+
+@pytest.mark.parametrize("suffix", ["/apis", "/llminferenceservices", "/events"])
+def test_retry_after_is_obeyed(cluster, namespace, proxy, gateway, start_operator, suffix):
+    service = cluster.apply(*objects.llm_stack(namespace, "chat"))
+    gateway.when().reply(500)
+    match = {"suffix": suffix, "method": "POST" if suffix == "/events" else "GET"}
+    rule = proxy.refuse(429, retry_after=3, times=2, **match)
+
+    start_operator(kubeconfig=proxy.kubeconfig, wait=False)
+
+    wait_for(lambda: rule.hits, LONG, equals=2)
+    first, second, *_ = proxy.seen(**match)
+    assert second.time - first.time >= 3
     wait_for(lambda: reasons(cluster, service), LONG, equals=["RouteError"])

@@ -80,3 +80,19 @@ def test_earlier_events_that_cannot_be_read_yet_hold_up_events_but_not_probes(
     holds_for(lambda: story(cluster, service), 1, equals=[("RouteError", 1)])
     proxy.mend()
     wait_for(lambda: story(cluster, service), LONG, equals=[("RouteError", 2)])
+
+
+def test_a_young_service_that_had_served_is_still_down(cluster, namespace, gateway, start_operator):
+    service = cluster.apply(*objects.llm_stack(namespace, "chat"))
+    patient = {"after": "1h", "startup": "1h"}
+    first = start_operator(stuck=patient)
+    wait_for(lambda: first.serving("chat"), LONG, equals="ok")
+    gateway.when().reply(503, "no healthy upstream")
+    cluster.apply(*objects.llm_stack(namespace, "chat", ready=False))
+    wait_for(lambda: cluster.events(service), LONG)
+
+    first.kill()
+    second = start_operator(stuck=patient)
+
+    wait_for(lambda: [finding["severity"] for finding in second.findings("chat")], LONG, equals=["critical"])
+    assert second.logs(serving="starting") == []

@@ -218,8 +218,10 @@ def test_with_no_router_the_way_is_the_workload_service(world):
     assert world.case("chat").plan.no_route == ""
 
 
-def test_more_ways_than_any_real_service_has_are_refused(world):
-    service = objects.llm_service("llm", "chat", adapters=[f"lora-{number}" for number in range(100)])
-    service["status"]["addresses"] += [{"url": f"{HOST}/llm/chat/{number}"} for number in range(50)]
-    world.apply(service)
-    assert "over 4096 ways in" in world.finding("ObjectUnreadable").message
+@pytest.mark.parametrize(("adapters", "addresses"), [(100, 2), (520, 2), (2048, 1)])
+def test_every_adapter_has_a_way_however_many_there_are(world, adapters, addresses):
+    names = [f"lora-{number}" for number in range(adapters)]
+    service = objects.llm_service("llm", "chat", adapters=names)
+    world.apply(service, objects.http_route(objects.llm_service("llm", "chat")))
+    asked = [way.model for way in world.case("chat").plan.ways if way.model]
+    assert (sorted(asked), world.reasons()) == (sorted(names * addresses), [])

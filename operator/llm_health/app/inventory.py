@@ -1,10 +1,12 @@
 """Keeps the facts current from what the feeds deliver, and tells the assessor what has changed."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
+from llm_health.app.errors import ErrorLog
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.discovery import discover
 from llm_health.cluster.feeds import Feed, Item, feeds
@@ -30,6 +32,18 @@ MAX_NAMED_CRDS = 32
 class _Failure(NamedTuple):
     error: ApiError
     since: float
+    # It has been more than a busy server, so a server that now says "not yet" has not ended it.
+    severe: bool
+
+    @classmethod
+    def of(cls, error: ApiError, earlier: "_Failure | None") -> "_Failure":
+        severe = not (error.status in (401, 410, 429) or error.status >= 500)
+        if not earlier:
+            return cls(error, time.time(), severe)
+        # An API server that is starting refuses everyone until it has read the roles.
+        if not earlier.error.status and error.status == 403:
+            error = ApiError(503, str(earlier.error))
+        return cls(error, earlier.since, severe or earlier.severe)
 
 
 class Inventory:
@@ -39,7 +53,8 @@ class Inventory:
         self._clock = clock
         controllers = controller_table(settings.controllers)
         self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), clock))
-        self.assessor = Assessor(Context(self.facts, settings, controllers, single_look=single_look))
+        context = Context(self.facts, settings, controllers, single_look=single_look)
+        self.assessor = Assessor(context, ErrorLog().note)
         self.feeds = feeds(settings, controllers.values())
         self.on_forget: Callable[[Subject], None] = lambda subject: None
         needed = (name for controller in controllers.values() for name in controller.needs)
@@ -53,8 +68,12 @@ class Inventory:
     def learn_crds(self) -> bool:
         """Takes in the kinds that controllers say they lack. True if any is new to us."""
         facts, known = self.facts, {resource.name for resource in self._crds}
-        named = (resource for target in facts.targets.values() for resource in named_kinds(target, facts))
-        unknown = {resource.name: resource for resource in named if resource.name not in known}
+        named: dict[str, dict[Resource, None]] = defaultdict(dict)
+        for subject, target in facts.targets.items():
+            named[subject.namespace] |= {r: None for r in named_kinds(target, facts) if r.name not in known}
+        # The namespaces take turns, so that none can use up the limit.
+        in_turn = filter(None, chain(*zip_longest(*filter(None, named.values()))))
+        unknown = {resource.name: resource for resource in in_turn}
         before, facts.named_crds = facts.named_crds, dict(islice(unknown.items(), MAX_NAMED_CRDS))
         return bool(facts.named_crds.keys() - before.keys())
 
@@ -64,12 +83,16 @@ class Inventory:
             wanted = [*self._crds, *self.facts.named_crds.values()]
             crds = await discover(api, wanted, self.facts.crds, time.time())
         except ApiError as error:
-            self._outage = _Failure(error, self._outage.since if self._outage else time.time())
+            self._outage = _Failure.of(error, self._outage)
             raise
         self._outage = None
-        if crds != self.facts.crds:
-            self.facts.crds = crds
+        facts, old = self.facts, self.facts.crds
+        facts.crds = crds
+        if any(crds.get(resource.name) != old.get(resource.name) for resource in self._crds):
             self.assessor.note_wide_change()
+        elif crds != old:
+            for subject in (s for s, target in facts.targets.items() if named_kinds(target, facts)):
+                self.assessor.note_change(subject)
 
     def open(self, feed: Feed, scopes: list[str]) -> None:
         known = self._scopes.get(feed, {})
@@ -106,7 +129,7 @@ class Inventory:
         if isinstance(old or item, ControllerDeployment):
             self._note_controller(subject, old, item)
         if isinstance(old or item, Gateway):
-            self.assessor.note_wide_change()
+            self.assessor.note_gateway(subject)
         for changed in filter(None, (subject, *self._concerned(old, item))):
             self.assessor.note_change(changed)
 
@@ -114,9 +137,8 @@ class Inventory:
         self.facts.deleted_controllers.pop(subject, None)
         if old and not new:
             self.facts.deleted_controllers[subject] = (old, self._clock())
-        # Who reconciles a kind, and where its configs are, depend on which controllers there are.
         if not (old and new):
-            self.assessor.note_wide_change()
+            self.assessor.note_controllers()
 
     def _concerned(self, *versions: Item | None) -> Iterator[Subject | None]:
         """The others whose plans may depend on an object that has changed."""
@@ -137,11 +159,14 @@ class Inventory:
         self._scopes[feed][scope] = True
 
     def fail(self, feed: Feed, scope: str, error: ApiError) -> None:
-        earlier = self._failures.get((feed, scope))
-        # An API server that is starting refuses everyone until it has read the roles.
-        if earlier and not earlier.error.status and error.status == 403:
-            error = ApiError(503, str(earlier.error))
-        self._failures[feed, scope] = _Failure(error, earlier.since if earlier else time.time())
+        self._failures[feed, scope] = _Failure.of(error, self._failures.get((feed, scope)))
+
+    def is_current(self, subject: Subject) -> bool:
+        """Whether we would know by now if this target had been deleted."""
+        return not self._outage and not any(
+            scope in ("", subject.namespace) and feed.resource.subject(*subject[2:]) == subject
+            for feed, scope in self._failures
+        )
 
     @property
     def complete(self) -> bool:
@@ -172,8 +197,7 @@ class Inventory:
 
     def _current_failures(self, now: float) -> list[tuple[Resource, str, _Failure]]:
         def counts(failure: _Failure, listed: bool) -> bool:
-            busy = failure.error.status in (401, 429) or failure.error.status >= 500
-            return not (busy and listed) or now - failure.since >= _BUSY_GRACE
+            return failure.severe or not listed or now - failure.since >= _BUSY_GRACE
 
         found = [
             (feed.resource, scope, failure)

@@ -26,7 +26,7 @@ class Monitor:
         self.inventory = Inventory(settings)
         self.inventory.on_forget = self._forget
         self.election = Election(api, settings.leader_election)
-        self.reporter = Reporter(api, settings, self.election)
+        self.reporter = Reporter(api, settings, self.election, self.inventory)
         self._assessor, self._facts = self.inventory.assessor, self.inventory.facts
         self._gatherer = Gatherer(api, self._facts)
         self.scheduler = Scheduler(tools, self._assessor, self._gatherer, lambda: self.election.certain)
@@ -64,6 +64,7 @@ class Monitor:
 
     def _lead(self) -> None:
         now = time.time()
+        self._assessor.context.awaits_earlier_events = self.reporter.awaits_earlier_events
         judged = self._assessor.tick(now)
         self._leading = True
         self.scheduler.follow(judged)
@@ -87,6 +88,7 @@ class Monitor:
         page = Page()
         page.add("build_info", 1, version=__version__)
         page.add("leader", int(self._leading))
+        page.add("lease_held", int(self._leading and self.election.certain))
         page.add("tasks", len(asyncio.all_tasks()))
         page.add("events_dropped_total", self.reporter.writer.dropped)
         page.add_cluster(self._facts)

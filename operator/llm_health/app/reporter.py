@@ -5,13 +5,13 @@ import itertools
 import logging
 from collections.abc import Collection
 
-from llm_health.backoff import backoff
+from llm_health.app.inventory import Inventory
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.lease import Election
 from llm_health.detectors.case import Case
 from llm_health.detectors.probe_record import WINDOW
 from llm_health.model.findings import Answer, Reason, Reconcile, Serving, Severity, Subject, Topic
-from llm_health.report.episodes import Episodes, Event
+from llm_health.report.episodes import RECOVERED, Episodes, Event
 from llm_health.report.events import EventWriter
 from llm_health.report.journal import Journal
 from llm_health.settings import Settings
@@ -20,15 +20,23 @@ log = logging.getLogger(__name__)
 
 
 class Reporter:
-    def __init__(self, api: Api, settings: Settings, election: Election) -> None:
-        self._settings = settings
-        self.writer = EventWriter(api, election.identity, lambda: election.certain)
+    def __init__(self, api: Api, settings: Settings, election: Election, inventory: Inventory) -> None:
+        self._settings, self._election, self._inventory = settings, election, inventory
+        self.writer = EventWriter(api, election.identity, self._may_write)
         self._episodes, self._journal = Episodes(), Journal()
         self._resuming: asyncio.Task[None] | None = None
         self._resumed = False
         # Until the earlier Events are read: on each topic, the latest answer with a finding and without.
         self._held: dict[tuple[Subject, Topic, bool], tuple[Answer, float, bool]] = {}
         self._expired = 0.0
+
+    @property
+    def awaits_earlier_events(self) -> bool:
+        return self._settings.events.enabled and not self._resumed
+
+    def _may_write(self, event: Event) -> bool:
+        """A target that we cannot watch may be gone, so its Events wait until we know."""
+        return self._election.certain and (event.shared or self._inventory.is_current(event.about.subject))
 
     def stand_down(self) -> None:
         if self._resuming:
@@ -38,6 +46,7 @@ class Reporter:
         self._resumed, self._held = False, {}
 
     def forget(self, subject: Subject) -> None:
+        self.writer.discard(subject)
         self._episodes.forget(subject)
         self._journal.forget(subject)
         for topic, found in itertools.product(Topic, (True, False)):
@@ -81,7 +90,11 @@ class Reporter:
             except ApiError as error:
                 if failures == 1:
                     log.warning("Events wait until we can read our earlier ones", extra={"error": str(error)})
-                await asyncio.sleep(backoff(failures))
+                await asyncio.sleep(error.pause(failures))
+        for event in earlier:
+            about, served = event.about, event.severity is Severity.CRITICAL or event.reason == RECOVERED
+            if about.topic is Topic.ROUTE and served:
+                self._inventory.assessor.note_served(about.subject, about.uid, event.last)
         self._episodes.resume(earlier, self._time_to_find)
         held, self._held, self._resumed = self._held, {}, True
         for entry in sorted(held.values(), key=lambda entry: entry[1]):

@@ -1,9 +1,9 @@
 """Runs the detectors over the cluster, and spends nothing on a target that cannot have changed."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import TypeVar
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.clocks import Clocks
@@ -14,17 +14,21 @@ from llm_health.detectors.gateways import check_gateways
 from llm_health.detectors.needs import unmet_needs
 from llm_health.detectors.objects import is_silenced, judge_object
 from llm_health.detectors.outages import attribute
+from llm_health.detectors.planning import StalePlans, update_plan
 from llm_health.detectors.probe_record import ProbeRecord, failures
 from llm_health.detectors.proxies import judge_provider, judge_twin
 from llm_health.detectors.reconcile import judge_reconcile
-from llm_health.detectors.serving import State, judge_serving
+from llm_health.detectors.serving import State, bare_state, judge_serving
 from llm_health.detectors.webhooks import check_webhooks
 from llm_health.kinds import KINDS
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Answer, Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
-from llm_health.model.probing import Plan, Round
-from llm_health.model.target import Target, Task
+from llm_health.model.probing import Round
+from llm_health.model.resources import LLM_CONFIGS
+from llm_health.model.target import Target
 from llm_health.text import printable
+
+T = TypeVar("T")
 
 # The gateway's answer while it catches up with a service that has just turned Ready.
 _WARMING_UP = 503
@@ -33,17 +37,16 @@ MAX_REVISITS_PER_TICK = 500
 
 
 class Assessor:
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, on_error: Callable[[str, Exception], None]) -> None:
+        self.context, self.on_error = context, on_error
         self.cases: dict[Subject, Case] = {}
         self._clocks = {topic: Clocks() for topic in (Topic.CONTROLLER, Topic.WEBHOOK)}
         # To be planned anew; to be judged once; to be revisited in turn, since time alone may change them.
-        self._stale: set[Subject] = set()
+        self._stale = StalePlans(self.cases, context)
         self._due: set[Subject] = set()
         self._restless: dict[Subject, None] = {}
         self._users = context.users
         self._gateways_changed = True
-        self._all_stale = False
         self._minute = 0
 
     def note_target(self, target: Target, now: float) -> None:
@@ -89,10 +92,26 @@ class Assessor:
 
     def note_change(self, subject: Subject) -> None:
         """This object has changed, or something of its own has."""
-        self._stale.update(self._users.get(subject, ()), [subject])
+        self._stale.add((subject, *self._users.get(subject, ())))
 
     def note_wide_change(self) -> None:
-        self._all_stale = True
+        self._stale.add_all()
+
+    def note_gateway(self, gateway: Subject) -> None:
+        self._stale.add_behind(gateway)
+        self._gateways_changed = True
+
+    def note_controllers(self) -> None:
+        """One has come or gone, and configs are looked for beside it."""
+        for used, users in self._users.items():
+            self._stale.add(users if used.kind == LLM_CONFIGS.kind else ())
+
+    def note_served(self, subject: Subject, uid: str, at: float) -> None:
+        """An earlier process saw it serve, or paged for it."""
+        case = self.cases.get(subject)
+        if case and case.target.uid == uid and self._is_starting(case):
+            began = case.history.began(case.target, self.context.facts.workloads.of(subject))
+            case.history.served = case.history.was_ready = at >= began
 
     def note_round(self, case: Case, record: ProbeRecord, round_: Round) -> None:
         was_steady, certificate = record.calm and record.proven, record.certificate
@@ -123,11 +142,13 @@ class Assessor:
     def catch_up(self, now: float) -> None:
         """Keeps plans and histories current. This much asks for no evidence, so a standby does it too."""
         self.context.now = now
-        stale = set(self.cases) if self._all_stale else self._stale & self.cases.keys()
-        self._stale, self._all_stale = set(), False
-        for subject in stale:
-            self._guarded(self._plan, self.cases[subject])
-        self._due |= stale
+        for case in self._stale.take():
+            self._due.add(case.target.subject)
+            try:
+                update_plan(case, self.context)
+            except Exception as error:
+                # The probes go on by the last plan.
+                case.plan_error = self._describe(error, case.target.subject)
 
     def tick(self, now: float) -> list[Case]:
         """Judges all that may have changed, and returns those cases."""
@@ -143,7 +164,7 @@ class Assessor:
         # Those that serve as others do come last.
         for case in sorted(active, key=lambda case: (case.plan is None, case.twin is not None)):
             self._restless.pop(case.target.subject, None)
-            self._guarded(self._judge, case)
+            self._judge(case)
         return active
 
     def drop_verdicts(self) -> None:
@@ -161,55 +182,35 @@ class Assessor:
     def _with_due(self, subjects: Iterable[Subject]) -> list[Case]:
         return [self.cases[subject] for subject in self._due.union(subjects) if subject in self.cases]
 
-    def _guarded(self, step: Callable[[Case], None], case: Case) -> None:
-        """One odd object must not stop the rest, and must not pass as healthy either."""
-        try:
-            step(case)
-        except Exception as error:
-            odd = replace(case.target, unreadable=printable(f"{type(error).__name__}: {error}"))
-            case.verdict = Verdict(object_finding=judge_object(replace(case, target=odd), self.context.now))
-            # A judgement may have tripped on evidence that will change, so the probes go on for the next.
-            if step == self._plan:
-                case.target, case.plan = odd, None
+    def _describe(self, error: Exception, subject: Subject | Topic) -> str:
+        self.on_error(str(subject), error)
+        said = printable(f"{type(error).__name__}: {error}")
+        return f"llm-health met an error of its own on it ({said}). Its log has the traceback"
 
-    def _plan(self, case: Case) -> None:
-        target, context = case.target, self.context
-        case.history.note_life(target, context.facts.workloads.of(target.subject), context.now)
-        successors = (successor.reference for successor in target.successors)
-        case.twin = next(
-            (r.subject for r in successors if KINDS[r.resource].plan and r.subject in self.cases), None
-        )
-        plan = KINDS[target.resource].plan
-        wanted = context.settings.probe.enabled and target.options.probe
-        spared = case.history.asleep or target.deleted or target.unreadable or case.twin
-        case.plan = plan(target, context.facts) if plan and wanted and not spared else None
-        if case.plan and not context.settings.probe.list_by_header:
-            case.plan = _without_lists_by_header(case.plan, target)
-        if case.plan and context.single_look:
-            case.plan = _as_a_client(case.plan, context)
-        if case.plan is None and case.probes.last:
-            case.probes, case.billed = ProbeRecord(), None
-        if case.plan and case.plan.billed and context.settings.probe.external.allow_billed:
-            case.billed = case.billed or ProbeRecord()
+    def _try(self, case: Case, detector: Callable[[], T], instead: Callable[[], T]) -> T | None:
+        """None while evidence is on its way. A detector that raises changes no other's result."""
+        try:
+            return detector()
+        except NotYet:
+            return None
+        except Exception as error:
+            case.judge_error = self._describe(error, case.target.subject)
+            return instead()
 
     def _judge(self, case: Case) -> None:
         target, context, old = case.target, self.context, case.verdict
-        case.starting = self._is_starting(case)
+        case.judge_error = ""
+        case.starting = bool(self._try(case, lambda: self._is_starting(case), lambda: False))
         gateway = next((way.gateway for way in case.plan.ways if way.gateway), None) if case.plan else None
-        serving, route_finding = old.serving, old.route_finding
-        reconcile, reconcile_finding = old.reconcile, old.reconcile_finding
-        serving_judged = reconcile_judged = False
-        with suppress(NotYet):
-            serving, route_finding = self._serving(case, gateway)
-            serving_judged = True
-        with suppress(NotYet):
-            reconcile, reconcile_finding = judge_reconcile(case, context)
-            reconcile_judged = True
+        served = self._try(case, lambda: self._serving(case, gateway), lambda: bare_state(case))
+        reconciled = self._try(case, lambda: judge_reconcile(case, context), lambda: _last_if_stuck(old))
+        serving, route_finding = served or (old.serving, old.route_finding)
+        reconcile, reconcile_finding = reconciled or (old.reconcile, old.reconcile_finding)
         # What has never served loses nobody's requests, and its reconcile finding holds the cause.
         unserved = serving is Serving.DOWN and route_finding and route_finding.severity is Severity.WARNING
         if unserved and reconcile in (Reconcile.STUCK, Reconcile.PROGRESSING):
             route_finding = None
-        elif unserved and not reconcile_judged:
+        elif unserved and not reconciled:
             route_finding = old.route_finding
         case.verdict = Verdict(
             serving,
@@ -221,9 +222,9 @@ class Assessor:
             is_silenced(target, context.now),
         )
         self._gateways_changed |= (serving, gateway) != (old.serving, old.gateway)
-        if not (serving_judged and reconcile_judged):
+        if not (served and reconciled):
             self._due.add(target.subject)
-        elif self._time_matters(case):
+        elif any((self._try(case, lambda: self._time_matters(case), lambda: True), case.judge_error)):
             self._restless[target.subject] = None
 
     def _serving(self, case: Case, gateway: Subject | None) -> State:
@@ -295,19 +296,12 @@ class Assessor:
             clocks.keep_all()
             context.shared_pending = True
             return
+        except Exception as error:
+            clocks.keep_all()
+            self._describe(error, topics[0])
+            return
         context.settle({key: old for key, old in context.shared.items() if old.topic not in topics} | fresh)
 
 
-def _as_a_client(plan: Plan, context: Context) -> Plan:
-    """A tenant cannot read the Gateway whose address would stand in for its route's own name."""
-    ways = (
-        way if way.dial or way.gateway in context.facts.gateways else way._replace(dial=way.host)
-        for way in plan.ways
-    )
-    return plan._replace(ways=tuple(ways), every_adapter=True)
-
-
-def _without_lists_by_header(plan: Plan, target: Target) -> Plan:
-    task = target.options.task or (Task.MODELS if plan.may_sleep else None)
-    ways = (way for way in plan.ways if not (way.published and Task.MODELS in (way.task, task)))
-    return plan._replace(ways=tuple(ways))
+def _last_if_stuck(old: Verdict) -> tuple[Reconcile, Finding | None]:
+    return (Reconcile.STUCK if old.reconcile_finding else Reconcile.UNKNOWN), old.reconcile_finding

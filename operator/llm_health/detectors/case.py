@@ -26,6 +26,9 @@ class Case:
     waiting_since: float | None = None
     # The migrated model that is probed in its stead.
     twin: Subject | None = None
+    # Why it could not be planned, or judged in full, the last time.
+    plan_error: str = ""
+    judge_error: str = ""
 
     @property
     def record(self) -> ProbeRecord:

@@ -18,6 +18,8 @@ class Context:
     now: float = 0
     # `check` looks once, so it cannot wait to see whether a shared fault lasts.
     single_look: bool = False
+    # They may show that a young service has served, and so is not starting.
+    awaits_earlier_events: bool = False
     shared: dict[tuple[Subject, Topic], Answer] = field(default_factory=dict)
     # Evidence about a shared cause is on its way, and may change what a target's finding says.
     shared_pending: bool = False

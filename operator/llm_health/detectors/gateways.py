@@ -49,12 +49,13 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     probed = sum(1 for case in members if case.probes.last and not case.starting and _conclusive(case))
     # Targets recover one by one, and the last of them must not page on their own.
     share = 0.5 if context.open_finding(gateway, Topic.GATEWAY) else 0.8
-    if len(failing) < share * probed:
+    paths = [finding.subject.path for finding in failing]
+    paths += [case.target.subject.path for case in members if _is_about_to_follow(case)]
+    if len(paths) < share * probed:
         return None
     first = min(proofs, key=lambda finding: finding.since)
     message = sentences(
-        f"{len(failing)} of the {probed} models behind it fail short of their engines:"
-        f" {some(sorted(finding.subject.path for finding in failing))}",
+        f"{len(paths)} of the {probed} models behind it fail short of their engines: {some(sorted(paths))}",
         f"For one, {first.symptom}",
         describe(gateway),
     )
@@ -62,6 +63,13 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     return Finding(
         gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, Layer.GATEWAY, message, first.since, cause
     )
+
+
+def _is_about_to_follow(case: Case) -> bool:
+    """Its route fails and its engine works. To wait until thousands are confirmed would take minutes."""
+    engines = case.probes.diagnosis.engines
+    works = bool(engines) and all(engine.attempt.passed for engine in engines)
+    return case.probes.dead.confirming and works and (case.history.served or bool(case.target.ready))
 
 
 def _conclusive(case: Case) -> bool:

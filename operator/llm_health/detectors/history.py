@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from llm_health.detectors.clocks import Clocks
+from llm_health.model.findings import Layer
 from llm_health.model.objects import Workload
-from llm_health.model.target import Condition, Target
+from llm_health.model.target import Condition, Fault, Target
 
 FLIPS_THAT_MAKE_FLAPPING = 5
 # Status writes this close together are one run. A controller that only waits writes none.
@@ -20,6 +21,7 @@ class History:
         "flips",
         "migrated",
         "rewrites",
+        "seen",
         "served",
         "stopped",
         "was_ready",
@@ -28,7 +30,7 @@ class History:
 
     def __init__(self) -> None:
         self.clocks = Clocks()
-        self.asleep = False
+        self.seen = self.asleep = False
         # It was asked to stop, and that has happened.
         self.stopped = False
         self.woke: float | None = None
@@ -60,6 +62,7 @@ class History:
         engines = [workload for workload in workloads if workload.runs_engine]
         idle = not any(engine.desired for engine in engines) if engines else target.wants_no_replicas
         self.stopped = target.stopped and (target.reported_stopped or not engines)
+        first_sight, self.seen = not self.seen, True
         if self.stopped or idle:
             self.asleep, self.was_ready, self.served = True, False, False
             return
@@ -69,6 +72,8 @@ class History:
         stale = self.woke is not None and (target.ready_changed or 0) < int(self.woke)
         if target.ready and (not stale or any(engine.ready for engine in engines)):
             self.was_ready = True
+        elif first_sight and engines and all(workload.has_run for workload in workloads):
+            self.was_ready = _only_lacks_pods(target) and any(engine.is_short for engine in engines)
 
     def began(self, target: Target, workloads: Sequence[Workload]) -> float:
         """When it was last created or woken. A stop deletes the workloads, so their age proves an un-stop."""
@@ -85,3 +90,7 @@ class History:
         if "starting" in self.clocks or target.never_built or never_started:
             return False
         return (target.ready_changed or 0) > deadline
+
+
+def _only_lacks_pods(target: Target) -> bool:
+    return {(each.layer, each.fault) for each in target.failing} == {(Layer.WORKLOAD, Fault.WAITING)}

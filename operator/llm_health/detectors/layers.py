@@ -5,7 +5,7 @@ from typing import NamedTuple
 from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.detectors.pods import pod_cause
-from llm_health.model.findings import Layer, Reason
+from llm_health.model.findings import Layer, Reason, Topic
 from llm_health.model.probing import Attempt, Diagnosis, EngineCheck, Plan
 from llm_health.model.target import Target, Task
 from llm_health.text import some
@@ -30,15 +30,24 @@ class Location(NamedTuple):
     next_step: str = ""
 
 
+_GATEWAY = Location(Layer.GATEWAY, "The gateway is at fault: the engine answers when asked directly")
+_GATEWAY_OR_PICKER = Location(
+    Layer.UNKNOWN, "The engine answers when asked directly, so it is the gateway or the endpoint picker"
+)
+
+
 def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, context: Context) -> Location:
-    found = _by_probes(failure, diagnosis, plan)
+    found, gateway = _by_probes(failure, diagnosis, plan), failure.way.gateway if failure.way else None
+    # The models that had a full diagnosis stand for those that did not.
+    if found is _GATEWAY_OR_PICKER and gateway and context.open_finding(gateway, Topic.GATEWAY):
+        found = _GATEWAY
     if found.layer in (Layer.WORKLOAD, Layer.UNKNOWN):
         pods = pod_cause(target, context)
         if pods.layer and (found.layer is Layer.WORKLOAD or not diagnosis.engines):
             return Location(pods.layer, pods.sentence, pods.next_step)
         if not pods.layer and pods.sentence:
             found = found._replace(cause=f"{found.cause}. {pods.sentence}")
-    step, gateway = next_step(found.layer, target), failure.way.gateway if failure.way else None
+    step = next_step(found.layer, target)
     if failure.reason is Reason.TLS_INVALID:
         step = "Renew or correct the certificate. If it has a new private CA, add that to probe.caFile"
     # A Gateway that gives no status at all has more wrong with it than one route.
@@ -72,14 +81,15 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
         return Location(failure.layer)
     if failure.way and failure.way.direct:
         return _without_gateway(working)
-    if working and listed and plan.has_picker and failure.task in _PICKED and not stopped_short:
+    picked = plan.has_picker and failure.task in _PICKED and not stopped_short
+    if working and picked and listed:
         return Location(
             Layer.ENDPOINT_PICKER,
             "The endpoint picker is at fault: the engine generates when asked directly,"
             " and /v1/models, which bypasses the picker, answers through the same route",
         )
     if working:
-        return Location(Layer.GATEWAY, "The gateway is at fault: the engine answers when asked directly")
+        return _GATEWAY_OR_PICKER if picked and not diagnosis.listing else _GATEWAY
     if stopped_short:
         return Location(Layer.GATEWAY, "No request gets as far as the Gateway's routes")
     return _without_engines(failure, listed, plan)

@@ -16,11 +16,9 @@ def judge_object(case: Case, now: float) -> Finding | None:
     target, complaints = case.target, list(case.target.options.complaints)
     if target.options.silence_until > now + MAX_SILENCE:
         complaints.append("llm-health/silence-until is over 30 days ahead")
-    if target.unreadable:
-        reason, message = (
-            Reason.OBJECT_UNREADABLE,
-            sentences(f"llm-health cannot read it: {target.unreadable}"),
-        )
+    unreadable = target.unreadable and f"llm-health cannot read it: {target.unreadable}"
+    if problem := unreadable or case.plan_error or case.judge_error:
+        reason, message = Reason.OBJECT_UNREADABLE, sentences(problem)
     elif complaints:
         reason = Reason.ANNOTATION_INVALID
         message = sentences(

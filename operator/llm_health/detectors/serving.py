@@ -39,7 +39,7 @@ def judge_serving(case: Case, context: Context) -> State:
     if case.history.asleep:
         return State(Serving.STOPPED if case.history.stopped else Serving.IDLE)
     if case.starting:
-        return State(Serving.STARTING)
+        return State(Serving.UNKNOWN if context.awaits_earlier_events else Serving.STARTING)
     if case.plan is None:
         return State(Serving.UNKNOWN)
     if case.record.calm and case.record.proven:
@@ -48,6 +48,19 @@ def judge_serving(case: Case, context: Context) -> State:
         if state := rule(case, case.plan, context):
             return state
     return State(Serving.OK if case.record.proven else Serving.UNKNOWN)
+
+
+def bare_state(case: Case) -> State:
+    """What the probes alone prove, for when `judge_serving` raises."""
+    record, known = case.record, case.verdict.route_finding
+    if not (record.dead.open and record.last_failing):
+        return State(Serving.UNKNOWN)
+    if known:
+        return State(case.verdict.serving, known)
+    failure = failures(record.last_failing)[0]
+    reason, symptom = failure.reason or Reason.ROUTE_ERROR, f"{request_line(failure)} {failure.detail}"
+    at = Location(Layer.UNKNOWN)
+    return State(Serving.DOWN, _finding(case, reason, Severity.CRITICAL, record.broken.since, symptom, at))
 
 
 def request_line(attempt: Attempt) -> str:

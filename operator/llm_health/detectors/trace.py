@@ -45,7 +45,7 @@ def why_unprobed(case: Case, context: Context) -> str:
         "it is stopped": case.history.stopped,
         "it is scaled to zero": case.history.asleep,
         "it is being deleted": target.deleted,
-        "it cannot be read": target.unreadable,
+        "it cannot be read": target.unreadable or case.plan_error,
         "probes are turned off": not (target.options.probe and context.settings.probe.enabled),
         "its migrated model is probed in its stead": case.twin,
     }

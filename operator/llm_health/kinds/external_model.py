@@ -4,7 +4,14 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from llm_health.kinds.fields import Body, items, number, text, word
-from llm_health.kinds.gateway_api import entrances, is_private, safe_to_resolve, why_no_route
+from llm_health.kinds.gateway_api import (
+    count_comparisons,
+    entrances,
+    is_private,
+    require_few_ways,
+    safe_to_resolve,
+    why_no_route,
+)
 from llm_health.kinds.kind import Kind, observed_generation, readiness
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
@@ -47,7 +54,9 @@ def plan(target: Target, facts: Facts) -> Plan:
     namespace = target.subject.namespace
     named = facts.routes.get(target.route) if target.route else None
     routes = [named] if named else facts.routes.of(target.subject)
+    comparisons = count_comparisons(routes, 0, facts)
     found = list(dict.fromkeys(entrance for route in routes for entrance in entrances(route, facts)))
+    require_few_ways(len(found))
     path = _path(target, routes)
     ways = [
         Way(
@@ -60,7 +69,8 @@ def plan(target: Target, facts: Facts) -> Plan:
         )
         for entrance in [e for e in found if e.origin.startswith("https")] or found
     ]
-    return Plan(tuple(ways), routing.model, no_route=why_no_route(routes, namespace, facts), billed=True)
+    no_route = why_no_route(routes, namespace, facts)
+    return Plan(tuple(ways), routing.model, no_route=no_route, billed=True, comparisons=comparisons)
 
 
 def _path(target: Target, routes: Iterable[Route]) -> str:

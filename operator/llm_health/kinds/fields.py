@@ -12,6 +12,10 @@ MAX_ITEMS = 1024
 MAX_TEXT = 2048
 
 
+class TooLarge(ValueError):
+    """The object is past one of our limits. Its text says which."""
+
+
 def dig(value: Any, *path: str) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
@@ -33,10 +37,10 @@ def number(value: Any, *path: str) -> int | None:
     return found if type(found) is int else None
 
 
-def items(value: Any, *path: str) -> list[Any]:
+def items(value: Any, *path: str, limit: int = MAX_ITEMS) -> list[Any]:
     found = dig(value, *path)
-    if isinstance(found, list) and len(found) > MAX_ITEMS:
-        raise ValueError(f"{'.'.join(path)} has {len(found)} entries, over the limit of {MAX_ITEMS}")
+    if isinstance(found, list) and len(found) > limit:
+        raise TooLarge(f"{'.'.join(path)} has {len(found)} entries, over the limit of {limit}")
     return found if isinstance(found, list) else []
 
 

@@ -3,10 +3,11 @@
 import ipaddress
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word, words
+from llm_health.kinds.fields import Body, TooLarge, conditions, dig, items, number, text, word, words
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
 from llm_health.model.objects import Gateway, Listener, Match, Parent, Route
@@ -19,6 +20,9 @@ _OWNER_LABELS = {
 }
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
+# Ways in to one model. A hundred adapters on KServe's own routes make some 400.
+MAX_WAYS = 4096
+MAX_COMPARISONS = 16384
 
 
 def parse_gateway(body: Body) -> Gateway:
@@ -104,8 +108,10 @@ def _parent(body: Body, key: tuple[Subject, str, int | None], namespace: str) ->
 
 
 def _matches(body: Body) -> Iterator[Match]:
+    # KServe's route has some twenty matches, which repeat their backends, headers and paths.
+    once = cache(lambda value: value)
     for rule in items(body, "spec", "rules"):
-        backends = tuple(text(ref, "name") for ref in items(rule, "backendRefs"))
+        backends = once(tuple(text(ref, "name") for ref in items(rule, "backendRefs")))
         for match in items(rule, "matches") or [{}]:
             tests, path = [dig(match, "path"), *items(match, "headers")], text(match, "path", "value")
             # We could not make up a request that is sure to meet these.
@@ -115,7 +121,7 @@ def _matches(body: Body) -> Iterator[Match]:
             if one_page or text(match, "method") not in ("", "POST"):
                 continue
             headers = tuple((word(item, "name"), text(item, "value")) for item in items(match, "headers"))
-            yield Match(path.rstrip("/"), headers, backends)
+            yield Match(word(path.rstrip("/")) if headers else path.rstrip("/"), once(headers), backends)
 
 
 class Entrance(NamedTuple):
@@ -124,6 +130,26 @@ class Entrance(NamedTuple):
     origin: str
     host: str
     gateway: Subject
+
+
+def count_comparisons(routes: Iterable[Route], origins: int, facts: Facts) -> int:
+    """Each match is looked at, and each name is held against each listener. Refuses before that work."""
+    total = 0
+    for route in routes:
+        gateways = filter(None, (facts.gateways.get(parent.gateway) for parent in route.parents))
+        listeners = sum(len(gateway.listeners) for gateway in gateways)
+        total += len(route.matches) + listeners * (max(1, len(route.hostnames)) + origins)
+    if total > MAX_COMPARISONS:
+        raise TooLarge(
+            f"its routes' matches, hostnames and listeners make {total} combinations,"
+            f" over the limit of {MAX_COMPARISONS}"
+        )
+    return total
+
+
+def require_few_ways(count: int) -> None:
+    if count > MAX_WAYS:
+        raise TooLarge(f"its hosts, paths and adapters make over {MAX_WAYS} ways in")
 
 
 def entrances(route: Route, facts: Facts) -> Iterator[Entrance]:

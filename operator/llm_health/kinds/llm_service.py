@@ -6,7 +6,7 @@ from llm_health.kinds.fields import Body, conditions, dig, items, number, text, 
 from llm_health.kinds.kind import NAMES_AN_ERROR, Kind, observed_generation, readiness
 from llm_health.kinds.llm_configs import KEDA_PATHS, idle_replicas
 from llm_health.kinds.llm_service_addresses import is_http, parse_address
-from llm_health.kinds.llm_service_ways import Routing, child_name, plan
+from llm_health.kinds.llm_service_ways import MAX_ADAPTERS, Routing, child_name, plan
 from llm_health.model.findings import Layer
 from llm_health.model.resources import (
     ALPHA_POOLS,
@@ -115,11 +115,14 @@ def _routing(body: Body, route_names: tuple[str, ...]) -> Routing:
     addresses = (parse_address(item, namespace) for item in listed if is_http(text(item, "url")))
     # v0.16 says HTTPRoutesReady=True of a service with no route, so only a complaint shows that it has one.
     complains = text(found.get("HTTPRoutesReady"), "status") == "False"
+    # The status lists the base model and each adapter under two names.
+    served = (model for item in listed for model in items(item, "models", limit=2 * (MAX_ADAPTERS + 1)))
+    adapters = items(spec, "model", "lora", "adapters", limit=MAX_ADAPTERS)
     return Routing(
         addresses=tuple(dict.fromkeys(addresses)),
-        served=tuple(dict.fromkeys(text(m, "name") for item in listed for m in items(item, "models"))),
+        served=tuple(dict.fromkeys(word(model, "name") for model in served)),
         model=text(spec, "model", "name") or text(body, "metadata", "name"),
-        adapters=tuple(filter(None, (text(a, "name") for a in items(spec, "model", "lora", "adapters")))),
+        adapters=tuple(filter(None, (text(adapter, "name") for adapter in adapters))),
         route_names=route_names,
         # A router can come from baseRefs, which the stored spec never shows, but the status does.
         routed=dig(spec, "router", "route") is not None

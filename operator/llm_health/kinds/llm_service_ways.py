@@ -1,11 +1,18 @@
 """Every way in which clients reach an LLMInferenceService."""
 
 import hashlib
-from collections.abc import Iterator
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import chain
+from typing import NamedTuple
 
-from llm_health.kinds.gateway_api import entrances, publisher, why_no_route
+from llm_health.kinds.gateway_api import (
+    count_comparisons,
+    entrances,
+    publisher,
+    require_few_ways,
+    why_no_route,
+)
 from llm_health.kinds.llm_configs import may_scale_to_zero
 from llm_health.kinds.llm_service_addresses import Address, Reach, name_to_dial, usable
 from llm_health.model.facts import Facts
@@ -14,11 +21,8 @@ from llm_health.model.probing import MODEL, Plan, Way, WayClass
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Target, Task
 
-T = TypeVar("T")
-
 MODEL_HEADER = "X-Gateway-Model-Name"
-# Hosts, paths and adapters multiply. A hundred adapters on KServe's own routes make some 400.
-MAX_WAYS = 4096
+MAX_ADAPTERS = 2048
 _ENDPOINTS = {
     "/v1/chat/completions": Task.CHAT,
     "/v1/completions": Task.COMPLETION,
@@ -68,9 +72,10 @@ def plan(target: Target, facts: Facts) -> Plan:
     # With no router, the status holds the workload Service, and gets its port wrong.
     addresses = [a for a in routing.addresses if not a.host.startswith(service_host)]
     routed = routing.routed or bool(addresses or routes)
+    comparisons = count_comparisons(routes, len({address.origin for address in addresses}), facts)
     if routed:
         addresses = _merge(list(usable(addresses, routes, facts)), target, routes, facts)
-        ways = _bounded(_ways(target, addresses, adapters, routes, facts))
+        ways = list(_ways(target, addresses, adapters, routes, facts))
         shared = _shared_names(routes, facts)
         ways = [way for way in ways if shared.isdisjoint(_names(way, model))] or ways
     else:
@@ -88,13 +93,8 @@ def plan(target: Target, facts: Facts) -> Plan:
         no_ready_replica=bool(engines) and not any(workload.ready for workload in engines),
         may_sleep=may_scale_to_zero(target, routing.idle_replicas, routing.autoscaled, facts),
         rolling=any(workload.rolling for workload in workloads if not workload.runs_picker),
+        comparisons=comparisons,
     )
-
-
-def _bounded(found: Iterator[T]) -> list[T]:
-    if len(kept := list(islice(found, MAX_WAYS + 1))) > MAX_WAYS:
-        raise ValueError(f"its hosts, paths and adapters make over {MAX_WAYS} ways in")
-    return kept
 
 
 def child_name(parent: str, suffix: str) -> str:
@@ -107,18 +107,20 @@ def child_name(parent: str, suffix: str) -> str:
 
 def _merge(addresses: list[Address], target: Target, routes: list[Route], facts: Facts) -> list[Address]:
     """The status says where a route is, and omits the headers and the endpoints that it asks for."""
-    doors = [(route, door) for route in routes for door in _doors(target, route)]
-    found = _bounded(
-        address._replace(**door._asdict())
-        for address in addresses
-        for door in [d for _, d in doors if d.path == address.path] or [Door(address.path, address.by_header)]
-    )
+    doors = {route.subject: list(_doors(target, route)) for route in routes}
+    by_path: dict[str, dict[Door, None]] = defaultdict(dict)
+    for door in chain(*doors.values()):
+        by_path[door.path][door] = None
+    listed = [(a, by_path.get(a.path) or [Door(a.path, a.by_header)]) for a in addresses]
+    groups: list[tuple[Address, Collection[Door]]] = list(listed)
     if not addresses or target.routing.route_names:
-        found += _bounded(
-            Address(e.origin, e.host, reach=Reach.of(e.host), gateway=e.gateway, **door._asdict())
-            for route, door in doors
-            for e in entrances(route, facts)
-        )
+        groups += [
+            (Address(e.origin, e.host, "", False, Reach.of(e.host), e.gateway), doors[route.subject])
+            for route in routes
+            for e in dict.fromkeys(entrances(route, facts))
+        ]
+    require_few_ways(sum(len(its_doors) for _, its_doors in groups))
+    found = [address._replace(**door._asdict()) for address, its_doors in groups for door in its_doors]
     # A plain listener beside a TLS one often only redirects, and no token may travel over it.
     secure = {(a.reach, a.path) for a in found if a.origin.startswith("https")}
     kept = [a for a in found if a.origin.startswith("https") or (a.reach, a.path) not in secure]
@@ -165,6 +167,8 @@ def _ways(
         MODEL_HEADER,
     )
     by_model = ((header, prefix + MODEL),)
+    # Adapters take turns, so with hundreds of them a second address would hardly ever be tried.
+    adapter_addresses = MAX_ADAPTERS // max(1, len(adapters))
     for address in addresses:
         way = Way(
             WayClass.CUSTOM,
@@ -183,7 +187,8 @@ def _ways(
             way = way._replace(way_class=WayClass.PATH)
         yield way
         # A publisher path belongs to the base model alone, and so may a custom route's headers.
-        if not address.path.startswith(f"/{prefix}") and not address.headers:
+        if adapter_addresses and not address.path.startswith(f"/{prefix}") and not address.headers:
+            adapter_addresses -= 1
             yield from (way._replace(way_class=WayClass.ADAPTER, model=adapter) for adapter in adapters)
 
 

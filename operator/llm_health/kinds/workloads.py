@@ -42,6 +42,7 @@ def parse_workload(body: Body, resource: Resource) -> Workload:
         past_deadline=past_deadline,
         never_available=not (ready or completed or has_spares)
         and unavailable_since - created < _FIRST_STATUS_WITHIN,
+        has_run=number(metadata, "generation") == 1 and completed,
         refusal=printable(text(failure, "message"), 300) if text(failure, "status") == "True" else "",
         unattended=not status,
     )

@@ -73,6 +73,8 @@ class Workload(NamedTuple):
     past_deadline: bool
     # Its own timestamps show that it has been unavailable since it was created.
     never_available: bool = False
+    # Its spec has never changed, and its rollout was completed.
+    has_run: bool = False
     # Why its pods cannot be created, as when a quota refuses them.
     refusal: str = ""
     # No controller has written its status.

@@ -81,6 +81,8 @@ class Plan(NamedTuple):
     rolling: bool = False
     # Else the adapters take turns, one to a round.
     every_adapter: bool = False
+    # A measure of the work that its routes took.
+    comparisons: int = 0
 
 
 class Outcome(StrEnum):

@@ -2,19 +2,20 @@
 
 import asyncio
 import logging
+import math
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
-from llm_health.backoff import backoff
 from llm_health.cluster.api import Api, ApiError
 from llm_health.kinds.fields import Body, moment, number, text
 from llm_health.kinds.warning_events import REPORTER
 from llm_health.model.findings import Answer, Reason, Severity, Subject, Topic
 from llm_health.model.resources import EVENTS
+from llm_health.report.backlog import Backlog, Queue
 from llm_health.report.episodes import Event
 from llm_health.text import rfc3339
 
@@ -30,25 +31,25 @@ log = logging.getLogger(__name__)
 
 
 class EventWriter:
-    def __init__(self, api: Api, instance: str, may_write: Callable[[], bool]) -> None:
+    def __init__(self, api: Api, instance: str, may_write: Callable[[Event], bool]) -> None:
         self._api, self._instance, self._may_write = api, instance[:128], may_write
-        self._owed: OrderedDict[Event, None] = OrderedDict()
-        # For each namespace that refuses Events: how often it has, and when to try it again.
-        self._refusals: dict[str, tuple[int, float]] = {}
+        self._owed = Backlog()
         self._wake = asyncio.Event()
-        self._complained = 0.0
+        self._complained = -math.inf
         self.dropped = 0
 
     def owe(self, event: Event, urgent: bool = False) -> None:
-        self._owed[event] = None
-        self._owed.move_to_end(event, last=not urgent)
+        self._owed.add(event, urgent)
         if len(self._owed) > MAX_OWED:
-            self._owed.popitem(last=urgent)
+            self._owed.drop_one()
             self.dropped += 1
         self._wake.set()
 
+    def discard(self, subject: Subject) -> None:
+        self._owed.discard(subject)
+
     def discard_all(self) -> None:
-        self._owed.clear()
+        self._owed = Backlog()
 
     async def earlier(self, namespaces: Collection[str]) -> list[Event]:
         """Raises ApiError if it is worth asking again."""
@@ -70,44 +71,46 @@ class EventWriter:
         return list(filter(None, events))
 
     async def run(self) -> None:
-        failures = 0
-        while True:
-            await self._wake.wait()
-            event = next(filter(self._is_due, self._owed), None) if self._may_write() else None
-            if not self._owed:
+        """Each namespace has one write under way at most, since its webhooks may hold that for long."""
+        async with asyncio.TaskGroup() as writes:
+            while True:
                 self._wake.clear()
-                self._refusals.clear()
-            elif not event:
-                await asyncio.sleep(1)
-            else:
-                failures = 0 if await self._settle(event) else failures + 1
-                await asyncio.sleep(backoff(failures) if failures else 1 / WRITES_PER_SECOND)
+                if turn := self._owed.take_turn(self._may_write):
+                    turn[0].writing = True
+                    writes.create_task(self._settle(*turn))
+                    await asyncio.sleep(1 / WRITES_PER_SECOND)
+                    continue
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), 1 if self._owed else None)
 
-    def _is_due(self, event: Event) -> bool:
-        refusal = self._refusals.get(event.about.subject.namespace)
-        return not refusal or refusal[1] <= time.monotonic()
-
-    async def _settle(self, event: Event) -> bool:
-        """False if the API server as a whole needs a rest."""
-        namespace = event.about.subject.namespace
+    async def _settle(self, queue: Queue, event: Event) -> None:
+        count = event.count
         try:
             await self._write(event)
+            queue.failures = 0
+            # It may have happened again while it was being written.
+            if event.count == count:
+                self._owed.remove(event)
         except ApiError as error:
-            if time.monotonic() - self._complained > 60:
-                self._complained = time.monotonic()
-                log.warning("cannot write Events", extra={"error": str(error), "owed": len(self._owed)})
-            if error.status == 403:
-                count = self._refusals.get(namespace, (0, 0))[0] + 1
-                self._refusals[namespace] = (count, time.monotonic() + backoff(count, _LONGEST_PAUSE))
-            if error.status not in (400, 422):
-                # One namespace that refuses must not hold up the others.
-                if error.status and event in self._owed:
-                    self._owed.move_to_end(event)
-                return error.status == 403
+            self._note_failure(queue, event, error)
+        finally:
+            queue.writing = False
+            self._wake.set()
+
+    def _note_failure(self, queue: Queue, event: Event, error: ApiError) -> None:
+        if time.monotonic() - self._complained > 60:
+            self._complained = time.monotonic()
+            log.warning("cannot write Events", extra={"error": str(error), "owed": len(self._owed)})
+        if error.status in (400, 422):
             self.dropped += 1
-        self._owed.pop(event, None)
-        self._refusals.pop(namespace, None)
-        return True
+            self._owed.remove(event)
+            return
+        queue.failures += 1
+        most = _LONGEST_PAUSE if error.status == 403 else 10
+        queue.resume_at = time.monotonic() + error.pause(queue.failures, most)
+        # A policy may refuse this one Event alone.
+        if error.status and event in queue.events:
+            queue.events.move_to_end(event)
 
     async def _write(self, event: Event) -> None:
         if event.path:

@@ -23,6 +23,7 @@ HELP = {
     "crd_installed": "Whether the CRD is installed and serves a version that we read.",
     "watch_up": "Whether the resource is being watched.",
     "leader": "Whether this replica probes and reports.",
+    "lease_held": "Whether this replica leads, and is sure that no other does.",
     "probed_targets": "Targets that are due to be probed.",
     "last_probe_timestamp_seconds": "When the latest probe of any target ended.",
     "events_dropped_total": "Events that were never written.",

@@ -6,7 +6,7 @@ Change anything else on the dict itself; `del body["status"]` makes one that no 
 
 from tests.rig.objects.common import ago, namespace, service_account, warning_event
 from tests.rig.objects.external import external_model, external_provider, legacy_model, migrated
-from tests.rig.objects.kserve import llm_config, llm_service, llm_stack, never_built, one_way
+from tests.rig.objects.kserve import llm_config, llm_service, llm_stack, never_built, one_way, sprawl
 from tests.rig.objects.platform import (
     conversion,
     endpoint_slice,
@@ -41,6 +41,7 @@ __all__ = [
     "route_match",
     "route_rule",
     "service_account",
+    "sprawl",
     "warning_event",
     "webhook_configuration",
     "webhook_service",

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 
 from tests.rig.objects.common import ago, resource
-from tests.rig.objects.routing import GROUP, POOL, base_url, gateway, http_route, inside_url, reference_to
+from tests.rig.objects.routing import (
+    GROUP,
+    POOL,
+    base_url,
+    gateway,
+    http_route,
+    inside_url,
+    reference_to,
+    route_match,
+    route_rule,
+)
 from tests.rig.objects.workloads import workload_deployment
 
 API_VERSION = "serving.kserve.io/v1alpha2"
@@ -163,3 +173,25 @@ def _conditions(members: list[str], failing: dict[str, tuple[str, str]], age: fl
             entry["severity"] = "Info"
         conditions.append(entry)
     return conditions
+
+
+def sprawl(namespace, name, routes, matches, hostnames, listeners):
+    """A Gateway, routes that the tenant wrote, and a service that names them."""
+    own = gateway(namespace, "own", host=None)
+    first = own["spec"]["listeners"][0]
+    own["spec"]["listeners"] = [first | {"name": f"l{n}", "port": 80 + n} for n in range(listeners)]
+    service, written = llm_service(namespace, name, via=own), []
+    backend = {"name": f"{name}-kserve-workload-svc", "port": 8000}
+    for number in range(routes):
+        hosts = tuple(f"h{number}-{n}.example.com" for n in range(hostnames))
+        route = http_route(service, via=own, hostnames=hosts)
+        route["metadata"] = {"namespace": namespace, "name": f"{name}-{number}"}
+        paths = [route_match(f"/r{number}/m{n}") for n in range(matches)]
+        route["spec"]["rules"] = [
+            route_rule(*paths[n : n + 64], backend=backend) for n in range(0, matches, 64)
+        ]
+        written.append(route)
+    service["spec"]["router"]["route"] = {
+        "http": {"refs": [{"name": r["metadata"]["name"]} for r in written]}
+    }
+    return [own, *written, service]

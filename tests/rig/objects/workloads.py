@@ -19,16 +19,20 @@ def workload_deployment(
     ready: int | None = None,
     stalled: bool = False,
     refused: str | None = None,
+    fell: bool = False,
     age: float = 0,
     **metadata: object,
 ) -> dict:
     """A child of the LLMInferenceService `service`.
 
     `stalled` is a rollout past its progress deadline, and `refused` is why no pod can be created.
+    One that `fell` had completed its rollout before it lost its pods.
     """
     labels = _labels(service, component)
     name = f"{service}-{SUFFIXES[component]}"
     deployment = _deployment(namespace, name, labels, metadata, replicas, ready, stalled, age)
+    if fell:
+        deployment["status"]["conditions"][1]["reason"] = "NewReplicaSetAvailable"
     if refused:
         deployment["status"]["conditions"].append(
             condition("ReplicaFailure", True, "FailedCreate", refused, age)

@@ -1,0 +1,112 @@
+"""Which probe plans are out of date, and how much of each tick one namespace may spend on them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.context import Context
+from llm_health.detectors.probe_record import ProbeRecord
+from llm_health.kinds import KINDS
+from llm_health.kinds.fields import TooLarge
+from llm_health.kinds.gateway_api import MAX_COMPARISONS
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Subject
+from llm_health.model.probing import Plan
+from llm_health.model.target import Target, Task
+
+# In comparisons. It is enough for some 400 usual services, or for one at the limits.
+WORK_PER_NAMESPACE = MAX_COMPARISONS
+_WORK_PER_WAY = 4
+
+
+class StalePlans:
+    def __init__(self, cases: Mapping[Subject, Case], context: Context) -> None:
+        self._cases, self._context = cases, context
+        # Oldest first, so that one which changes all the time keeps no other waiting.
+        self._subjects: dict[Subject, None] = {}
+        self._gateways: set[Subject] = set()
+        self._all = False
+
+    def add(self, subjects: Iterable[Subject]) -> None:
+        self._subjects |= dict.fromkeys(subjects)
+
+    def add_all(self) -> None:
+        self._all = True
+
+    def add_behind(self, gateway: Subject) -> None:
+        self._gateways.add(gateway)
+
+    def take(self) -> Iterator[Case]:
+        """The caller plans each before it takes the next. What a namespace cannot afford stays stale."""
+        if self._all:
+            self.add(self._cases)
+        elif self._gateways:
+            facts = self._context.facts
+            self.add(s for s, case in self._cases.items() if _may_use(case, self._gateways, facts))
+        stale, self._subjects, self._gateways, self._all = self._subjects, {}, set(), False
+        spent: Counter[str] = Counter()
+        for subject in filter(self._cases.__contains__, stale):
+            if spent[subject.namespace] >= WORK_PER_NAMESPACE and not self._context.single_look:
+                self._subjects[subject] = None
+                continue
+            yield (case := self._cases[subject])
+            spent[subject.namespace] += _work(case)
+
+
+def _work(case: Case) -> int:
+    if case.plan:
+        return case.plan.comparisons + _WORK_PER_WAY * len(case.plan.ways)
+    return WORK_PER_NAMESPACE if case.plan_error else 0
+
+
+def _may_use(case: Case, gateways: Collection[Subject], facts: Facts) -> bool:
+    target, ways = case.target, case.plan.ways if case.plan else ()
+    routes = (*facts.routes.of(target.subject), *filter(None, map(facts.routes.get, target.uses)))
+    if any(parent.gateway in gateways for route in routes for parent in route.parents):
+        return True
+    # An old status names no Gateway, and any may turn out to have its address.
+    return any(way.gateway in gateways or not (way.gateway or way.direct) for way in ways)
+
+
+def update_plan(case: Case, context: Context) -> None:
+    target, settings = case.target, context.settings.probe
+    case.history.note_life(target, context.facts.workloads.of(target.subject), context.now)
+    successors = (successor.reference for successor in target.successors)
+    case.twin = next(
+        (r.subject for r in successors if KINDS[r.resource].plan and r.subject in context.facts.targets), None
+    )
+    try:
+        case.plan, case.plan_error = _plan(case, context), ""
+    except TooLarge as error:
+        case.plan, case.plan_error = None, f"llm-health does not probe it: {error}"
+    if case.plan is None and case.probes.last:
+        case.probes, case.billed = ProbeRecord(), None
+    if case.plan and case.plan.billed and settings.external.allow_billed:
+        case.billed = case.billed or ProbeRecord()
+
+
+def _plan(case: Case, context: Context) -> Plan | None:
+    target, settings = case.target, context.settings.probe
+    make = KINDS[target.resource].plan
+    spared = case.history.asleep or target.deleted or target.unreadable or case.twin
+    if spared or not (make and settings.enabled and target.options.probe):
+        return None
+    plan = make(target, context.facts)
+    if not settings.list_by_header:
+        plan = _without_lists_by_header(plan, target)
+    return _as_a_client(plan, context) if context.single_look else plan
+
+
+def _as_a_client(plan: Plan, context: Context) -> Plan:
+    """A tenant cannot read the Gateway whose address would stand in for its route's own name."""
+    ways = (
+        way if way.dial or way.gateway in context.facts.gateways else way._replace(dial=way.host)
+        for way in plan.ways
+    )
+    return plan._replace(ways=tuple(ways), every_adapter=True)
+
+
+def _without_lists_by_header(plan: Plan, target: Target) -> Plan:
+    task = target.options.task or (Task.MODELS if plan.may_sleep else None)
+    ways = (way for way in plan.ways if not (way.published and Task.MODELS in (way.task, task)))
+    return plan._replace(ways=tuple(ways))
