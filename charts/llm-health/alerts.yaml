@@ -124,11 +124,11 @@ alerts:
   - alert: LLMHealthModelsUnverified
     expr: |
       count by (job) (
-        llmhealth_serving_state{$JOB, state="unknown"}
+        llmhealth_serving_state{$JOB, state="unknown"} $CURRENT
         and on ($SUBJECT) llmhealth_finding{$JOB, reason=~"Probe.+|ObjectUnreadable", reason!="ProbeUntrusted"}
         unless on ($SUBJECT) llmhealth:target:quiet{$JOB}
       ) / count by (job) (
-        llmhealth_serving_state{$JOB, kind!="ExternalProvider"}
+        llmhealth_serving_state{$JOB, kind!="ExternalProvider"} $CURRENT
         unless on ($SUBJECT) llmhealth:target:quiet{$JOB}
       ) > $UNVERIFIED_SHARE
       or (max by (job) ($FIRING) unless on () llmhealth:leader:settled{$JOB})
@@ -155,7 +155,7 @@ alerts:
 
   - alert: LLMHealthBlind
     expr: |
-      count by (job) (llmhealth_watch_up{$JOB} == 0 and on (instance) llmhealth_leader{$JOB} == 1)
+      count by (job) (llmhealth_watch_up{$JOB} == 0 and on (instance) llmhealth_leader{$JOB} == 1 $CURRENT)
       or (max by (job) ($FIRING) unless on () llmhealth_leader{$JOB} == 1)
     severity: warning
     for: warning

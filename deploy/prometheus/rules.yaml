@@ -5,18 +5,27 @@ groups:
   - name: llm-health.alerts
     interval: 30s
     rules:
+      # A leader that is cut off from the API server goes on, since it cannot know that another has taken over.
+      - record: llmhealth:leader:deposed
+        expr: |
+          llmhealth_leader{job="llm-health"} == 1
+          and llmhealth_lease_held{job="llm-health"} == 0
+          and on (job) llmhealth_lease_held{job="llm-health"} == 1
+
       # One process has led for long enough to have found every problem again.
       - record: llmhealth:leader:settled
         expr: |
           max by (job) (
             min_over_time(llmhealth_leader{job="llm-health"}[7m]) == 1
             and process_start_time_seconds{job="llm-health"} == process_start_time_seconds{job="llm-health"} offset 7m
+            unless on (instance) llmhealth:leader:deposed{job="llm-health"}
           )
 
       - record: llmhealth:target:quiet
         expr: |
           max by (job, group, kind, target_namespace, name) (
-            llmhealth_silenced{job="llm-health"} or llmhealth_serving_state{job="llm-health", state=~"stopped|idle|starting"}
+            (llmhealth_silenced{job="llm-health"} or llmhealth_serving_state{job="llm-health", state=~"stopped|idle|starting"})
+            unless on (instance) llmhealth:leader:deposed{job="llm-health"}
           )
 
       # The findings that deserve an alert, one per subject and topic, free of the labels of our pods.
@@ -24,7 +33,8 @@ groups:
         expr: |
           topk by (group, kind, target_namespace, name, topic) (1, max by (job, group, kind, target_namespace, name, topic, reason, severity, layer) (
             label_replace(label_replace(label_replace(
-              llmhealth_finding{job="llm-health", severity!="info", reason!="WatchFailing"},
+              llmhealth_finding{job="llm-health", severity!="info", reason!="WatchFailing"}
+              unless on (instance) llmhealth:leader:deposed{job="llm-health"},
               "topic", "route", "kind", "LLMInferenceService|ExternalModel|ExternalProvider"),
               "topic", "reconcile", "reason", "Reconcile.+|.+Stuck|.+Stalled|NotReady|ReferenceMissing|NamespaceTerminating"),
               "topic", "certificate", "reason", "CertificateExpiring")
@@ -44,9 +54,9 @@ groups:
       - record: llmhealth:finding:explained
         expr: |
           max by (job, group, kind, target_namespace, name, reason) (
-            llmhealth_finding_cause{job="llm-health"}
+            llmhealth_finding_cause{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
               and on (cause_kind, cause_namespace, cause_name) llmhealth:finding:cause{job="llm-health", severity="critical"}
-            or llmhealth_finding_cause{job="llm-health"}
+            or llmhealth_finding_cause{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
               and on (cause_kind, cause_namespace, cause_name) llmhealth:finding:cause{job="llm-health"}
               and on (group, kind, target_namespace, name, reason) llmhealth:finding:reported{job="llm-health", severity="warning"}
           )
@@ -58,12 +68,12 @@ groups:
           unless on () llmhealth:leader:settled{job="llm-health"}
           unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
           unless (llmhealth:finding:open{job="llm-health", severity="critical"}
-            and on (group, kind, target_namespace, name) llmhealth_serving_up{job="llm-health"} == 1)
+            and on (group, kind, target_namespace, name) (llmhealth_serving_up{job="llm-health"} == 1 unless on (instance) llmhealth:leader:deposed{job="llm-health"}))
           unless (llmhealth:finding:open{job="llm-health", topic="reconcile"}
-            and on (group, kind, target_namespace, name) llmhealth_reconcile_state{job="llm-health", state="ok"})
+            and on (group, kind, target_namespace, name) (llmhealth_reconcile_state{job="llm-health", state="ok"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}))
           unless (llmhealth:finding:open{job="llm-health", topic=~"route|reconcile"}
             and on () llmhealth_leader{job="llm-health"} == 1
-            unless on (group, kind, target_namespace, name) llmhealth_target_info{job="llm-health"})
+            unless on (group, kind, target_namespace, name) (llmhealth_target_info{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}))
 
       # 1 starts an alert. 0, for one that is explained or held, only keeps it firing.
       - record: llmhealth:finding:open
@@ -277,11 +287,11 @@ groups:
       - alert: LLMHealthModelsUnverified
         expr: |
           count by (job) (
-            llmhealth_serving_state{job="llm-health", state="unknown"}
+            llmhealth_serving_state{job="llm-health", state="unknown"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
             and on (group, kind, target_namespace, name) llmhealth_finding{job="llm-health", reason=~"Probe.+|ObjectUnreadable", reason!="ProbeUntrusted"}
             unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
           ) / count by (job) (
-            llmhealth_serving_state{job="llm-health", kind!="ExternalProvider"}
+            llmhealth_serving_state{job="llm-health", kind!="ExternalProvider"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
             unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
           ) > 0.25
           or (max by (job) (ALERTS{job="llm-health", alertname="LLMHealthModelsUnverified", alertstate="firing"}) unless on () llmhealth:leader:settled{job="llm-health"})
@@ -314,7 +324,7 @@ groups:
 
       - alert: LLMHealthBlind
         expr: |
-          count by (job) (llmhealth_watch_up{job="llm-health"} == 0 and on (instance) llmhealth_leader{job="llm-health"} == 1)
+          count by (job) (llmhealth_watch_up{job="llm-health"} == 0 and on (instance) llmhealth_leader{job="llm-health"} == 1 unless on (instance) llmhealth:leader:deposed{job="llm-health"})
           or (max by (job) (ALERTS{job="llm-health", alertname="LLMHealthBlind", alertstate="firing"}) unless on () llmhealth_leader{job="llm-health"} == 1)
         for: 5m
         labels: {severity: warning, namespace: "llm-health"}
@@ -341,7 +351,7 @@ groups:
     interval: 30s
     rules:
       - record: llmhealth:serving_up:min
-        expr: min by (job, group, kind, target_namespace, name) (llmhealth_serving_up{job="llm-health"})
+        expr: min by (job, group, kind, target_namespace, name) (llmhealth_serving_up{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"})
       # Counts time even while llm-health is away.
       - record: llmhealth:evaluation
         expr: vector(1)

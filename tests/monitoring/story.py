@@ -48,12 +48,13 @@ def selector(metric, labels):
 
 
 class Process(NamedTuple):
-    """One run of the operator. It is scraped from `start`, and leads from `leads`."""
+    """One run of the operator. It is scraped from `start`, leads from `leads` and is alone at `cut_off`."""
 
     pod: str = "a"
     start: int = 0
     leads: int = 0
     end: int = END
+    cut_off: int = END
 
 
 class Story:
@@ -118,7 +119,10 @@ class Story:
         yield "process_start_time_seconds", {}, process.start
         yield "llmhealth_build_info", {}, 1
         yield "llmhealth_leader", {}, int(now >= process.leads)
+        yield "llmhealth_lease_held", {}, int(process.leads <= now < process.cut_off)
+        # One that is cut off goes on with what it knew.
         if now >= process.leads:
+            now = min(now, process.cut_off)
             yield from ((f"llmhealth_{metric}", labels, value) for metric, labels, value in self._led(now))
 
     def _led(self, now):

@@ -437,3 +437,16 @@ def test_availability_counts_verified_time_and_says_how_much_that_was(tmp_path, 
     promtool(
         tmp_path, [story], [rules()], [ratio("availability", chat=75), ratio("verified", chat=80, never=0)]
     )
+
+
+@pytest.mark.parametrize("successor", [True, False], ids=["another takes over", "no other can"])
+def test_a_leader_that_is_cut_off_yields_to_one_that_holds_the_lease(fires, successor):
+    story = Story(Process(cut_off=600), *[Process("b", leads=630)] * successor)
+    deleted = model("deleted")
+    story.target(deleted, end=630)
+    story.down(deleted, 540, 630)
+    story.down(CHAT, 300, 900)
+    if successor:
+        fires(story, ("LLMModelDown", "chat", 420, 900))
+    else:
+        fires(story, ("LLMModelDown", "chat", 420, END), ("LLMModelDown", "deleted", 660, END))

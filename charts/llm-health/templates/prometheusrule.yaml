@@ -2,6 +2,8 @@
 {{- $rule := .Values.prometheusRule }}
 {{- $jobName := include "llm-health.job" . }}
 {{- $job := printf "job=%q" $jobName }}
+{{- /* Follows each series of a leader's, to leave out those of one that another has replaced. */}}
+{{- $current := printf "unless on (instance) llmhealth:leader:deposed{%s}" $job }}
 {{- $subject := "group, kind, target_namespace, name" }}
 {{- $cause := "cause_kind, cause_namespace, cause_name" }}
 
@@ -32,18 +34,27 @@ spec:
     - name: {{ $jobName }}.alerts
       interval: {{ $rule.interval }}
       rules:
+        # A leader that is cut off from the API server goes on, since it cannot know that another has taken over.
+        - record: llmhealth:leader:deposed
+          expr: |
+            llmhealth_leader{ {{- $job }}} == 1
+            and llmhealth_lease_held{ {{- $job }}} == 0
+            and on (job) llmhealth_lease_held{ {{- $job }}} == 1
+
         # One process has led for long enough to have found every problem again.
         - record: llmhealth:leader:settled
           expr: |
             max by (job) (
               min_over_time(llmhealth_leader{ {{- $job }}}[{{ $rule.settle }}]) == 1
               and process_start_time_seconds{ {{- $job }}} == process_start_time_seconds{ {{- $job }}} offset {{ $rule.settle }}
+              {{ $current }}
             )
 
         - record: llmhealth:target:quiet
           expr: |
             max by (job, {{ $subject }}) (
-              llmhealth_silenced{ {{- $job }}} or llmhealth_serving_state{ {{- $job }}, state=~"stopped|idle|starting"}
+              (llmhealth_silenced{ {{- $job }}} or llmhealth_serving_state{ {{- $job }}, state=~"stopped|idle|starting"})
+              {{ $current }}
             )
 
         # The findings that deserve an alert, one per subject and topic, free of the labels of our pods.
@@ -51,7 +62,8 @@ spec:
           expr: |
             topk by ({{ $subject }}, topic) (1, max by (job, {{ $subject }}, topic, reason, severity, layer{{ range $owners }}, {{ . }}{{ end }}) (
               label_replace(label_replace(label_replace(
-                llmhealth_finding{ {{- $job }}, severity!="info", reason!="WatchFailing"},
+                llmhealth_finding{ {{- $job }}, severity!="info", reason!="WatchFailing"}
+                {{ $current }},
                 "topic", "route", "kind", "LLMInferenceService|ExternalModel|ExternalProvider"),
                 "topic", "reconcile", "reason", "Reconcile.+|.+Stuck|.+Stalled|NotReady|ReferenceMissing|NamespaceTerminating"),
                 "topic", "certificate", "reason", "CertificateExpiring")
@@ -75,9 +87,9 @@ spec:
         - record: llmhealth:finding:explained
           expr: |
             max by (job, {{ $subject }}, reason) (
-              llmhealth_finding_cause{ {{- $job }}}
+              llmhealth_finding_cause{ {{- $job }}} {{ $current }}
                 and on ({{ $cause }}) llmhealth:finding:cause{ {{- $job }}, severity="critical"}
-              or llmhealth_finding_cause{ {{- $job }}}
+              or llmhealth_finding_cause{ {{- $job }}} {{ $current }}
                 and on ({{ $cause }}) llmhealth:finding:cause{ {{- $job }}}
                 and on ({{ $subject }}, reason) llmhealth:finding:reported{ {{- $job }}, severity="warning"}
             )
@@ -116,12 +128,12 @@ spec:
             unless on () llmhealth:leader:settled{ {{- $job }}}
             unless on ({{ $subject }}) llmhealth:target:quiet{ {{- $job }}}
             unless (llmhealth:finding:open{ {{- $job }}, severity="critical"}
-              and on ({{ $subject }}) llmhealth_serving_up{ {{- $job }}} == 1)
+              and on ({{ $subject }}) (llmhealth_serving_up{ {{- $job }}} == 1 {{ $current }}))
             unless (llmhealth:finding:open{ {{- $job }}, topic="reconcile"}
-              and on ({{ $subject }}) llmhealth_reconcile_state{ {{- $job }}, state="ok"})
+              and on ({{ $subject }}) (llmhealth_reconcile_state{ {{- $job }}, state="ok"} {{ $current }}))
             unless (llmhealth:finding:open{ {{- $job }}, topic=~"route|reconcile"}
               and on () llmhealth_leader{ {{- $job }}} == 1
-              unless on ({{ $subject }}) llmhealth_target_info{ {{- $job }}})
+              unless on ({{ $subject }}) (llmhealth_target_info{ {{- $job }}} {{ $current }}))
 
         # 1 starts an alert. 0, for one that is explained or held, only keeps it firing.
         - record: llmhealth:finding:open
@@ -145,6 +157,7 @@ spec:
             )
             {{- else }}
             {{- .expr | trim | replace "$JOB" $job | replace "$SUBJECT" $subject | replace "$FIRING" $firing
+              | replace "$CURRENT" $current
               | replace "$PROBE_GAP" $rule.probeGap | replace "$UNVERIFIED_SHARE" (toString $rule.unverifiedShare)
               | nindent 12 }}
             {{- end }}
@@ -166,7 +179,7 @@ spec:
       interval: {{ $rule.interval }}
       rules:
         - record: llmhealth:serving_up:min
-          expr: min by (job, {{ $subject }}) (llmhealth_serving_up{ {{- $job }}})
+          expr: min by (job, {{ $subject }}) (llmhealth_serving_up{ {{- $job }}} {{ $current }})
         # Counts time even while llm-health is away.
         - record: llmhealth:evaluation
           expr: vector(1)
