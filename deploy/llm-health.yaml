@@ -259,7 +259,7 @@ spec:
             limits:
               memory: 1Gi
             requests:
-              cpu: 150m
+              cpu: 200m
               memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false

@@ -191,7 +191,7 @@ networkPolicy:
 # No CPU limit: throttling would add to the latencies that the probes measure.
 resources:
   requests:
-    cpu: 150m
+    cpu: 200m
     memory: 256Mi
   limits:
     memory: 1Gi

@@ -64,8 +64,8 @@ class Client:
         [attempt] = self.round(self.plan._replace(ways=(way,)) if way else self.plan, retry).attempts
         return attempt
 
-    def round(self, plan, retry=False):
-        return self.run(self._prober.round(self.target, plan, retry))
+    def round(self, plan, retry=False, brief=False):
+        return self.run(self._prober.round(self.target, plan, retry, brief))
 
     def diagnose(self, attempt):
         return self.run(self._prober.diagnose(attempt, pods=[]))

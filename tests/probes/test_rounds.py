@@ -36,3 +36,26 @@ def test_one_look_asks_every_adapter_until_one_fails(gateway, client):
     gateway.when(model="c").reply(404, {"error": {"message": "The model `c` does not exist."}})
     seen = {attempt.model: attempt.generated for attempt in client.round(plan).attempts}
     assert seen == {"chat": True, "a": True, "b": True, "c": False}
+
+
+BY_HEADER = route()._replace(way_class=WayClass.HEADER, url=f"http://{HOST}", headers=(("X-Model", "chat"),))
+THREE_WAYS = Plan((route(), route(host=INSIDE, internal=True), BY_HEADER), model="chat")
+
+
+@pytest.mark.parametrize(
+    ("works", "outages"),
+    [
+        (lambda request: False, [True] * 5),
+        (lambda request: "X-Model" in request.headers, [True, *[False] * 4]),
+        (lambda request: request.host == INSIDE, [True, True, *[False] * 3]),
+        (lambda request: "X-Model" not in request.headers, [False] * 5),
+    ],
+    ids=["nothing", "the header", "one address", "the paths"],
+)
+def test_brief_rounds_find_the_way_that_works_before_an_outage_is_confirmed(gateway, client, works, outages):
+    gateway.when(where=lambda request: not works(request)).reply(500)
+    rounds = [client.round(THREE_WAYS, brief=True) for _ in outages]
+
+    assert list(map(is_outage, rounds)) == outages
+    assert [len(each.attempts) == 1 for each in rounds] == outages
+    assert all(any(attempt.failed for attempt in each.attempts) for each in rounds)

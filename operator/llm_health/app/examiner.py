@@ -2,6 +2,7 @@
 
 import asyncio
 
+from llm_health.app.admission import Admission
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.case import Case
@@ -19,6 +20,7 @@ _PODS_TIMEOUT = 1
 
 class Examiner:
     __slots__ = (
+        "_admission",
         "_assessor",
         "_diagnosis",
         "_gatherer",
@@ -35,6 +37,7 @@ class Examiner:
         tools: Tools,
         assessor: Assessor,
         gatherer: Gatherer,
+        admission: Admission,
         case: Case,
         plan: Plan,
         record: ProbeRecord,
@@ -47,17 +50,27 @@ class Examiner:
             case,
             record,
         )
+        self._admission = admission
         self._prober = prober or Prober(tools, case.target, plan, billed=record is case.billed)
         self._diagnosis: asyncio.Task[None] | None = None
         self._unconfirmed: Diagnosis | None = None
         self._queue_was_gone = False
 
     async def step(self) -> None:
+        try:
+            await self._step()
+        finally:
+            # It keeps its place until its failure is confirmed, and then another gets a turn.
+            if not self.record.confirming:
+                self._admission.leave_sample(self)
+
+    async def _step(self) -> None:
         case, record = self.case, self.record
-        if case.plan is None:
-            return
-        earlier, self._unconfirmed = self._unconfirmed, None
-        round_ = await self._prober.round(case.target, case.plan, retry=record.confirming)
+        async with self._admission.round(self, case.target.subject.namespace) as brief:
+            if case.plan is None:
+                return
+            earlier, self._unconfirmed = self._unconfirmed, None
+            round_ = await self._prober.round(case.target, case.plan, record.confirming, brief)
         suspect = self._suspect(round_)
         if suspect and not self._assessor.excuses(case, round_):
             if earlier and (suspect.failed or not record.broken.open):
@@ -65,8 +78,8 @@ class Examiner:
             await self._look_into(suspect, round_)
         self._assessor.note_round(case, record, round_)
 
-    async def diagnose(self, attempt: Attempt) -> None:
-        self.record.diagnosis = await self._prober.diagnose(attempt, await self._pods())
+    async def diagnose(self, attempt: Attempt, brief: bool) -> None:
+        self.record.diagnosis = await self._prober.diagnose(attempt, await self._pods(), brief)
         self._assessor.note_diagnosis(self.case)
 
     async def _diagnose_again(self, attempt: Attempt) -> None:
@@ -81,7 +94,11 @@ class Examiner:
         if not self._queue_was_gone:
             self.record.diagnosis = diagnosis
 
-    def cancel(self) -> None:
+    def stop(self) -> None:
+        self._cancel_diagnosis()
+        self._admission.leave_sample(self)
+
+    def _cancel_diagnosis(self) -> None:
         if self._diagnosis:
             self._diagnosis.cancel()
         self._diagnosis = None
@@ -94,17 +111,18 @@ class Examiner:
         """The diagnosis runs beside the retries, so that naming the layer adds no time to a finding."""
         record, settings = self.record, self._tools.settings
         latch = record.dead if is_outage(round_) else record.broken if suspect.failed else record.slow
-        # One diagnosis serves a whole confirmation. An open finding gets a new one with each round.
+        brief = not self._admission.join_sample(self, self.case.target.subject.namespace)
+        # One diagnosis serves a whole confirmation. An open finding gets a new one with each full round.
         if latch.open or (record.broken.open and not suspect.failed):
-            if not self._diagnosis or self._diagnosis.done():
+            if not brief and (not self._diagnosis or self._diagnosis.done()):
                 self._diagnosis = asyncio.create_task(self._diagnose_again(suspect))
             return
         if not latch.streak:
-            self.cancel()
+            self._cancel_diagnosis()
             self._unconfirmed, self._queue_was_gone = None, False
             if record.calm:
                 record.diagnosis = Diagnosis(round_.engines)
-            self._diagnosis = asyncio.create_task(self.diagnose(suspect))
+            self._diagnosis = asyncio.create_task(self.diagnose(suspect, brief))
         confirms = latch.streak + 1 >= settings.failure_threshold or (suspect.failed and record.nearly_flaky)
         if confirms and self._diagnosis:
             patient = suspect.timed_out or not suspect.failed or self._assessor.context.single_look

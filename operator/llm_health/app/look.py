@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Mapping
 
+from llm_health.app.admission import Admission
 from llm_health.app.examiner import Examiner
 from llm_health.app.inventory import Inventory
 from llm_health.cluster.api import Api, ApiError
@@ -20,7 +21,6 @@ from llm_health.probes.caller import Tools
 from llm_health.settings import Settings
 from llm_health.text import count, printable
 
-MAX_CONCURRENT_TARGETS = 200
 # Evidence leads to more evidence: a few reads for each controller, one after another.
 _MAX_PASSES = 100
 
@@ -60,6 +60,7 @@ class Look:
         self._inventory = Inventory(settings, single_look=True, clock=lambda: self._now)
         self.assessor, self.facts = self._inventory.assessor, self._inventory.facts
         self._gatherer = Gatherer(api, self.facts)
+        self._admission = Admission()
         self._examiners: dict[ProbeRecord, Examiner] = {}
         self._resting_until: dict[ProbeRecord, float] = {}
 
@@ -140,7 +141,7 @@ class Look:
         if record not in self._examiners:
             assert case.plan
             self._examiners[record] = Examiner(
-                self._tools, self.assessor, self._gatherer, case, case.plan, record
+                self._tools, self.assessor, self._gatherer, self._admission, case, case.plan, record
             )
         return self._examiners[record]
 
@@ -166,14 +167,13 @@ class Look:
         return failure
 
     async def _probe(self, cases: Collection[Case], show: Progress) -> None:
-        slots, done = asyncio.Semaphore(MAX_CONCURRENT_TARGETS), 0
+        done = 0
 
         async def probe(case: Case) -> None:
             nonlocal done
-            async with slots:
-                await self._examine(case, case.probes)
-                if case.billed and not case.probes.broken.open:
-                    await self._examine(case, case.billed)
+            await self._examine(case, case.probes)
+            if case.billed and not case.probes.broken.open:
+                await self._examine(case, case.billed)
             done += 1
             show(f"Probing models: {done} of {len(cases)} done")
 

@@ -1,7 +1,6 @@
 """The operator as a process: its server, its background tasks and its end."""
 
 import asyncio
-import gc
 import logging
 import signal
 from collections.abc import Awaitable, Callable
@@ -10,6 +9,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from llm_health import __version__
+from llm_health.app.memory import tune_memory
 from llm_health.app.monitor import Monitor
 from llm_health.app.supervisor import Supervisor
 from llm_health.app.tools import probe_tools
@@ -18,14 +18,11 @@ from llm_health.cluster.api import Api
 from llm_health.report.metrics import CONTENT_TYPE
 from llm_health.settings import BadSettings, Settings, split_host_port
 
-# At Python's default, thousands of hung requests set off a full collection every few seconds.
-_ALLOCATIONS_PER_COLLECTION = 10_000
-
 log = logging.getLogger(__name__)
 
 
 async def operate(api: Api, settings: Settings) -> None:
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    tune_memory()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Callable, Collection
 
+from llm_health.app.admission import Admission
 from llm_health.app.examiner import Examiner
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.assessor import Assessor
@@ -19,8 +20,6 @@ from llm_health.probes.prober import Prober
 # Probes that fall in the same fiftieth of the interval start together, which saves most of the wake-ups.
 _SLOTS = 50
 _FIRST_PROBES_PER_SECOND = 400
-# A backlog that starts all at once finds no idle connection, and its TLS handshakes make a larger backlog.
-_STARTS_PER_TURN = 4
 MAX_BACKOFF_INTERVALS = 10
 _MISHAP = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, "could not be probed: llm-health met an error")
 
@@ -46,7 +45,7 @@ class Scheduler:
         self._jobs: dict[Subject, list[_Job]] = {}
         # These count what was spent, and so outlive a pause in probing or in leading.
         self._spenders: dict[Subject, Prober] = {}
-        self._turnstile = asyncio.Semaphore(_STARTS_PER_TURN)
+        self._admission = Admission()
         self.last_probe = 0.0
 
     def __len__(self) -> int:
@@ -66,7 +65,9 @@ class Scheduler:
             jobs = self._jobs[case.target.subject] = []
             for record in filter(None, (case.probes, case.billed)):
                 prober = self._spender(case, plan) if record is case.billed else None
-                examiner = Examiner(self._tools, self._assessor, self._gatherer, case, plan, record, prober)
+                examiner = Examiner(
+                    self._tools, self._assessor, self._gatherer, self._admission, case, plan, record, prober
+                )
                 jobs.append(_Job(examiner, billed=record is case.billed))
                 # The first billed request waits, so that a crash loop of ours spends nothing.
                 wait = (
@@ -86,7 +87,7 @@ class Scheduler:
 
     def _stop(self, subject: Subject) -> None:
         for job in self._jobs.pop(subject, ()):
-            job.examiner.cancel()
+            job.examiner.stop()
             if job.pending:
                 job.pending.cancel()
             # A cancelled task keeps its frames, and they keep the job: a cycle that holds the whole target.
@@ -106,8 +107,6 @@ class Scheduler:
 
     async def _run(self, job: _Job) -> None:
         examiner, settings = job.examiner, self._tools.settings
-        async with self._turnstile:
-            await asyncio.sleep(0)
         try:
             # While the free probe fails, a billed one could only fail with it.
             if not job.billed or (self._may_spend() and not examiner.case.probes.broken.open):
@@ -126,7 +125,7 @@ class Scheduler:
         if doubt and job.throttled:
             wait = max(doubt.retry_after, interval * 2 ** min(job.throttled, 4))
             self._schedule(job, now + min(wait, MAX_BACKOFF_INTERVALS * interval))
-        elif examiner.record.confirming:
+        elif examiner.record.confirming and not doubt:
             self._schedule(job, now + interval / 10, exactly=True)
         elif job.rounds == 1 and not job.billed:
             # The first round came as soon as it could, and the second takes a random place in the interval.

@@ -7,6 +7,7 @@ from rich.console import Console
 
 from llm_health.app.gate import wait_until_served
 from llm_health.app.look import Look, for_one_look
+from llm_health.app.memory import tune_memory
 from llm_health.app.tools import probe_tools
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
@@ -30,6 +31,7 @@ class Check(NamedTuple):
     wait: float | None
 
     async def run(self, api: Api, settings: Settings) -> Exit:
+        tune_memory()
         namespaces = [self.namespace] if self.namespace else settings.namespaces or [api.connection.namespace]
         namespaces = settings.namespaces if self.all_namespaces else namespaces
         settings = for_one_look(settings, namespaces, self.allow_billed, gate=self.wait is not None)

@@ -11,7 +11,7 @@ from llm_health.probes.credentials import Credentials
 from llm_health.probes.dialects import Dialect, lacks_task, refuses_task
 from llm_health.probes.judge import complaint, judge
 from llm_health.probes.output import listed_models
-from llm_health.probes.transport import AddressBook, End, Reply, Request, Transport
+from llm_health.probes.transport import End, Reply, Request, Transport
 from llm_health.settings import Probe
 from llm_health.text import printable
 
@@ -31,7 +31,6 @@ class Caller:
     """What it learns holds until the next spec or rollout, so a broken endpoint never passes as another."""
 
     __slots__ = (
-        "_addresses",
         "_budget",
         "_dialects",
         "_model",
@@ -55,14 +54,12 @@ class Caller:
         # The origins whose certificate has verified.
         self._verified: tuple[str, ...] = ()
         self._scheme = "http"
-        self._addresses: AddressBook = {}
 
     def follow(self, target: Target, plan: Plan) -> None:
         if _what_is_served(target, plan) != _what_is_served(self.target, self.plan):
             self._dialects, self._model = {}, None
             self._wants_token = self._short_name_only = False
         if plan is not self.plan:
-            self._addresses = {}
             self._verified = tuple({way.origin for way in plan.ways}.intersection(self._verified))
         self.target, self.plan = target, plan
 
@@ -100,7 +97,7 @@ class Caller:
     async def is_open(self, way: Way) -> bool:
         """Whether a client could use this way's address, by the cheapest request that its route takes."""
         dialect = Dialect(self._fixed_task(way) or Task.MODELS) if way.task else _LISTING
-        _, reply = await self._send(way, dialect, self.model, True, self._quick_timeout)
+        _, reply = await self._send(way, dialect, self.model, False, self._quick_timeout)
         return reply.status in (200, 401, 403)
 
     async def ask(self, way: Way, fresh: bool = False) -> Attempt:
@@ -264,8 +261,7 @@ class Caller:
         return tried[0]
 
     async def _exchange(self, request: Request) -> Reply:
-        # A pod is only ever asked on a new connection, and its address must not outlive it here.
-        reply = await self._tools.transport.send(request, None if request.fresh else self._addresses)
+        reply = await self._tools.transport.send(request)
         # The server may close an idle connection just as we take it from the pool.
         if reply.end is End.CUT and not reply.status and not request.fresh:
             return await self._tools.transport.send(request._replace(fresh=True))

@@ -43,8 +43,11 @@ def read_output(body: bytes | bytearray) -> Output:
     whole = parse_json(body) if body.lstrip()[:1] in (b"{", b"[") else None
     output = Output(is_json=whole is not None, finished=whole is not None)
     for end, event in [(len(body), whole)] if output.is_json else _events(body, output):
-        output.error = output.error or error_of(event) or _bad_finish(event)
-        generated, finished = _progress(event)
+        choice = _first(dig(event, "choices"))
+        finish = text(choice, "finish_reason")
+        bad_finish = f"finish_reason: {finish}" if finish in _BAD_FINISHES else ""
+        output.error = output.error or error_of(event) or bad_finish
+        generated, finished = (_wrote(event, choice, finish), bool(finish)) if choice else _progress(event)
         output.finished |= finished
         output.pieces += generated
         if generated and output.first_token_at is None:
@@ -64,10 +67,12 @@ def _events(body: bytes | bytearray, output: Output) -> Iterator[tuple[int, Any]
         if name == b"event":
             named_error = value == b"error"
             continue
+        if (name, value) == (b"data", b"[DONE]"):
+            output.streamed = output.finished = True
+            continue
         event = parse_json(value)
         # In a reply that is no stream, such a line is just text.
         output.streamed |= name == b"data" or event is not None
-        output.finished |= value == b"[DONE]"
         if output.streamed and (named_error or name == b"error") and not error_of(event):
             event = {"error": event or value.decode(errors="replace") or True}
         yield line.end(), event
@@ -75,8 +80,10 @@ def _events(body: bytes | bytearray, output: Output) -> Iterator[tuple[int, Any]
 
 def error_of(event: Any) -> str:
     """The error that a JSON value reports, if it reports one, with its code."""
-    error = dig(event, "error") or dig(event, "response", "error") or dig(event, "detail")
-    if not error and "error" in (dig(event, "object"), dig(event, "type")):
+    if not isinstance(event, dict):
+        return ""
+    error = event.get("error") or dig(event.get("response"), "error") or event.get("detail")
+    if not error and "error" in (event.get("object"), event.get("type")):
         error = event
     if not error or isinstance(error, str):
         return error or ""
@@ -86,23 +93,20 @@ def error_of(event: Any) -> str:
     return ": ".join(filter(None, (code, message))) or "an error without a message"
 
 
-def _bad_finish(event: Any) -> str:
-    finish = text(_first(dig(event, "choices")), "finish_reason")
-    return f"finish_reason: {finish}" if finish in _BAD_FINISHES else ""
-
-
 def _first(value: Any) -> Any:
     return value[0] if isinstance(value, list) and value else None
 
 
+def _wrote(event: Any, choice: Any, finish: str) -> bool:
+    message = dig(choice, "delta") or dig(choice, "message")
+    if dig(choice, "text") or (isinstance(message, dict) and any(map(message.get, _TEXT_FIELDS))):
+        return True
+    # A token may be spent on hidden reasoning, or be the end-of-text mark: neither leaves any text.
+    return bool(finish) and not _spent_nothing(event.get("usage"))
+
+
 def _progress(event: Any) -> tuple[bool, bool]:
-    """Whether this event shows generation, and whether it is the last."""
-    if choice := _first(dig(event, "choices")):
-        message = dig(choice, "delta") or dig(choice, "message")
-        finish = text(choice, "finish_reason")
-        wrote = bool(dig(choice, "text")) or any(dig(message, name) for name in _TEXT_FIELDS)
-        # A token may be spent on hidden reasoning, or be the end-of-text mark: neither leaves any text.
-        return wrote or (bool(finish) and not _spent_nothing(dig(event, "usage"))), bool(finish)
+    """For the APIs that have no choices: whether this event shows generation, and whether it is the last."""
     response = dig(event, "response") or event
     finished = (
         dig(event, "stop_reason")

@@ -13,7 +13,7 @@ from llm_health.model.target import Target, Task
 from llm_health.probes.addresses import Addresses
 from llm_health.probes.caller import Caller, Tools
 from llm_health.probes.rota import Rota
-from llm_health.probes.transport import Request
+from llm_health.probes.transport import End, Request
 
 MAX_PODS_ASKED = 8
 _METRICS_TIMEOUT = 2
@@ -34,8 +34,11 @@ class Prober:
         self._tools, self._caller, self._rota = tools, Caller(tools, target, plan, billed), Rota()
         self._addresses = Addresses()
 
-    async def round(self, target: Target, plan: Plan, retry: bool = False) -> Round:
-        """A retry takes new connections, so that one bad connection is not mistaken for a bad route."""
+    async def round(self, target: Target, plan: Plan, retry: bool = False, brief: bool = False) -> Round:
+        """A retry takes new connections, so that one bad connection is not mistaken for a bad route.
+
+        A brief round asks one way first, and the others only if that does not fail.
+        """
         caller, began = self._caller, time.time()
         caller.follow(target, plan)
         ways = self._rota.choose(self._addresses.usable(plan.ways))
@@ -43,12 +46,12 @@ class Prober:
             return Round(began, (_no_way_in(plan),))
         if not retry:
             await caller.learn_model(next((way for way in ways if not way.headers), ways[0]))
-        if trial := self._addresses.next_trial():
-            attempts, is_open = await asyncio.gather(self._ask_each(ways, retry), caller.is_open(trial))
-            if is_open:
-                self._addresses.note_open(trial.origin)
-        else:
-            attempts = await self._ask_each(ways, retry)
+        attempts = []
+        if brief:
+            ways.remove(first := self._rota.likeliest_to_work(ways))
+            attempts.append(await self._ask(first, retry))
+        if not any(attempt.failed for attempt in attempts):
+            attempts += await self._ask_beside_trial(ways, retry)
         self._rota.note(attempts)
         round_ = Round(began, tuple(self._addresses.note(attempts)))
         if any(a.generated for a in attempts) or not any(attempt.shut_out for attempt in attempts):
@@ -57,12 +60,20 @@ class Prober:
         if plan.no_route and target.ready is False:
             return Round(began, (_no_way_in(plan),))
         settled = any(attempt.failed for attempt in attempts) and not round_.may_serve_elsewhere
-        if settled or not plan.service_host or ways[0].direct:
+        if settled or not plan.service_host or plan.ways[0].direct:
             return round_
         way = Way.to_workload(plan.service_host)
         if not retry:
             await caller.learn_model(way)
         return round_._replace(engines=(EngineCheck("", await caller.ask(way, retry)),))
+
+    async def _ask_beside_trial(self, ways: Sequence[Way], fresh: bool) -> list[Attempt]:
+        if not (trial := self._addresses.next_trial()):
+            return await self._ask_each(ways, fresh)
+        attempts, is_open = await asyncio.gather(self._ask_each(ways, fresh), self._caller.is_open(trial))
+        if is_open:
+            self._addresses.note_open(trial.origin)
+        return attempts
 
     async def _ask_each(self, ways: Sequence[Way], fresh: bool) -> list[Attempt]:
         if len(ways) == 1:
@@ -83,15 +94,15 @@ class Prober:
             return await self._caller.ask(other, fresh)
         return attempt
 
-    async def diagnose(self, attempt: Attempt, pods: Sequence[Pod]) -> Diagnosis:
-        """`attempt` is the one that failed or was slow."""
+    async def diagnose(self, attempt: Attempt, pods: Sequence[Pod], brief: bool = False) -> Diagnosis:
+        """`attempt` is the one that failed or was slow. A brief diagnosis sends nothing through the route."""
         plan, way = self._caller.plan, attempt.way
         if not plan.service_host or not way:
             return Diagnosis()
         engines = [pod for pod in pods if pod.role == "engine" and pod.ready and pod.address]
         asked = sorted(random.sample(engines, min(len(engines), MAX_PODS_ASKED)))
         hosts = {pod.name: pod.address for pod in asked} or {"": plan.service_host}
-        if way.direct or (way.published and not self._tools.settings.list_by_header):
+        if brief or way.direct or (way.published and not self._tools.settings.list_by_header):
             return Diagnosis(await self._check_each(hosts, way))
         checks, listing = await asyncio.gather(
             self._check_each(hosts, way), self._caller.ask(way._replace(task=Task.MODELS), fresh=True)
@@ -104,12 +115,18 @@ class Prober:
         return tuple(await asyncio.gather(*map(self._check, hosts, ways)))
 
     async def _check(self, pod: str, way: Way) -> EngineCheck:
-        before, attempt = await asyncio.gather(self._load(way), self._caller.ask(way, fresh=True))
+        asking = asyncio.create_task(self._caller.ask(way, fresh=True))
+        before, attempt = await asyncio.gather(self._load_if_waiting(way, asking), asking)
         late = attempt.timed_out or (attempt.first_token or 0) > self._tools.settings.slow
         after = await self._load(way) if late and before else None
         if before and after and after[0] > before[0]:
             return EngineCheck(pod, attempt, int(after[1] or before[1]))
         return EngineCheck(pod, attempt)
+
+    async def _load_if_waiting(self, way: Way, asking: asyncio.Task[Attempt]) -> tuple[float, float] | None:
+        """The page of metrics is large, and says nothing of an engine that answers at once."""
+        await asyncio.wait([asking], timeout=min(self._tools.settings.slow, self._caller.timeout) / 10)
+        return None if asking.done() else await self._load(way)
 
     async def _load(self, way: Way) -> tuple[float, float] | None:
         """The tokens that the engine has generated so far, and the requests that wait for it."""
@@ -122,6 +139,8 @@ class Prober:
                 for series, value in _SAMPLE.findall(reply.body):
                     totals[series] += float(value)
                 return totals[b"generation_tokens_total"], totals[b"num_requests_waiting"]
+            if reply.end is End.TIMEOUT:
+                break
         return None
 
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 from llm_health.model.probing import Attempt, Way, WayClass
 
+_RECENT_FAILURES = 4
+
 
 class Rota:
-    __slots__ = ("_by_class", "_failing", "_open", "_turns", "_ways")
+    __slots__ = ("_by_class", "_failing", "_open", "_recent", "_turns", "_ways")
 
     def __init__(self) -> None:
         self._ways: tuple[Way, ...] = ()
@@ -15,6 +17,8 @@ class Rota:
         self._failing: dict[WayClass, Way] = {}
         # The path that last let a request through.
         self._open: Way | None = None
+        # The latest ways to fail that have not worked since, the newest last.
+        self._recent: tuple[Way, ...] = ()
 
     def choose(self, ways: tuple[Way, ...]) -> list[Way]:
         if ways is not self._ways:
@@ -33,6 +37,22 @@ class Rota:
                 chosen.append(members[self._turns.get(way_class, 0) % len(members)])
         return chosen
 
+    def likeliest_to_work(self, ways: list[Way]) -> Way:
+        """The least like those that have just failed, so that one broken way does not pass for an outage."""
+
+        def likeness(way: Way) -> tuple[int, ...]:
+            def latest(alike: Iterable[bool]) -> int:
+                return max((age for age, same in enumerate(alike, start=1) if same), default=0)
+
+            return (
+                way.way_class in (WayClass.LISTING, WayClass.ADAPTER),
+                latest(other.way_class is way.way_class for other in self._recent),
+                latest(other.origin == way.origin for other in self._recent),
+                latest(other == way for other in self._recent),
+            )
+
+        return min(ways, key=likeness)
+
     def instead_of(self, refused: Attempt) -> Way | None:
         """The path to try when another is closed to us."""
         if not refused.is_by(WayClass.PATH):
@@ -46,8 +66,11 @@ class Rota:
 
     def note(self, attempts: Iterable[Attempt]) -> None:
         results = {attempt.way: attempt for attempt in attempts if attempt.way}
+        earlier = (way for way in self._recent if way not in results)
+        self._recent = (*earlier, *(way for way in results if results[way].failed))[-_RECENT_FAILURES:]
         for way_class in self._by_class:
-            tried = [way for way in results if way.way_class is way_class]
+            if not (tried := [way for way in results if way.way_class is way_class]):
+                continue
             if way_class is WayClass.PATH:
                 self._open = next((way for way in tried if results[way].passed), self._open)
             failing = next((way for way in tried if results[way].failed), None)

@@ -3,13 +3,15 @@
 import asyncio
 import errno
 import os
+import re
 import resource
 import ssl
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import aiohttp
@@ -30,6 +32,9 @@ MAX_REPLY_PIECES = 1024
 DIRECT_CONNECT_TIMEOUT = 2
 # An error's status is the news. Its body gets this long.
 _ERROR_BODY_TIMEOUT = 2
+_NO_TIMEOUT = aiohttp.ClientTimeout()
+_KNOWN_ADDRESSES = 1024
+_ORIGIN = re.compile(r"((?:[^/]*//)?[^/]*)(.*)", re.DOTALL)
 _OUR_OWN_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM)
 # OpenSSL's codes for a chain that leads to no CA of ours.
 _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)
@@ -56,14 +61,11 @@ class Request(NamedTuple):
 class Address(NamedTuple):
     """As with curl's --connect-to, the Host header and the TLS name stay those of the request's URL."""
 
-    url: URL
+    # The scheme, host and port to connect to.
+    origin: URL
     host: str
     tls_name: str | None
     exempt: bool
-
-
-# By a request's URL and the name to dial. It belongs to one target, and so goes when that does.
-AddressBook = dict[tuple[str, str], Address]
 
 
 class End(Enum):
@@ -112,6 +114,8 @@ class Transport:
                     f"bad settings: probe.caFile: {settings.ca_file}: {error.strerror}"
                 ) from None
         self._sessions: dict[tuple[bool, bool], aiohttp.ClientSession] = {}
+        # To work out an address is up to a tenth of a probe's cost, and most models share a few.
+        self._known_address = lru_cache(_KNOWN_ADDRESSES)(self._address)
         # Read once an interval, however many models are behind one Gateway.
         self._unverified: dict[tuple[URL, str | None], Certificate] = {}
         self._unverified_since = 0.0
@@ -121,11 +125,10 @@ class Transport:
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
-    async def send(self, request: Request, book: AddressBook | None = None) -> Reply:
-        """`book` saves working out an address again, which is up to a tenth of a probe's cost."""
+    async def send(self, request: Request) -> Reply:
         async with self._sockets:
             reply, lost = Reply(), self._pulse.lost
-            await self._exchange(request, reply, {} if book is None else book)
+            await self._exchange(request, reply)
         stalled = self._pulse.lost - lost
         # A server gives up on a handshake that we leave unfinished.
         if reply.end is End.NO_CONNECTION and stalled > request.timeout / 4:
@@ -134,18 +137,19 @@ class Transport:
             reply.arrivals = [(length, max(0.0, seconds - stalled)) for length, seconds in reply.arrivals]
         return reply
 
-    async def _exchange(self, request: Request, reply: Reply, book: AddressBook) -> None:
+    async def _exchange(self, request: Request, reply: Reply) -> None:
         try:
-            if (key := (request.url, request.dial)) not in book:
-                book[key] = self._address(*key)
+            origin, path = _ORIGIN.fullmatch(request.url).groups()  # type: ignore[union-attr]
+            # A workload's address is of no use to any other request.
+            to = (self._address if request.direct else self._known_address)(origin, request.dial)
             async with Deadline(self._pulse, request.timeout):
-                await self._read(request, book[key], reply)
+                await self._read(request, to, path, reply)
         except Blocked as error:
             reply.end, reply.error = End.BLOCKED, error.why
         except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
             reply.end, reply.error = _classify(error)
         if reply.end is End.UNKNOWN_ISSUER:
-            reply.certificate = await self._unverified_certificate(book[key])
+            reply.certificate = await self._unverified_certificate(to)
             if reply.certificate and reply.certificate.not_after < time.time():
                 reply.end, reply.error = End.BAD_CERTIFICATE, "certificate has expired"
 
@@ -153,7 +157,7 @@ class Transport:
         """OpenSSL stops at an issuer that it does not know, but no client takes an expired certificate."""
         if time.monotonic() - self._unverified_since > self._settings.interval:
             self._unverified, self._unverified_since = {}, time.monotonic()
-        if (key := (to.url.origin(), to.tls_name)) not in self._unverified:
+        if (key := (to.origin, to.tls_name)) not in self._unverified:
             try:
                 async with self._session(to.exempt, fresh=True).head(
                     key[0],
@@ -168,7 +172,7 @@ class Transport:
                 return None
         return self._unverified[key]
 
-    async def _read(self, request: Request, to: Address, reply: Reply) -> None:
+    async def _read(self, request: Request, to: Address, path: str, reply: Reply) -> None:
         headers = {key.title(): value for key, value in request.headers if key.lower() not in _OUR_HEADERS}
         headers["Host"] = to.host
         if request.body:
@@ -176,16 +180,16 @@ class Transport:
         if request.token and not request.direct:
             headers["Authorization"] = f"Bearer {request.token}"
         began = time.monotonic()
-        connect_timeout = min(DIRECT_CONNECT_TIMEOUT, request.timeout / 2) if request.direct else None
+        connect_timeout = min(DIRECT_CONNECT_TIMEOUT, request.timeout / 2)
         response = await self._session(to.exempt, request.fresh).request(
             "POST" if request.body else "GET",
-            to.url,
+            URL(f"{to.origin}{path}"),
             data=request.body,
             headers=headers,
             allow_redirects=False,
             ssl=False if request.direct else self._tls,
             server_hostname=to.tls_name,
-            timeout=aiohttp.ClientTimeout(total=None, connect=connect_timeout),
+            timeout=aiohttp.ClientTimeout(connect=connect_timeout) if request.direct else _NO_TIMEOUT,
         )
         with closing(response):
             assert isinstance(response, Response)
@@ -194,7 +198,7 @@ class Transport:
                 response.headers,
                 response.certificate,
             )
-            async with asyncio.timeout(_ERROR_BODY_TIMEOUT if response.status >= 300 else None):
+            async with asyncio.timeout(_ERROR_BODY_TIMEOUT) if response.status >= 300 else nullcontext():
                 await _read_body(response, reply, began)
 
     def _address(self, written: str, dial: str) -> Address:
@@ -203,7 +207,7 @@ class Transport:
             raise Blocked("its address is neither http nor https")
         to = destination(url.raw_host or "", url.port or 0, dial, self._settings)
         name = url.raw_host if url.scheme == "https" else None
-        dialled = url.with_host(to.host).with_port(to.port)
+        dialled = url.with_host(to.host).with_port(to.port).origin()
         return Address(dialled, url.host_port_subcomponent or "", name, to.exempt)
 
     def _session(self, exempt: bool, fresh: bool) -> aiohttp.ClientSession:
@@ -222,7 +226,7 @@ class Transport:
 
 
 async def _read_body(response: aiohttp.ClientResponse, reply: Reply, began: float) -> None:
-    while piece := await response.content.read(1 << 16):
+    while not response.content.at_eof() and (piece := await response.content.read(1 << 16)):
         reply.body += piece
         reply.arrivals.append((len(reply.body), time.monotonic() - began))
         if len(reply.body) > MAX_REPLY_BYTES or len(reply.arrivals) > MAX_REPLY_PIECES:

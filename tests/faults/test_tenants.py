@@ -1,0 +1,42 @@
+"""One tenant does its worst, and a neighbour's hang is found all the same."""
+
+from llm_health.app import admission
+from tests.faults.looks import LONG, ever_found, states
+from tests.rig import GENERATION, objects, wait_for
+from tests.rig.flood import FLOODS, REPLY, Flood
+
+
+def test_pods_that_never_stop_sending(cluster, namespace, gateway, start_operator, cleanup):
+    names = {f"flood-{number}": flood for number, flood in enumerate(FLOODS)}
+    for name in names:
+        cluster.apply(*objects.llm_stack(namespace, name, routed=False))
+    cluster.apply(*objects.llm_stack(namespace, "neighbour"))
+    rules = [{"from": f"{name}-*", "to": cleanup.enter_context(Flood(names[name])).address} for name in names]
+    gateway.when(suffix=GENERATION).hang()
+
+    operator = start_operator(probe={"timeout": "2s", "interval": "5s", "connectTo": rules})
+
+    wait_for(lambda: operator.reasons("neighbour"), LONG, equals=["RouteTimeout"])
+    answering = [name for name, flood in names.items() if FLOODS[flood][0] == REPLY]
+    assert [states(operator)[name] for name in answering] == ["ok"] * len(answering)
+    assert "ProbeImpaired" not in {reason for _, reason in ever_found(operator)}
+    assert operator.metrics().value("process_resident_memory_bytes") < 160 << 20
+
+
+def test_more_models_hang_than_the_sample_holds(
+    cluster, namespace, platform, gateway, engine, start_operator
+):
+    door = cluster.apply(objects.gateway(platform, "door"))
+    names = [f"hung-{number}" for number in range(admission.SAMPLE + 20)]
+    for name in [*names, "spared", "half"]:
+        cluster.apply(*objects.llm_stack(namespace, name, scheduler=True, via=door))
+    gateway.when(route="hung-*").hang()
+    gateway.when(route="half", prefix=(f"/{namespace}/", "/publishers/")).hang()
+
+    operator = start_operator(probe={"timeout": "4s", "interval": "4s"})
+
+    expected = dict.fromkeys(names, "down") | {"spared": "ok", "half": "degraded"}
+    wait_for(lambda: states(operator), LONG, equals=expected)
+    wait_for(lambda: {f["layer"] for f in operator.findings(severity="critical")}, LONG, equals={"gateway"})
+    assert operator.reasons("door") == ["GatewayDown"]
+    assert {line["subject"]["name"] for line in operator.logs(serving="down")} == set(names)
