@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hack.bench.gateway import Gateway
-from hack.bench.measure import await_count, each, memory, observe, populate, report, series
+from hack.bench.measure import await_count, default_service, each, memory, observe, populate, report, series
 from hack.show import say
-from tests.rig import Cluster, Operator, objects
+from tests.rig import Cluster, Operator
 
 WAVE, WAVE_SECONDS, MINUTES = 300, 30, 10
 MEASURES = {"memory": "MiB", "tasks": "", "series": ""}
@@ -20,7 +20,8 @@ def run(stack: ExitStack, directory: Path) -> None:
     cluster, gateway = stack.enter_context(Cluster(directory / "cluster")), Gateway(stack, directory)
     populate(cluster, ["team-0"], 500)
     populate(cluster, passing := ["team-1", "hang-1", "team-2", "error-1", "team-3", "team-4"], 0)
-    gateway.set_broken(True)
+    gateway.break_some()
+    gateway.engines.break_some()
     operator = stack.enter_context(Operator(cluster, directory / "operator", **gateway.settings)).wait_ready()
     serials = itertools.count()
 
@@ -28,7 +29,7 @@ def run(stack: ExitStack, directory: Path) -> None:
         for _ in range(seconds // WAVE_SECONDS):
             end = time.monotonic() + WAVE_SECONDS
             namespaces = itertools.islice(itertools.cycle(passing), WAVE)
-            bodies = [b for ns in namespaces for b in objects.llm_stack(ns, f"m-{next(serials)}", age=3600)]
+            bodies = [b for ns in namespaces for b in default_service(ns, f"model-{next(serials)}")]
             each(cluster.create, bodies)
             time.sleep(max(0, end - 5 - time.monotonic()))
             each(cluster.delete, bodies)

@@ -1,9 +1,11 @@
-"""CPU, memory and punctuality with 0, 500 and 5,000 services."""
+"""CPU, memory and punctuality with 0, 500 and 5,000 services, while they work and while they hang."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -14,6 +16,7 @@ from hack.bench.measure import (
     ELECTION,
     INTERVAL,
     await_count,
+    cpu_seconds,
     each,
     memory,
     observe,
@@ -22,7 +25,7 @@ from hack.bench.measure import (
     series,
 )
 from hack.show import say
-from tests.rig import Cluster, Operator, objects
+from tests.rig import Cluster, Operator, objects, run_cli, write_settings
 
 PER_NAMESPACE = 100
 NAMESPACES = [f"team-{number}" for number in range(40)] + [f"hang-{number}" for number in range(10)]
@@ -38,32 +41,33 @@ class Bench:
         self.cluster.apply(objects.namespace("kserve"), objects.controller_deployment("kserve"))
 
     @contextmanager
-    def operator(self, title: str, services: int) -> Iterator[Operator]:
-        say(f"{services:,} services{title}", "bold", indent=0)
+    def operator(self, services: int) -> Iterator[Operator]:
+        say(f"{services:,} services", "bold", indent=0)
         began = time.monotonic()
         settings = self.gateway.settings | ELECTION
-        with Operator(self.cluster, self.directory / "operator", **settings) as operator:
+        with Operator(self.cluster, self.directory / f"operator-{began}", **settings) as operator:
             await_count(operator.wait_ready(120), SERVING, services)
             report("cold start to a verdict on all", time.monotonic() - began, "s", 45)
             observe(operator, 1)
             yield operator
             operator.stop()
+        self._mend()
 
-    def steady(self, operator: Operator, scheme: str = "") -> tuple[float, float]:
-        """Cores and MiB. With a scheme, it is also compared with blackbox_exporter."""
+    def steady(self, operator: Operator, compare: bool = False) -> tuple[float, float]:
+        """Cores and MiB. It can be compared with blackbox_exporter."""
         asked = len(operator.api_requests())
         window, resident = observe(operator, 3), memory(operator.pid)
-        report("CPU", window.cores, "cores", 0.15)
+        report("CPU", window.cores, "cores", 0.2)
         report("memory", resident, "MiB", 250)
         report("memory at its peak", memory(operator.pid, "VmHWM"), "MiB", 250)
         report("slowest scrape", window.scrape, "s", 0.5)
         polls = [r for r in operator.api_requests()[asked:] if r.resource and r.verb != "watch"]
         polls = [r for r in polls if (r.resource, r.namespace) != ("leases", "llm-health")]
         report("API requests beyond watches, discovery and its Lease", len(polls), goal=0)
-        if scheme:
+        if compare:
             requests = sum(map(len, self.gateway.requests(window.start, window.end).values()))
             ours, rate = window.cpu / requests, requests / (window.end - window.start)
-            theirs = blackbox.cpu_per_request(self.gateway, scheme, rate, self.directory)
+            theirs = blackbox.cpu_per_request(self.gateway, "https", rate, self.directory)
             report("requests", rate, "/s")
             report("CPU per request", ours * 1000, "ms")
             report("CPU per request of blackbox_exporter", theirs * 1000, "ms")
@@ -72,10 +76,11 @@ class Bench:
 
     def hang(self, operator: Operator) -> None:
         say("1,000 of them hang", "bold", indent=0)
-        self.gateway.set_broken(True)
-        window = observe(operator, 5)
+        self.gateway.break_some()
+        self.gateway.engines.break_some()
+        window = observe(operator, 4)
         answered = self.gateway.requests(window.start - INTERVAL, window.end)
-        healthy = [[*times, window.end] for path, times in answered.items() if path.startswith("/team-")]
+        healthy = [[*times, window.end] for path, times in answered.items() if path.startswith("team-")]
         gap = max(later - earlier for times in healthy for earlier, later in itertools.pairwise(times))
         report("hung ones not found", 1000 - len(series(operator, r'finding\{.*"hang-.*critical')), goal=0)
         report("others not probed", 4000 - len(healthy), goal=0)
@@ -93,56 +98,69 @@ class Bench:
         report("CPU", window.cores, "cores")
         report("memory at its peak", memory(operator.pid, "VmHWM"), "MiB")
 
-    def blackout(self, operator: Operator) -> None:
-        say("the gateway and all engines freeze", "bold", indent=0)
-        self.gateway.set_frozen(True)
-        struck = time.monotonic()
-        # Each look is a scrape, and more of them would slow what they measure.
-        while (left := 5000 - len(series(operator, DOWN))) and time.monotonic() - struck < LONGEST_BLACKOUT:
-            time.sleep(5)
-        report("time until all are down, or the wait ends", time.monotonic() - struck, "s")
-        report("not down by then", left, goal=0)
-        window = observe(operator, 2)
-        report("slowest scrape", window.scrape, "s")
-        report("open files at most", window.files)
-        report("CPU", window.cores, "cores")
-        report("memory at its peak", memory(operator.pid, "VmHWM"), "MiB")
+    def check(self) -> None:
+        say("check -A, with 1,000 of 5,000 hanging", "bold", indent=0)
+        self.gateway.break_some()
+        self.gateway.engines.break_some()
+        write_settings(config := self.directory / "check.yaml", **self.gateway.settings)
+        access = ("--kubeconfig", self.cluster.kubeconfig, "--config", config)
+        began = time.monotonic()
+        targets = run_cli("check", "-A", "-o", "json", *access, timeout=600).json["targets"]
+        report("time", time.monotonic() - began, "s", 60)
+        right = sum(t["serving"] == ("down" if t["namespace"].startswith("hang-") else "ok") for t in targets)
+        report("wrong verdicts", 5000 - right, goal=0)
+        self._mend()
 
-    def mend(self) -> None:
-        self.gateway.set_frozen(False)
-        self.gateway.set_broken(False)
+    def blackout(self, operator: Operator, engines_too: bool) -> None:
+        what = "the gateway takes requests and all engines hang" if engines_too else "the gateway freezes"
+        say(what, "bold", indent=0)
+        if engines_too:
+            self.gateway.hang_all()
+            self.gateway.engines.hang_all()
+        else:
+            self.gateway.freeze()
+        struck, cpu, files = time.time(), cpu_seconds(operator.pid), 0
+        # Each look is a scrape, and more of them would slow what they measure.
+        while len(series(operator, DOWN)) < 5000 and time.time() - struck < LONGEST_BLACKOUT:
+            files = max(files, psutil.Process(operator.pid).num_fds())
+            time.sleep(10)
+        report("CPU", (cpu_seconds(operator.pid) - cpu) / (time.time() - struck), "cores")
+        first: dict[tuple, float] = {}
+        for line in operator.logs(message="verdict"):
+            if any(finding["severity"] == "critical" for finding in line["findings"]):
+                at = datetime.fromisoformat(line["time"]).timestamp() - struck
+                first.setdefault(tuple(line["subject"].values()), at)
+        gateway = first.pop(("gateway.networking.k8s.io", "Gateway", "ingress", "llm"), math.inf)
+        if engines_too:
+            report("Gateways wrongly accused", gateway < math.inf, goal=0)
+        else:
+            report("time until GatewayDown", gateway, "s", 100)
+        report("time until all are down", max(first.values()) if len(first) == 5000 else math.inf, "s", 150)
+        report("slowest scrape", observe(operator, 1).scrape, "s")
+        report("open files at most", files)
+        report("memory at its peak", memory(operator.pid, "VmHWM"), "MiB", 512)
+
+    def _mend(self) -> None:
+        self.gateway.mend()
+        self.gateway.engines.mend()
         # Or the next operator would be measured while it writes a recovery for each.
         each(self.cluster.delete, self.cluster.list("events.k8s.io/v1", "Event"))
-
-    def readdress(self, **options: object) -> None:
-        services = (
-            objects.llm_service(namespace, f"model-{number}", age=3600, **options)
-            for namespace in NAMESPACES
-            for number in range(PER_NAMESPACE)
-        )
-        each(lambda service: self.cluster.patch_status(service, service["status"]), services)
 
 
 def run(stack: ExitStack, directory: Path) -> None:
     bench = Bench(stack, directory)
-    with bench.operator("", 0) as operator:
+    with bench.operator(0) as operator:
         _, idle = bench.steady(operator)
     populate(bench.cluster, NAMESPACES[:5], PER_NAMESPACE)
-    with bench.operator("", 500) as operator:
+    with bench.operator(500) as operator:
         few = bench.steady(operator)
     populate(bench.cluster, NAMESPACES[5:], PER_NAMESPACE)
-    with bench.operator(" over HTTP", 5000) as operator:
-        many = bench.steady(operator, "http")
+    with bench.operator(5000) as operator:
+        many = bench.steady(operator, compare=True)
         report("CPU against that for 500", many[0] / few[0], "x", 11)
         report("memory above idle against that for 500", (many[1] - idle) / (few[1] - idle), "x", 11)
-    secure = bench.cluster.apply(objects.gateway(scheme="https"))
-    bench.readdress(via=secure)
-    with bench.operator(" over HTTPS", 5000) as operator:
-        bench.steady(operator, "https")
         bench.hang(operator)
-        bench.blackout(operator)
-    bench.mend()
-    bench.readdress(via=secure, model_routing=True)
-    with bench.operator(" over HTTPS, each also routed by the model header", 5000) as operator:
-        bench.steady(operator, "https")
-        bench.blackout(operator)
+    for engines_too in (False, True):
+        with bench.operator(5000) as operator:
+            bench.blackout(operator, engines_too)
+    bench.check()

@@ -1,4 +1,4 @@
-"""nginx as every gateway and engine at once: it costs next to nothing, and its log counts the requests."""
+"""One nginx as every gateway, and one as every engine. They cost little, and the log counts requests."""
 
 import json
 import os
@@ -14,35 +14,37 @@ from tests.rig.process import Process
 from tests.rig.tools import tool
 
 # Only root can act on `user`, and it needs one that exists.
-CONFIG = """
-daemon off; master_process off; user root; pid nginx.pid; error_log stderr;
-events {{ worker_connections 16384; }}
+CONFIG = r"""
+daemon off; master_process off; user root; pid nginx.pid; error_log stderr; worker_rlimit_nofile 20000;
+events {{ worker_connections 20000; }}
 http {{
-  log_format times '$msec $uri'; access_log access.log times buffer=64k flush=100ms;
+  map "$uri $http_x_gateway_model_name $host" $service {{
+    ~(\w+-\d+)/(?:models/)?(model-\d+) $1/$2;
+    ~(model-\d+)-kserve-workload-svc\.(\w+-\d+) $2/$1;
+  }}
+  log_format times '$msec $service'; access_log access.log times buffer=64k flush=100ms;
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
   server {{
     listen {http} backlog=4096; listen {https} ssl backlog=4096;
-    ssl_certificate server.pem; ssl_certificate_key server.pem;
-    if (-f {directory}/broken) {{ rewrite ^/(hang|error)- /$1 last; }}
+    ssl_certificate ../server.pem; ssl_certificate_key ../server.pem;
+    set $fault "";
+    if (-f {directory}/some) {{ set $fault $service; }}
+    if (-f {directory}/all) {{ set $fault hang-; }}
+    if ($fault ~ ^hang-) {{ rewrite ^ /hang last; }}
+    if ($fault ~ ^error-) {{ return 503 'no healthy upstream'; }}
     location = /hang {{ proxy_pass http://{silent}; }}
-    location = /error {{ return 503 'no healthy upstream'; }}
     location ~ /v1/models$ {{ default_type application/json; return 200 '{models}'; }}
     location ~ /completions$ {{ default_type text/event-stream; return 200 '{stream}'; }}
   }}
-  server {{ listen {engine} backlog=4096; access_log off; location / {{ proxy_pass http://{silent}; }} }}
 }}
 """
 
 
-class Gateway:
-    """Once broken, it hangs for namespaces that start with hang-, and fails for those with error-."""
-
+class Nginx:
     def __init__(self, stack: ExitStack, directory: Path):
-        self._directory = directory = directory / "nginx"
-        authority = Authority(directory)
-        authority.issue().private_key_and_cert_chain_pem.write_to_path(directory / "server.pem")
-        self.ca_file = authority.ca_file
-        self.addresses = {name: f"127.0.0.1:{free_port()}" for name in ("http", "https", "engine")}
+        directory.mkdir()
+        self._directory = directory
+        self.addresses = {scheme: f"127.0.0.1:{free_port()}" for scheme in ("http", "https")}
         silent = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
         (directory / "nginx.conf").write_text(
             CONFIG.format(
@@ -59,24 +61,47 @@ class Gateway:
         stack.callback(nginx.kill)
         wait_for(lambda: nginx.require_running() or (directory / "nginx.pid").exists())
 
-    @property
-    def settings(self) -> dict:
-        ports = {443: "https", 8000: "engine", "*": "http"}
-        rules = [{"from": f"*:{port}", "to": self.addresses[name]} for port, name in ports.items()]
-        return {"quick": False, "probe": {"connectTo": rules, "caFile": self.ca_file}}
+    def break_some(self) -> None:
+        """It hangs for namespaces that start with hang-, and fails for those with error-."""
+        (self._directory / "some").touch()
 
-    def set_broken(self, broken: bool) -> None:
-        flag = self._directory / "broken"
-        flag.touch() if broken else flag.unlink()
+    def hang_all(self) -> None:
+        """It still takes connections and requests."""
+        (self._directory / "all").touch()
 
-    def set_frozen(self, frozen: bool) -> None:
-        os.kill(self._nginx.pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+    def freeze(self) -> None:
+        os.kill(self._nginx.pid, signal.SIGSTOP)
+
+    def mend(self) -> None:
+        os.kill(self._nginx.pid, signal.SIGCONT)
+        for flag in ("some", "all"):
+            (self._directory / flag).unlink(missing_ok=True)
 
     def requests(self, start: float, end: float) -> dict[str, list[float]]:
-        """When each path was answered."""
+        """When each namespace/name was answered."""
         times = defaultdict(list)
         for line in (self._directory / "access.log").read_text().split("\n")[:-1]:
-            at, _, path = line.partition(" ")
+            at, _, service = line.partition(" ")
             if start <= float(at) < end:
-                times[path].append(float(at))
+                times[service].append(float(at))
         return times
+
+
+class Gateway(Nginx):
+    def __init__(self, stack: ExitStack, directory: Path):
+        authority = Authority(directory / "nginx")
+        certificate = authority.issue("*.example.com", "*.ingress.svc.cluster.local", "127.0.0.1")
+        certificate.private_key_and_cert_chain_pem.write_to_path(directory / "nginx/server.pem")
+        self.ca_file = authority.ca_file
+        super().__init__(stack, directory / "nginx/gateway")
+        self.engines = Nginx(stack, directory / "nginx/engines")
+
+    @property
+    def settings(self) -> dict:
+        ports = {
+            443: self.addresses["https"],
+            8000: self.engines.addresses["http"],
+            "*": self.addresses["http"],
+        }
+        rules = [{"from": f"*:{port}", "to": address} for port, address in ports.items()]
+        return {"quick": False, "probe": {"connectTo": rules, "caFile": self.ca_file}}

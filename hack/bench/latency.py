@@ -18,7 +18,8 @@ def run(stack: ExitStack, directory: Path) -> None:
     observe(operator, 1)
     await_count(operator, r'serving_state.*state="ok"', 2 * SERVICES)
 
-    gateway.set_broken(True)
+    gateway.break_some()
+    gateway.engines.break_some()
     struck = time.monotonic()
     for namespace, fault, goal in (("error-0", "a hard error", 40), ("hang-0", "a hang", 100)):
         await_count(operator, rf'finding\{{.*"{namespace}".*critical', SERVICES)

@@ -12,6 +12,7 @@ from hack.show import say
 from tests.rig import Cluster, Operator, objects
 
 INTERVAL = 30
+GATEWAY = objects.gateway(scheme="https", host=None)
 ELECTION = {"leaderElection": {"enabled": True, "namespace": "llm-health"}}
 
 
@@ -25,10 +26,16 @@ def each(job: Callable, items: Iterable) -> None:
         list(pool.map(job, items))
 
 
+def default_service(namespace: str, name: str) -> list[dict]:
+    """With an endpoint picker, on an HTTPS listener that takes any name, so all six addresses work."""
+    picker = objects.workload_deployment(namespace, name, component="router-scheduler")
+    return [*objects.llm_stack(namespace, name, age=3600, scheduler=True, via=GATEWAY), picker]
+
+
 def populate(cluster: Cluster, namespaces: list[str], services: int) -> None:
-    """Each service comes with its Deployment and its HTTPRoute."""
+    cluster.apply(GATEWAY)
     each(cluster.create, map(objects.namespace, namespaces))
-    stacks = (objects.llm_stack(ns, f"model-{n}", age=3600) for ns in namespaces for n in range(services))
+    stacks = (default_service(ns, f"model-{n}") for ns in namespaces for n in range(services))
     each(cluster.create, (body for stack in stacks for body in stack))
 
 
