@@ -33,7 +33,7 @@ def test_the_runbook_has_an_entry_for_every_reason_and_alert():
     alerts = re.findall(r"alert: (\w+)", (REPO / "deploy/prometheus/rules.yaml").read_text())
 
     assert entries.keys() == {*Reason, *alerts}
-    assert [reason for reason in Reason if not re.search(r"(?s)Confirm:.*Mend:", entries[reason])] == []
+    assert [reason for reason in Reason if not re.search(r"(?s)Confirm:.*Fix:", entries[reason])] == []
     assert [layer for layer in Layer if f"`{layer}`" not in section("runbook.md", "Layers")] == []
 
 

@@ -8,8 +8,8 @@ import urllib3
 
 from hack.bench.gateway import Gateway
 from hack.bench.measure import cpu_seconds, each
+from llm_health.model.dialects import Dialect
 from llm_health.model.target import Task
-from llm_health.probes.dialects import Dialect
 from tests.rig import wait_for
 from tests.rig.ports import free_port
 from tests.rig.process import Process

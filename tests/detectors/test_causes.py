@@ -172,7 +172,7 @@ def test_a_message_says_what_could_not_be_read(world, query):
     world.evidence[query] = Unreadable(f"llm-health may not read {query}")
     world.apply(with_spec(UNCOMBINED, baseRefs=[{"name": "gone"}]))
     world.wait(5 * MINUTE)
-    [finding] = world.assessor.findings()
+    [finding] = world.evaluator.findings()
     assert f"llm-health may not read {query}." in finding.message
 
 
@@ -300,7 +300,7 @@ def test_a_migration_is_checked_against_the_installed_schemas(world, crd_set, en
         assert (finding.layer, words in finding.message) == ("crd", True)
     elif endpoint == "nodot":
         assert "spec.endpoint is invalid, since 'nodot' does not match" in finding.message
-        assert "mend the object, not the CRD" in finding.message
+        assert "fix the object, not the CRD" in finding.message
     else:
         assert (finding.layer, finding.message.endswith("| llm-health logs -")) == ("controller", True)
 

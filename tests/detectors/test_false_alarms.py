@@ -52,7 +52,7 @@ def test_an_autoscaler_has_no_metric_while_the_model_loads(world, state, reasons
     world.apply(service, deployment, route, pod(deployment, ready=False, **state), age=0)
     world.wait(10 * MINUTE, step=MINUTE)
     assert (world.verdict("chat").serving, world.reasons()) == ("starting", reasons)
-    assert all("ran out of memory" in finding.message for finding in world.assessor.findings())
+    assert all("ran out of memory" in finding.message for finding in world.evaluator.findings())
 
 
 def test_an_autoscaler_that_never_gets_its_metric_is_reported(world):

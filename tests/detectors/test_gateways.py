@@ -64,7 +64,7 @@ def test_external_models_that_time_out_together_make_one_page(world, in_cluster,
         model = external_model("llm", name, providers=["acme"])
         world.apply(model, http_route(model))
         world.probe(name, HUNG, HUNG, HUNG)
-    assert [finding.subject.kind for finding in world.assessor.findings() if not finding.cause] == [pages]
+    assert [finding.subject.kind for finding in world.evaluator.findings() if not finding.cause] == [pages]
 
 
 def test_it_stays_open_while_its_targets_recover_one_by_one(world):

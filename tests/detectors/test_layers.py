@@ -3,7 +3,7 @@
 import pytest
 
 from llm_health.model.findings import Reason
-from llm_health.model.probing import Attempt, EngineCheck, Outcome, Round, WayClass
+from llm_health.model.probing import Attempt, EndpointClass, EngineCheck, Outcome, Round
 from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, REFUSED, UNAUTHORIZED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_stack
@@ -82,7 +82,7 @@ def test_an_engine_that_works_afterwards_accuses_no_one_of_a_passing_fault(world
 
 def test_one_failing_way_among_working_ones_is_named(world):
     world.apply(*llm_stack("llm", "chat", adapters=["sql"], age=HOUR))
-    world.probe("chat", *[{WayClass.PATH: GENERATED, WayClass.ADAPTER: HUNG}] * 3)
+    world.probe("chat", *[{EndpointClass.PATH: GENERATED, EndpointClass.ADAPTER: HUNG}] * 3)
 
     finding = world.finding("RouteTimeout")
     assert (world.verdict("chat").serving, finding.severity) == ("degraded", "warning")
@@ -91,14 +91,16 @@ def test_one_failing_way_among_working_ones_is_named(world):
 
 def test_one_hanging_way_points_to_the_route_and_not_to_the_gateway(world):
     world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
-    rounds = [{WayClass.PATH: GENERATED, WayClass.HEADER: HUNG}] * 3
+    rounds = [{EndpointClass.PATH: GENERATED, EndpointClass.HEADER: HUNG}] * 3
     world.probe("chat", *rounds, engines=pods(GENERATED), listing=HUNG)
     assert world.finding("RouteTimeout").message.endswith("kubectl describe httproutes -n llm")
 
 
 def test_a_model_list_that_answers_does_not_soften_an_outage(world):
     world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
-    world.probe("chat", *[{WayClass.PATH: HUNG, WayClass.HEADER: HUNG, WayClass.LISTING: ANSWERED}] * 3)
+    world.probe(
+        "chat", *[{EndpointClass.PATH: HUNG, EndpointClass.HEADER: HUNG, EndpointClass.LISTING: ANSWERED}] * 3
+    )
     assert world.verdict("chat").serving == "down"
 
 
@@ -114,12 +116,12 @@ def test_a_refused_route_gives_the_gateways_own_reason(world):
 
 def test_a_failing_side_door_beside_a_refusal_does_not_keep_probes_at_the_retry_pace(world):
     world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
-    world.probe("chat", HUNG, *[{WayClass.PATH: UNAUTHORIZED, WayClass.LISTING: UNAVAILABLE}] * 3)
+    world.probe("chat", HUNG, *[{EndpointClass.PATH: UNAUTHORIZED, EndpointClass.LISTING: UNAVAILABLE}] * 3)
     assert not world.case("chat").record.confirming
 
 
 def test_behind_auth_a_failing_engine_is_retried_at_the_quick_pace(world):
     world.apply(*llm_stack("llm", "chat", age=HOUR))
     case = world.case("chat")
-    world.assessor.note_round(case, case.record, Round(world.now, (UNAUTHORIZED,), tuple(pods(HUNG))))
+    world.evaluator.note_round(case, case.record, Round(world.now, (UNAUTHORIZED,), tuple(pods(HUNG))))
     assert case.record.confirming

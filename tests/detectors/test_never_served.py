@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.model.probing import EngineCheck, WayClass
+from llm_health.model.probing import EndpointClass, EngineCheck
 from tests.detectors.world import DAY, GENERATED, HOUR, HUNG, MINUTE, REFUSED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_service, llm_stack, pod, workload_deployment
@@ -89,7 +89,7 @@ def test_a_status_without_an_address_is_no_proof_where_no_pass_has_failed(world)
     """Old releases write neither an address nor the workloads for a service with no router."""
     service, deployment = llm_stack("llm", "chat", routed=False, ready=False)
     world.apply(deployment, objects.never_built(service))
-    world.probe("chat", *[{WayClass.SERVICE: REFUSED}] * 3)
+    world.probe("chat", *[{EndpointClass.SERVICE: REFUSED}] * 3)
     assert world.pages() == ["RouteUnreachable"]
 
 

@@ -81,12 +81,12 @@ def test_any_field_may_be_missing_null_huge_or_of_another_type(new_world, data):
     world.wait(HOUR, step=30 * MINUTE)
 
     page = Page()
-    page.add_targets(world.assessor.cases.values(), [])
-    page.add_findings(world.assessor.findings())
+    page.add_targets(world.evaluator.cases.values(), [])
+    page.add_findings(world.evaluator.findings())
     metrics = Metrics(page.render().decode())
     assert (metrics.serving("fine"), metrics.reconcile("fine"), metrics.reasons("fine")) == ("ok", "ok", [])
     assert metrics.serving("odd") in ("unknown", "idle")
-    for finding in world.assessor.findings():
+    for finding in world.evaluator.findings():
         assert finding.message.isprintable()
         assert len(finding.message) < 2000
         # The assessor reports a detector's exception in this way too, and no value here is past a limit.

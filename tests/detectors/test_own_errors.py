@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.detectors import assessor
+from llm_health.detectors import evaluator
 from tests.detectors.world import GENERATED, HOUR, HUNG
 from tests.rig.objects import llm_stack
 
@@ -24,14 +24,14 @@ def test_a_detector_that_raises(world, monkeypatch, caplog, detector, already_do
     world.probe("chat", *[HUNG if already_down else GENERATED] * 3)
 
     with monkeypatch.context() as broken:
-        broken.setattr(assessor, detector, lazy_bug if detector.startswith("check") else bug)
-        world.assessor.note_wide_change()
+        broken.setattr(evaluator, detector, lazy_bug if detector.startswith("check") else bug)
+        world.evaluator.note_wide_change()
         world.probe("chat", *[HUNG] * 4)
 
     assert (world.verdict("chat").serving, world.pages()) == ("down", ["RouteTimeout"])
     assert ("ObjectUnreadable" in world.reasons()) != detector.startswith("check")
     assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]
 
-    world.assessor.note_wide_change()
+    world.evaluator.note_wide_change()
     world.probe("chat", GENERATED, GENERATED)
     assert (world.verdict("chat").serving, world.reasons()) == ("ok", [])

@@ -10,7 +10,7 @@ from tests.rig.objects import llm_stack, sprawl
 
 @pytest.mark.parametrize(
     ("shape", "words"),
-    [((30, 128, 16, 64), "combinations, over the limit of 16384"), ((1, 128, 16, 4), "over 4096 ways in")],
+    [((30, 128, 16, 64), "combinations, over the limit of 16384"), ((1, 128, 16, 4), "over 4096 endpoints")],
 )
 def test_too_many_routes_are_refused_until_they_are_fixed(world, shape, words):
     world.apply(*sprawl("llm", "chat", *shape), *llm_stack("other", "fine", age=HOUR))
@@ -20,12 +20,12 @@ def test_too_many_routes_are_refused_until_they_are_fixed(world, shape, words):
 
     # The service itself is not edited.
     world.apply(*sprawl("llm", "chat", shape[0], 1, 1, 1)[:-1])
-    assert world.case("chat").plan.ways
+    assert world.case("chat").plan.endpoints
     assert world.reasons() == []
 
 
 def replanned(world, change):
-    before = {subject.name: case.plan for subject, case in world.assessor.cases.items()}
+    before = {subject.name: case.plan for subject, case in world.evaluator.cases.items()}
     change()
     return sorted(name for name, plan in before.items() if world.case(name).plan is not plan)
 
@@ -46,9 +46,9 @@ def test_a_namespace_with_costly_plans_waits_and_no_other_does(world):
     for number in range(6):
         world.apply(*sprawl("llm", f"large-{number}", 1, 128, 16, 2))
     world.apply(*llm_stack("other", "fine"))
-    world.assessor.note_wide_change()
+    world.evaluator.note_wide_change()
 
-    ticks = [replanned(world, lambda: world.assessor.tick(world.now)) for _ in range(7)]
+    ticks = [replanned(world, lambda: world.evaluator.tick(world.now)) for _ in range(7)]
 
     assert ticks == [["fine", "large-0"], *([f"large-{number}"] for number in range(1, 6)), []]
 

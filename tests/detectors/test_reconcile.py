@@ -169,7 +169,7 @@ def test_the_migration_gets_its_time_from_when_the_new_crds_arrive(world):
 def test_a_kind_that_we_cannot_watch_is_neither_stuck_nor_ok(world):
     world.apply(unseen(), llm_service("llm", "fine"))
     world.facts.blind[LLM_SERVICES] = Blindness(frozenset([""]), "forbidden", world.now, forbidden=True)
-    world.assessor.note_wide_change()
+    world.evaluator.note_wide_change()
     world.judge()
 
     assert [world.verdict(name).reconcile for name in ("chat", "fine")] == ["unknown", "unknown"]

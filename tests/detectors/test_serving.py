@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.detectors.assessor import MAX_REVISITS_PER_TICK
+from llm_health.detectors.evaluator import MAX_REVISITS_PER_TICK
 from llm_health.model.evidence import WorkloadPods
 from llm_health.model.findings import Reason
 from tests.detectors.world import (
@@ -158,17 +158,17 @@ def test_a_target_that_is_not_probed_is_unknown(new_world, settings):
 def test_a_healthy_target_with_a_bad_annotation_is_reported_again_before_its_event_expires(world):
     world.apply(*llm_stack("llm", "chat", annotations={"llm-health/task": "poetry"}))
     assert run(world, "..") == ("ok", "info AnnotationInvalid")
-    assert world.assessor.tick(world.now + MINUTE) == [world.case("chat")]
+    assert world.evaluator.tick(world.now + MINUTE) == [world.case("chat")]
 
 
 def test_a_crowd_in_trouble_is_revisited_in_turn(world):
     crowd = range(MAX_REVISITS_PER_TICK + 1)
     world.apply(*(body for n in crowd for body in llm_stack("llm", f"model-{n}", ready=False)), age=0)
 
-    ticks = [{case.target.subject for case in world.assessor.tick(world.now)} for _ in range(2)]
+    ticks = [{case.target.subject for case in world.evaluator.tick(world.now)} for _ in range(2)]
 
     assert [len(judged) for judged in ticks] == [MAX_REVISITS_PER_TICK] * 2
-    assert ticks[0] | ticks[1] == world.assessor.cases.keys()
+    assert ticks[0] | ticks[1] == world.evaluator.cases.keys()
 
 
 def test_odd_evidence_spoils_one_judgement_and_not_the_next(world):

@@ -73,7 +73,9 @@ def test_each_payload_processor_answers_for_its_own_pods_and_gateway(world, brok
     down = world.finding("ControllerDown")
     assert (down.subject.name, down.severity) == (name, "critical")
     assert f"through Gateway ingress/{broken} fails" in down.message
-    blaming = [finding.subject.name for finding in world.assessor.findings() if finding.cause == down.subject]
+    blaming = [
+        finding.subject.name for finding in world.evaluator.findings() if finding.cause == down.subject
+    ]
     assert (blaming, world.pages().count("RouteError")) == ([f"behind-{broken}"], 2)
 
 
@@ -98,7 +100,7 @@ def test_a_controller_that_is_deleted_before_its_objects_is_down(world):
 
 def test_an_old_status_is_no_proof_that_its_controller_is_well(world):
     def mark():
-        steps = trace(world.case("settled"), None, [], world.assessor.context)
+        steps = trace(world.case("settled"), None, [], world.evaluator.context)
         return next(step.mark for step in steps if step.name == "controller")
 
     delete_the_controller(world)

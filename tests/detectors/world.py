@@ -8,7 +8,7 @@ from llm_health.kinds.pods import parse_pod
 from llm_health.model import evidence
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.objects import Presence
-from llm_health.model.probing import Attempt, Diagnosis, Outcome, Round, WayClass
+from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Outcome, Round
 from llm_health.model.resources import CUSTOM
 from llm_health.settings import Settings
 from llm_health.text import rfc3339
@@ -32,7 +32,7 @@ class World:
         self.now = START
         self.settings = Settings(**settings)
         self._inventory = Inventory(self.settings, clock=lambda: self.now)
-        self.facts, self.assessor = self._inventory.facts, self._inventory.assessor
+        self.facts, self.evaluator = self._inventory.facts, self._inventory.evaluator
         self._feeds = self._inventory.feeds
         self.facts.listed = {feed.resource: frozenset([""]) for feed in self._feeds}
         self.facts.crds = {name: Presence(crd.versions[0], "uid") for name, crd in CUSTOM.items()}
@@ -67,12 +67,12 @@ class World:
 
     def remove_crds(self, *names, vanished=False):
         self.facts.crds |= {name: Presence(None, since=self.now, vanished=vanished) for name in names}
-        self.assessor.note_wide_change()
+        self.evaluator.note_wide_change()
         self.judge()
 
     def install_crds(self, *names):
         self.facts.crds |= {name: Presence(CUSTOM[name].versions[0], "new", since=self.now) for name in names}
-        self.assessor.note_wide_change()
+        self.evaluator.note_wide_change()
         self.judge()
 
     def wait(self, seconds, step=10):
@@ -86,23 +86,25 @@ class World:
         case = self.case(name)
         for result in results:
             self.wait(self.settings.probe.interval)
-            by_class = result if isinstance(result, dict) else {WayClass.PATH: result}
+            by_class = result if isinstance(result, dict) else {EndpointClass.PATH: result}
             attempts = []
-            for way_class, attempt in by_class.items():
-                way = next(way for way in case.plan.ways if way.way_class is way_class)
-                url = f"{way.url}/v1/chat/completions"
-                attempts.append(attempt._replace(way=way, url=url, model=way.model or name))
+            for endpoint_class, attempt in by_class.items():
+                endpoint = next(
+                    endpoint for endpoint in case.plan.endpoints if endpoint.endpoint_class is endpoint_class
+                )
+                url = f"{endpoint.url}/v1/chat/completions"
+                attempts.append(attempt._replace(endpoint=endpoint, url=url, model=endpoint.model or name))
             case.record.diagnosis = Diagnosis(tuple(engines), listing)
-            self.assessor.note_round(case, case.record, Round(self.now, tuple(attempts)))
+            self.evaluator.note_round(case, case.record, Round(self.now, tuple(attempts)))
             self.judge()
 
     def probe_without_a_route(self, name):
         """Enough rounds to confirm what the prober says of a target with no way in."""
         case = self.case(name)
-        assert case.plan.no_route and not case.plan.ways
+        assert case.plan.no_route and not case.plan.endpoints
         for _ in range(self.settings.probe.failure_threshold):
             self.wait(self.settings.probe.interval)
-            self.assessor.note_round(case, case.record, Round(self.now, (UNROUTED,)))
+            self.evaluator.note_round(case, case.record, Round(self.now, (UNROUTED,)))
             self.judge()
 
     def judge(self):
@@ -111,16 +113,16 @@ class World:
         while quiet < 3:
             if self._inventory.learn_crds():
                 self._discover()
-            self.assessor.tick(self.now)
-            wishes = dict(self.facts.evidence.wishes)
-            for query, stamp in wishes.items():
+            self.evaluator.tick(self.now)
+            pending = dict(self.facts.evidence.pending)
+            for query, stamp in pending.items():
                 self.asked.append(query)
                 self.facts.evidence.store(query, self.evidence.get(query, self._answer(query)), stamp)
-            quiet = 0 if wishes else quiet + 1
+            quiet = 0 if pending else quiet + 1
 
     def case(self, name, group=""):
         """By name. Among namesakes, `group` is part of the group or kind of the one that is meant."""
-        cases = self.assessor.cases
+        cases = self.evaluator.cases
         [case] = [cases[s] for s in cases if s.name == name and group in f"{s.group}/{s.kind}"]
         return case
 
@@ -129,15 +131,17 @@ class World:
 
     def pages(self):
         return sorted(
-            finding.reason for finding in self.assessor.findings() if finding.severity == "critical"
+            finding.reason for finding in self.evaluator.findings() if finding.severity == "critical"
         )
 
     def reasons(self):
-        return sorted(finding.reason for finding in self.assessor.findings())
+        return sorted(finding.reason for finding in self.evaluator.findings())
 
     def finding(self, reason, name=None):
-        found = [f for f in self.assessor.findings() if f.reason == reason and name in (None, f.subject.name)]
-        assert len(found) == 1, list(self.assessor.findings())
+        found = [
+            f for f in self.evaluator.findings() if f.reason == reason and name in (None, f.subject.name)
+        ]
+        assert len(found) == 1, list(self.evaluator.findings())
         return found[0]
 
     def _discover(self):

@@ -9,7 +9,7 @@ from llm_health.app import monitor
 from llm_health.app.operator import operate
 from llm_health.cluster.api import Api
 from llm_health.cluster.connection import Connection
-from llm_health.detectors.assessor import Assessor
+from llm_health.detectors.evaluator import Evaluator
 from llm_health.settings import Settings
 from tests.faults.looks import LONG, ever_found, states, wait_for_more_probes
 from tests.rig import GENERATION, holds_for, objects, wait_for, write_settings
@@ -78,7 +78,7 @@ def test_judging_that_dies_is_restarted_and_fails_healthz_until_it_works(
         async with aiohttp.ClientSession() as session:
             await healthz(session, 200)
             with monkeypatch.context() as broken:
-                broken.setattr(Assessor, "tick", lambda *_: 1 / 0)
+                broken.setattr(Evaluator, "tick", lambda *_: 1 / 0)
                 while len(crashes()) < 2:
                     await healthz(session, 503)
             await healthz(session, 200)

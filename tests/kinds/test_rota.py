@@ -1,32 +1,44 @@
 """Which of the planned ways are tried in each interval."""
 
-from llm_health.model.probing import Way, WayClass
+from llm_health.model.probing import Endpoint, EndpointClass
 from llm_health.probes.rota import Rota
 from tests.detectors.world import GENERATED, HUNG
 
 
-def run(ways, *failing):
+def run(endpoints, *failing):
     """One round for each string of failing ways. A way is a letter, and an internal one is a capital."""
-    ways = tuple(Way(kind, url, "", internal=url.isupper()) for kind, urls in ways.items() for url in urls)
+    endpoints = tuple(
+        Endpoint(kind, url, "", internal=url.isupper()) for kind, urls in endpoints.items() for url in urls
+    )
     rota, rounds = Rota(), []
     for broken in failing:
-        chosen = rota.choose(ways)
-        rota.note([(HUNG if way.url in broken else GENERATED)._replace(way=way) for way in chosen])
-        rounds.append("".join(way.url for way in chosen))
+        chosen = rota.choose(endpoints)
+        rota.note(
+            [
+                (HUNG if endpoint.url in broken else GENERATED)._replace(endpoint=endpoint)
+                for endpoint in chosen
+            ]
+        )
+        rounds.append("".join(endpoint.url for endpoint in chosen))
     return rounds
 
 
 def test_one_way_of_each_class_in_turn():
-    assert run({WayClass.PATH: "ab", WayClass.ADAPTER: "xyz"}, *[""] * 4) == ["ax", "by", "az", "bx"]
+    assert run({EndpointClass.PATH: "ab", EndpointClass.ADAPTER: "xyz"}, *[""] * 4) == [
+        "ax",
+        "by",
+        "az",
+        "bx",
+    ]
 
 
 def test_a_failing_address_is_kept_beside_the_least_alike_until_it_works():
-    assert run({WayClass.PATH: "abC"}, "a", "a", "a", "", "") == ["a", "aC", "aC", "aC", "b"]
+    assert run({EndpointClass.PATH: "abC"}, "a", "a", "a", "", "") == ["a", "aC", "aC", "aC", "b"]
 
 
 def test_the_search_goes_on_until_an_address_works():
-    assert run({WayClass.PATH: "abc"}, *["ab"] * 4) == ["a", "ab", "ac", "ac"]
+    assert run({EndpointClass.PATH: "abc"}, *["ab"] * 4) == ["a", "ab", "ac", "ac"]
 
 
 def test_the_other_adapters_still_take_turns_beside_a_failing_one():
-    assert run({WayClass.ADAPTER: "xyz"}, *["y"] * 5) == ["x", "y", "yx", "yz", "yx"]
+    assert run({EndpointClass.ADAPTER: "xyz"}, *["y"] * 5) == ["x", "y", "yx", "yz", "yx"]

@@ -5,10 +5,10 @@ import dataclasses
 
 import uvloop
 
-from llm_health.model.probing import Plan, Way, WayClass
+from llm_health.model.probing import Endpoint, EndpointClass, Plan
 from llm_health.model.resources import LLM_SERVICES
 from llm_health.model.target import Options, Target
-from llm_health.probes.caller import Tools
+from llm_health.probes.client import Tools
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.prober import Prober
 from llm_health.probes.pulse import Pulse
@@ -20,7 +20,9 @@ SERVICE_HOST = "chat-kserve-workload-svc.team.svc"
 
 
 def route(scheme="http", host=HOST, dial=None, **fields):
-    return Way(WayClass.PATH, f"{scheme}://{host}/team/chat", host if dial is None else dial, **fields)
+    return Endpoint(
+        EndpointClass.PATH, f"{scheme}://{host}/team/chat", host if dial is None else dial, **fields
+    )
 
 
 class NoAccounts:
@@ -60,8 +62,10 @@ class Client:
 
         return self._runner.run(beating())
 
-    def probe(self, way=None, retry=False):
-        [attempt] = self.round(self.plan._replace(ways=(way,)) if way else self.plan, retry).attempts
+    def probe(self, endpoint=None, retry=False):
+        [attempt] = self.round(
+            self.plan._replace(endpoints=(endpoint,)) if endpoint else self.plan, retry
+        ).attempts
         return attempt
 
     def round(self, plan, retry=False, brief=False):

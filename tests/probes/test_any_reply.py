@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from llm_health.model.dialects import Dialect
 from llm_health.model.target import Task
-from llm_health.probes.dialects import Dialect
 from llm_health.probes.judge import judge
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Reply, Request
 

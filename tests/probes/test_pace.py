@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from llm_health.app.scheduler import Scheduler
-from llm_health.probes.caller import Tools
+from llm_health.probes.client import Tools
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.pulse import Pulse
 from llm_health.probes.transport import Transport
@@ -35,7 +35,7 @@ def pauses(new_world, gateway):
         gateway.when(**ROUTE, where=lambda _: times.append(clock.time())).reply()
         transport = Transport(settings, Pulse())
         tools = Tools(settings, transport, Credentials(settings, NoAccounts()))
-        scheduler = Scheduler(tools, world.assessor, NoPods(), may_spend=lambda: False)
+        scheduler = Scheduler(tools, world.evaluator, NoPods(), may_spend=lambda: False)
         scheduler.follow([world.case("chat")])
         await move(1200)
         scheduler.forget_all()

@@ -1,9 +1,9 @@
-"""Rounds over several ways in, of which some are closed to us."""
+"""Rounds over several endpoints, of which some are closed to us."""
 
 import pytest
 
 from llm_health.detectors.probe_record import is_outage
-from llm_health.model.probing import Plan, WayClass
+from llm_health.model.probing import EndpointClass, Plan
 from tests.probes.client import HOST, SERVICE_HOST, route
 from tests.rig import GENERATION
 
@@ -31,14 +31,18 @@ def test_a_public_address_that_we_cannot_reach_is_no_outage_behind_auth(
 
 
 def test_one_look_asks_every_adapter_until_one_fails(gateway, client):
-    adapters = (route()._replace(way_class=WayClass.ADAPTER, model=name) for name in ("a", "b", "c", "d"))
+    adapters = (
+        route()._replace(endpoint_class=EndpointClass.ADAPTER, model=name) for name in ("a", "b", "c", "d")
+    )
     plan = Plan((route(), *adapters), model="chat", every_adapter=True)
     gateway.when(model="c").reply(404, {"error": {"message": "The model `c` does not exist."}})
     seen = {attempt.model: attempt.generated for attempt in client.round(plan).attempts}
     assert seen == {"chat": True, "a": True, "b": True, "c": False}
 
 
-BY_HEADER = route()._replace(way_class=WayClass.HEADER, url=f"http://{HOST}", headers=(("X-Model", "chat"),))
+BY_HEADER = route()._replace(
+    endpoint_class=EndpointClass.HEADER, url=f"http://{HOST}", headers=(("X-Model", "chat"),)
+)
 THREE_WAYS = Plan((route(), route(host=INSIDE, internal=True), BY_HEADER), model="chat")
 
 

@@ -12,7 +12,7 @@ import pytest
 from aiohttp import web
 
 from llm_health import __version__
-from llm_health.model.probing import Way
+from llm_health.model.probing import Endpoint
 from llm_health.probes.guard import Blocked, destination, refusal
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Request
 from llm_health.settings import Probe
@@ -84,8 +84,8 @@ def test_the_guard_lets_cluster_and_public_addresses_by(address):
 )
 @pytest.mark.parametrize("retry", [False, True])
 def test_no_spelling_of_loopback_is_connected_to(gateway, connect, host, retry):
-    way = route(host=f"{host}:{gateway.port}", dial=host.strip("[]"))
-    attempt = connect(allowedHosts=["*"]).probe(way, retry)
+    endpoint = route(host=f"{host}:{gateway.port}", dial=host.strip("[]"))
+    attempt = connect(allowedHosts=["*"]).probe(endpoint, retry)
     assert (attempt.outcome, attempt.reason) == ("inconclusive", "ProbeBlocked")
     assert gateway.requests == []
 
@@ -197,14 +197,14 @@ def test_a_direct_probe_carries_no_key_and_quotes_nothing(request, with_key, bac
     server = request.getfixturevalue(backend)
     server.when().reply(status, {"error": {"message": "private words"}})
     client = with_key(server, hosts=["*"], tokensOverHTTP=True, caFile=None)
-    attempt = client.probe(Way.to_workload(SERVICE_HOST))
+    attempt = client.probe(Endpoint.to_workload(SERVICE_HOST))
     assert (attempt.status, tokens(server)) == (status, [""])
     assert "private" not in attempt.detail
 
 
 def test_a_direct_probe_that_cannot_connect_proves_nothing(gateway, client):
     gateway.stop_listening()
-    attempt = client.probe(Way.to_workload(SERVICE_HOST))
+    attempt = client.probe(Endpoint.to_workload(SERVICE_HOST))
     assert (attempt.outcome, attempt.reason) == ("inconclusive", None)
     assert client.probe().reason == "RouteUnreachable"
 

@@ -17,7 +17,7 @@ class Watch:
             round_ = client.round(case.plan, retry=case.record.confirming)
             if failed := failures(round_):
                 case.record.diagnosis = client.diagnose(failed[0])
-            world.assessor.note_round(case, case.record, round_._replace(at=world.now))
+            world.evaluator.note_round(case, case.record, round_._replace(at=world.now))
             world.judge()
         return case.verdict.serving, *(f"{f.severity} {f.reason}" for f in filter(None, [self.finding]))
 

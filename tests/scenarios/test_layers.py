@@ -140,7 +140,7 @@ def test_prefill_pods_are_not_asked(scene):
 
 def test_a_dead_gateway_is_one_finding_until_it_is_back(scene):
     message = reaches(scene, "dead", None, "GatewayDown", "gateway")
-    assert "3 of the 3 models behind it fail short of their engines" in message
+    assert "3 of the 3 models behind it fail before they reach the model server" in message
     assert [finding["name"] for finding in scene.operator.findings(reason="GatewayDown")] == ["dead"]
 
     scene.dead.listen()

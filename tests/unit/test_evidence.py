@@ -16,13 +16,13 @@ def test_an_answer_from_before_the_news_is_read_again_once():
     for news in ("chat fell", "embed fell"):
         with pytest.raises(NotYet):
             evidence.ask(PODS, after=news)
-    assert list(evidence.wishes) == [PODS]
+    assert list(evidence.pending) == [PODS]
     assert evidence.ask(PODS) == "before"
 
     evidence.store(PODS, "since")
     now += 20
     assert evidence.ask(PODS, after="chat fell") == evidence.ask(PODS, after="embed fell") == "since"
-    assert not evidence.wishes
+    assert not evidence.pending
 
 
 def test_a_read_that_does_not_end_holds_up_no_finding():
@@ -33,7 +33,7 @@ def test_a_read_that_does_not_end_holds_up_no_finding():
 
     now += MAX_WAIT
     assert evidence.ask(PODS).why == "llm-health could not read the pods in llm in time"
-    assert list(evidence.wishes) == [PODS]
+    assert list(evidence.pending) == [PODS]
 
 
 def test_an_answer_that_comes_after_its_incident_does_not_explain_the_next():

@@ -4,13 +4,13 @@ import asyncio
 
 from llm_health.app.admission import Admission
 from llm_health.cluster.gatherer import Gatherer
-from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.case import Case
+from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.probe_record import ProbeRecord, failures, is_outage
 from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.objects import Pod
 from llm_health.model.probing import Attempt, Diagnosis, Plan, Round
-from llm_health.probes.caller import Tools
+from llm_health.probes.client import Tools
 from llm_health.probes.prober import Prober
 
 # How long a hard error waits for its diagnosis. A later one still corrects the layer.
@@ -21,8 +21,8 @@ _PODS_TIMEOUT = 1
 class Examiner:
     __slots__ = (
         "_admission",
-        "_assessor",
         "_diagnosis",
+        "_evaluator",
         "_gatherer",
         "_prober",
         "_queue_was_gone",
@@ -35,7 +35,7 @@ class Examiner:
     def __init__(
         self,
         tools: Tools,
-        assessor: Assessor,
+        evaluator: Evaluator,
         gatherer: Gatherer,
         admission: Admission,
         case: Case,
@@ -43,9 +43,9 @@ class Examiner:
         record: ProbeRecord,
         prober: Prober | None = None,
     ) -> None:
-        self._tools, self._assessor, self._gatherer, self.case, self.record = (
+        self._tools, self._evaluator, self._gatherer, self.case, self.record = (
             tools,
-            assessor,
+            evaluator,
             gatherer,
             case,
             record,
@@ -72,15 +72,15 @@ class Examiner:
             earlier, self._unconfirmed = self._unconfirmed, None
             round_ = await self._prober.round(case.target, case.plan, record.confirming, brief)
         suspect = self._suspect(round_)
-        if suspect and not self._assessor.excuses(case, round_):
+        if suspect and not self._evaluator.excuses(case, round_):
             if earlier and (suspect.failed or not record.broken.open):
                 self._adopt(earlier, suspect)
             await self._look_into(suspect, round_)
-        self._assessor.note_round(case, record, round_)
+        self._evaluator.note_round(case, record, round_)
 
     async def diagnose(self, attempt: Attempt, brief: bool) -> None:
         self.record.diagnosis = await self._prober.diagnose(attempt, await self._pods(), brief)
-        self._assessor.note_diagnosis(self.case)
+        self._evaluator.note_diagnosis(self.case)
 
     async def _diagnose_again(self, attempt: Attempt) -> None:
         """Counts only if a later round fails too, or an engine's recovery would accuse the gateway."""
@@ -125,7 +125,7 @@ class Examiner:
             self._diagnosis = asyncio.create_task(self.diagnose(suspect, brief))
         confirms = latch.streak + 1 >= settings.failure_threshold or (suspect.failed and record.nearly_flaky)
         if confirms and self._diagnosis:
-            patient = suspect.timed_out or not suspect.failed or self._assessor.context.single_look
+            patient = suspect.timed_out or not suspect.failed or self._evaluator.context.once
             await asyncio.wait([self._diagnosis], timeout=None if patient else _DIAGNOSIS_GRACE)
 
     async def _pods(self) -> list[Pod]:

@@ -6,7 +6,7 @@ import time
 
 from llm_health.app.look import Look, Progress
 from llm_health.cluster.api import ApiError
-from llm_health.detectors.outlook import Outlook, outlook
+from llm_health.detectors.waiting import WaitResult, wait_result
 from llm_health.text import some, span
 
 _LOOKS_PER_INTERVAL = 6
@@ -16,11 +16,11 @@ log = logging.getLogger(__name__)
 
 async def wait_until_served(look: Look, limit: float, show: Progress) -> bool:
     """False if the time ran out. It counts from the start of the look that was taken already."""
-    context, failure = look.assessor.context, None
+    context, failure = look.evaluator.context, None
     while True:
-        outlooks = {case: outlook(case, context) for case in (*look.cases, *look.probed)}
-        pending = [case for case, found in outlooks.items() if found is Outlook.PENDING]
-        if not pending or Outlook.HOPELESS in outlooks.values():
+        results = {case: wait_result(case, context) for case in (*look.cases, *look.probed)}
+        pending = [case for case, found in results.items() if found is WaitResult.PENDING]
+        if not pending or WaitResult.HOPELESS in results.values():
             return True
         left = look.began + limit - time.monotonic()
         # What we saw before the API server went away is no verdict on the model.

@@ -1,4 +1,4 @@
-"""Keeps the facts current from what the feeds deliver, and tells the assessor what has changed."""
+"""Keeps the facts current from what the feeds deliver, and tells the evaluator what has changed."""
 
 import time
 from collections import defaultdict
@@ -10,8 +10,8 @@ from llm_health.app.errors import ErrorLog
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.discovery import discover
 from llm_health.cluster.feeds import Feed, Item, feeds
-from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.context import Context
+from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.needs import named_kinds
 from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import controller_table
@@ -48,13 +48,13 @@ class _Failure(NamedTuple):
 
 class Inventory:
     def __init__(
-        self, settings: Settings, single_look: bool = False, clock: Callable[[], float] = time.time
+        self, settings: Settings, once: bool = False, clock: Callable[[], float] = time.time
     ) -> None:
         self._clock = clock
         controllers = controller_table(settings.controllers)
         self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), clock))
-        context = Context(self.facts, settings, controllers, single_look=single_look)
-        self.assessor = Assessor(context, ErrorLog().note)
+        context = Context(self.facts, settings, controllers, once=once)
+        self.evaluator = Evaluator(context, ErrorLog().note)
         self.feeds = feeds(settings, controllers.values())
         self.on_forget: Callable[[Subject], None] = lambda subject: None
         needed = (name for controller in controllers.values() for name in controller.needs)
@@ -89,10 +89,10 @@ class Inventory:
         facts, old = self.facts, self.facts.crds
         facts.crds = crds
         if any(crds.get(resource.name) != old.get(resource.name) for resource in self._crds):
-            self.assessor.note_wide_change()
+            self.evaluator.note_wide_change()
         elif crds != old:
             for subject in (s for s, target in facts.targets.items() if named_kinds(target, facts)):
-                self.assessor.note_change(subject)
+                self.evaluator.note_change(subject)
 
     def open(self, feed: Feed, scopes: list[str]) -> None:
         known = self._scopes.get(feed, {})
@@ -117,10 +117,10 @@ class Inventory:
         if item == old:
             return
         if isinstance(old, Target) and not (isinstance(item, Target) and item.uid == old.uid):
-            self.assessor.forget(subject)
+            self.evaluator.forget(subject)
             self.on_forget(subject)
         if isinstance(item, Target):
-            self.assessor.note_target(item, self._clock())
+            self.evaluator.note_target(item, self._clock())
             return
         if item is None:
             shelf.pop(subject, None)
@@ -129,16 +129,16 @@ class Inventory:
         if isinstance(old or item, ControllerDeployment):
             self._note_controller(subject, old, item)
         if isinstance(old or item, Gateway):
-            self.assessor.note_gateway(subject)
+            self.evaluator.note_gateway(subject)
         for changed in filter(None, (subject, *self._concerned(old, item))):
-            self.assessor.note_change(changed)
+            self.evaluator.note_change(changed)
 
     def _note_controller(self, subject: Subject, old: ControllerDeployment | None, new: Item | None) -> None:
         self.facts.deleted_controllers.pop(subject, None)
         if old and not new:
             self.facts.deleted_controllers[subject] = (old, self._clock())
         if not (old and new):
-            self.assessor.note_controllers()
+            self.evaluator.note_controllers()
 
     def _concerned(self, *versions: Item | None) -> Iterator[Subject | None]:
         """The others whose plans may depend on an object that has changed."""
@@ -192,7 +192,7 @@ class Inventory:
         facts = self.facts
         reach = [{r: b.namespaces for r, b in found.items()} for found in (blind, facts.blind)]
         if listed != facts.listed or reach[0] != reach[1]:
-            self.assessor.note_wide_change()
+            self.evaluator.note_wide_change()
         facts.listed, facts.blind = listed, blind
 
     def _current_failures(self, now: float) -> list[tuple[Resource, str, _Failure]]:

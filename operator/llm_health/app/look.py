@@ -1,4 +1,4 @@
-"""One look at the cluster, with the user's own rights: the operator's detectors, without its watches."""
+"""Reads the cluster once, with the user's own rights: the operator's detectors, without its watches."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ from llm_health.errors import CouldNotLook
 from llm_health.kinds import KINDS
 from llm_health.model.findings import Finding, Reason, Serving, Subject
 from llm_health.model.resources import Resource
-from llm_health.probes.caller import Tools
+from llm_health.probes.client import Tools
 from llm_health.settings import Settings
 from llm_health.text import count, printable
 
@@ -29,7 +29,7 @@ _GATE_PATIENCE = 60
 Progress = Callable[[str], None]
 
 
-def for_one_look(
+def settings_for_cli(
     settings: Settings, namespaces: list[str], allow_billed: bool, gate: bool = False
 ) -> Settings:
     """One retry of a failed probe, and nothing billed unless the command line says so."""
@@ -57,8 +57,8 @@ class Look:
         self.began = time.monotonic()
         # The clock stands still while we judge, or on a slow link evidence would age as fast as it is read.
         self._now = time.time()
-        self._inventory = Inventory(settings, single_look=True, clock=lambda: self._now)
-        self.assessor, self.facts = self._inventory.assessor, self._inventory.facts
+        self._inventory = Inventory(settings, once=True, clock=lambda: self._now)
+        self.evaluator, self.facts = self._inventory.evaluator, self._inventory.facts
         self._gatherer = Gatherer(api, self.facts)
         self._admission = Admission()
         self._examiners: dict[ProbeRecord, Examiner] = {}
@@ -68,7 +68,7 @@ class Look:
     def cases(self) -> list[Case]:
         return [
             case
-            for subject, case in self.assessor.cases.items()
+            for subject, case in self.evaluator.cases.items()
             if self._name in (None, subject.name) and case.target.resource in self._resources
         ]
 
@@ -76,16 +76,16 @@ class Look:
     def probed(self) -> list[Case]:
         """The wanted targets that take requests, and those that the others serve as."""
         wanted = {subject for case in self.cases for subject in (case.target.subject, case.twin) if subject}
-        cases = self.assessor.cases.values()
+        cases = self.evaluator.cases.values()
         return [case for case in cases if case.plan and wanted & {case.target.subject, case.target.provider}]
 
     @property
     def findings(self) -> list[Finding]:
-        return self.findings_of(self.cases) if self._name else list(self.assessor.findings())
+        return self.findings_of(self.cases) if self._name else list(self.evaluator.findings())
 
     def findings_of(self, cases: Collection[Case]) -> list[Finding]:
         """Their own, and the shared ones that bear on them."""
-        context = self.assessor.context
+        context = self.evaluator.context
         near = {subject for case in cases for subject in bearing_on(case, context)}
         shared = [a.finding for a in context.shared.values() if a.finding and a.subject in near]
         return [*shared, *(finding for case in cases for finding in case.verdict.findings)]
@@ -141,7 +141,7 @@ class Look:
         if record not in self._examiners:
             assert case.plan
             self._examiners[record] = Examiner(
-                self._tools, self.assessor, self._gatherer, self._admission, case, case.plan, record
+                self._tools, self.evaluator, self._gatherer, self._admission, case, case.plan, record
             )
         return self._examiners[record]
 
@@ -199,9 +199,11 @@ class Look:
         before: list[tuple[Subject, Reason, Subject | None]] | None = None
         self._now = time.time()
         for _ in range(_MAX_PASSES):
-            self.assessor.tick(self._now)
-            after = [(finding.subject, finding.reason, finding.cause) for finding in self.assessor.findings()]
-            reads = self._gatherer.grant_wishes()
+            self.evaluator.tick(self._now)
+            after = [
+                (finding.subject, finding.reason, finding.cause) for finding in self.evaluator.findings()
+            ]
+            reads = self._gatherer.start_pending_reads()
             if not reads and after == before:
                 return
             before = after

@@ -11,7 +11,7 @@ from llm_health.cluster.api import Api
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.cluster.lease import Election
 from llm_health.model.findings import Subject
-from llm_health.probes.caller import Tools
+from llm_health.probes.client import Tools
 from llm_health.report.metrics import Page
 from llm_health.settings import Settings
 
@@ -27,9 +27,9 @@ class Monitor:
         self.inventory.on_forget = self._forget
         self.election = Election(api, settings.leader_election)
         self.reporter = Reporter(api, settings, self.election, self.inventory)
-        self._assessor, self._facts = self.inventory.assessor, self.inventory.facts
+        self._evaluator, self._facts = self.inventory.evaluator, self.inventory.facts
         self._gatherer = Gatherer(api, self._facts)
-        self.scheduler = Scheduler(tools, self._assessor, self._gatherer, lambda: self.election.certain)
+        self.scheduler = Scheduler(tools, self._evaluator, self._gatherer, lambda: self.election.certain)
         self._lists_began = self._ticked = time.monotonic()
         self._leading = self._listed_once = False
         self.ready = False
@@ -64,12 +64,12 @@ class Monitor:
 
     def _lead(self) -> None:
         now = time.time()
-        self._assessor.context.awaits_earlier_events = self.reporter.awaits_earlier_events
-        judged = self._assessor.tick(now)
+        self._evaluator.context.awaits_earlier_events = self.reporter.awaits_earlier_events
+        judged = self._evaluator.tick(now)
         self._leading = True
         self.scheduler.follow(judged)
-        self.reporter.report(self._assessor.context.shared, judged, now)
-        self._gatherer.grant_wishes()
+        self.reporter.report(self._evaluator.context.shared, judged, now)
+        self._gatherer.start_pending_reads()
         self._facts.evidence.forget_unused(2 * self._facts.evidence.max_age + 5)
 
     def _stand_by(self) -> None:
@@ -77,8 +77,8 @@ class Monitor:
             self._leading = False
             self.scheduler.forget_all()
             self.reporter.stand_down()
-            self._assessor.drop_verdicts()
-        self._assessor.catch_up(time.time())
+            self._evaluator.drop_verdicts()
+        self._evaluator.catch_up(time.time())
 
     def _forget(self, subject: Subject) -> None:
         self.scheduler.forget(subject)
@@ -95,6 +95,6 @@ class Monitor:
         if self._leading:
             page.add("probed_targets", len(self.scheduler))
             page.add("last_probe_timestamp_seconds", round(self.scheduler.last_probe))
-            page.add_targets(self._assessor.cases.values(), self._settings.metrics.labels)
-            page.add_findings(self._assessor.findings())
+            page.add_targets(self._evaluator.cases.values(), self._settings.metrics.labels)
+            page.add_findings(self._evaluator.findings())
         return page.render()

@@ -94,7 +94,7 @@ class Reporter:
         for event in earlier:
             about, served = event.about, event.severity is Severity.CRITICAL or event.reason == RECOVERED
             if about.topic is Topic.ROUTE and served:
-                self._inventory.assessor.note_served(about.subject, about.uid, event.last)
+                self._inventory.evaluator.note_served(about.subject, about.uid, event.last)
         self._episodes.resume(earlier, self._time_to_find)
         held, self._held, self._resumed = self._held, {}, True
         for entry in sorted(held.values(), key=lambda entry: entry[1]):

@@ -10,11 +10,11 @@ from collections.abc import Callable, Collection
 from llm_health.app.admission import Admission
 from llm_health.app.examiner import Examiner
 from llm_health.cluster.gatherer import Gatherer
-from llm_health.detectors.assessor import Assessor
 from llm_health.detectors.case import Case
+from llm_health.detectors.evaluator import Evaluator
 from llm_health.model.findings import Reason, Subject
 from llm_health.model.probing import Attempt, Outcome, Plan, Round
-from llm_health.probes.caller import Tools
+from llm_health.probes.client import Tools
 from llm_health.probes.prober import Prober
 
 # Probes that fall in the same fiftieth of the interval start together, which saves most of the wake-ups.
@@ -38,9 +38,9 @@ class _Job:
 
 class Scheduler:
     def __init__(
-        self, tools: Tools, assessor: Assessor, gatherer: Gatherer, may_spend: Callable[[], bool]
+        self, tools: Tools, evaluator: Evaluator, gatherer: Gatherer, may_spend: Callable[[], bool]
     ) -> None:
-        self._tools, self._assessor, self._gatherer, self._may_spend = tools, assessor, gatherer, may_spend
+        self._tools, self._evaluator, self._gatherer, self._may_spend = tools, evaluator, gatherer, may_spend
         self._loop = asyncio.get_running_loop()
         self._jobs: dict[Subject, list[_Job]] = {}
         # These count what was spent, and so outlive a pause in probing or in leading.
@@ -66,7 +66,7 @@ class Scheduler:
             for record in filter(None, (case.probes, case.billed)):
                 prober = self._spender(case, plan) if record is case.billed else None
                 examiner = Examiner(
-                    self._tools, self._assessor, self._gatherer, self._admission, case, plan, record, prober
+                    self._tools, self._evaluator, self._gatherer, self._admission, case, plan, record, prober
                 )
                 jobs.append(_Job(examiner, billed=record is case.billed))
                 # The first billed request waits, so that a crash loop of ours spends nothing.
@@ -117,7 +117,7 @@ class Scheduler:
                 "a probe failed on our side", extra={"subject": examiner.case.target.subject._asdict()}
             )
             # Or its last verdict would stand for as long as this goes on.
-            self._assessor.note_round(examiner.case, examiner.record, Round(time.time(), (_MISHAP,)))
+            self._evaluator.note_round(examiner.case, examiner.record, Round(time.time(), (_MISHAP,)))
         interval = settings.external.interval if job.billed else settings.interval
         doubt, now = examiner.record.doubt, self._loop.time()
         job.rounds += 1

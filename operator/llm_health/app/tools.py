@@ -1,4 +1,4 @@
-"""Builds what probes need, for the operator and for one look alike."""
+"""Builds what probes need, for the operator and the CLI alike."""
 
 import asyncio
 import resource
@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from llm_health.cluster.api import Api
 from llm_health.cluster.tokens import AccountTokens
-from llm_health.probes.caller import Tools
+from llm_health.probes.client import Tools
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.pulse import Pulse
 from llm_health.probes.transport import Transport

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.console import Console
 
 from llm_health.app.gate import wait_until_served
-from llm_health.app.look import Look, for_one_look
+from llm_health.app.look import Look, settings_for_cli
 from llm_health.app.memory import tune_memory
 from llm_health.app.tools import probe_tools
 from llm_health.cli.exit_status import Exit, exit_status
@@ -34,7 +34,7 @@ class Check(NamedTuple):
         tune_memory()
         namespaces = [self.namespace] if self.namespace else settings.namespaces or [api.connection.namespace]
         namespaces = settings.namespaces if self.all_namespaces else namespaces
-        settings = for_one_look(settings, namespaces, self.allow_billed, gate=self.wait is not None)
+        settings = settings_for_cli(settings, namespaces, self.allow_billed, gate=self.wait is not None)
         async with probe_tools(api, settings.probe) as tools:
             look = Look(api, tools, settings, self.name)
             with progress() as show:
@@ -72,7 +72,7 @@ def _unverified(look: Look) -> list[str]:
         if case.verdict.serving is not Serving.UNKNOWN or case.verdict.route_finding:
             continue
         if not case.plan:
-            why = why_unprobed(case, look.assessor.context)
+            why = why_unprobed(case, look.evaluator.context)
         elif case.plan.billed and not case.billed:
             why = "a real request costs money and needs --allow-billed"
         else:

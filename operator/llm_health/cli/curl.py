@@ -11,18 +11,18 @@ from llm_health.settings import Probe
 
 def curl(attempt: Attempt, settings: Probe, timeout: float) -> str:
     """Empty for a probe that was never sent. A token is left to the shell's $TOKEN."""
-    way, url = attempt.way, urlsplit(attempt.url)
-    if not way or not url.hostname:
+    endpoint, url = attempt.endpoint, urlsplit(attempt.url)
+    if not endpoint or not url.hostname:
         return ""
     port = url.port or (443 if url.scheme == "https" else 80)
     try:
-        to = destination(url.hostname, port, way.dial, settings)
+        to = destination(url.hostname, port, endpoint.dial, settings)
     except Blocked:
         return ""
     words = ["curl", "-isSNg", "--max-time", f"{timeout:g}", attempt.url]
     if (to.host, to.port) != (url.hostname, port):
         words += ["--connect-to", f"::{f'[{to.host}]' if ':' in to.host else to.host}:{to.port}"]
-    if url.scheme == "https" and way.direct:
+    if url.scheme == "https" and endpoint.direct:
         words.append("--insecure")
     elif url.scheme == "https" and settings.ca_file:
         words += ["--cacert", str(settings.ca_file)]

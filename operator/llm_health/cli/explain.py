@@ -5,7 +5,7 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from llm_health.app.look import Look, for_one_look
+from llm_health.app.look import Look, settings_for_cli
 from llm_health.app.tools import probe_tools
 from llm_health.cli.curl import curl
 from llm_health.cli.exit_status import Exit, exit_status
@@ -35,7 +35,7 @@ class Explain(NamedTuple):
     async def run(self, api: Api, settings: Settings) -> Exit:
         kind, _, name = self.target.rpartition("/")
         resources, namespace = _resources(kind.lower()), self.namespace or api.connection.namespace
-        settings = for_one_look(settings, [namespace], self.allow_billed)
+        settings = settings_for_cli(settings, [namespace], self.allow_billed)
         async with probe_tools(api, settings.probe) as tools:
             look = Look(api, tools, settings, name, resources)
             with progress() as show:
@@ -43,7 +43,7 @@ class Explain(NamedTuple):
         case = min(look.cases, key=lambda case: resources.index(case.target.resource))
         probed = min(look.probed, key=lambda case: not case.verdict.route_finding, default=None)
         findings = look.findings_of([case])
-        steps = trace(case, probed, findings, look.assessor.context)
+        steps = trace(case, probed, findings, look.evaluator.context)
         command = _repeat(probed, settings) if probed else ""
         if self.as_json:
             path = [{"layer": step.name, "state": step.mark, "seen": step.seen} for step in steps]

@@ -88,7 +88,7 @@ def check(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Take one look, with your own rights and network.
+    """Check once, with your own rights and network.
 
     Exits 0 if all is well; 1 on a finding, or if --wait runs out; 2 if it could not look; and 3 if nothing is
     wrong, but a target is unknown or starting.

@@ -39,9 +39,9 @@ class Gatherer:
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_READS)
         self._reads: dict[Query[Any], asyncio.Task[None]] = {}
 
-    def grant_wishes(self) -> list[asyncio.Task[None]]:
-        """Starts a read for each wish that has none, and returns all that are under way."""
-        for query in self._facts.evidence.wishes:
+    def start_pending_reads(self) -> list[asyncio.Task[None]]:
+        """Starts a read for each pending query that has none, and returns all that are under way."""
+        for query in self._facts.evidence.pending:
             self._start(query)
         return list(self._reads.values())
 
@@ -51,7 +51,7 @@ class Gatherer:
         while True:
             try:
                 answer = store.ask(query)
-                if query not in store.wishes:
+                if query not in store.pending:
                     return answer
             except NotYet:
                 pass
@@ -59,11 +59,11 @@ class Gatherer:
 
     def _start(self, query: Query[Any]) -> asyncio.Task[None]:
         if query not in self._reads:
-            self._reads[query] = asyncio.create_task(self._grant(query))
+            self._reads[query] = asyncio.create_task(self._read_and_store(query))
         return self._reads[query]
 
-    async def _grant(self, query: Query[Any]) -> None:
-        stamp = self._facts.evidence.wishes[query]
+    async def _read_and_store(self, query: Query[Any]) -> None:
+        stamp = self._facts.evidence.pending[query]
         try:
             async with self._slots:
                 answer = await self._read(query)

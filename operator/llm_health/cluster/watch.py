@@ -104,14 +104,14 @@ class Watch:
         self._listed: dict[str, set[Subject]] = {}
         self._awaited: dict[str, set[Subject]] = {}
         # The resource version at which each object was added, for those that came after the list.
-        self._births: dict[Subject, int] = {}
+        self._added_at: dict[Subject, int] = {}
         self._last_request = time.monotonic()
         self._thread = threading.Thread(target=self._run, name=f"watch {feed.resource.name}", daemon=True)
         self._thread.start()
 
     @property
     def alive(self) -> bool:
-        """A kopf that did not find the kind at its start idles for good, and asks nothing."""
+        """A kopf that did not find the kind at its start idles permanently, and asks nothing."""
         quiet = time.monotonic() - self._last_request
         return self._thread.is_alive() and quiet < self._timeout + _REQUEST_TIMEOUT
 
@@ -196,14 +196,14 @@ class Watch:
             self._succeed_if_caught_up(scope)
 
     def _is_news(self, subject: Subject, event: kopf.RawEvent) -> bool:
-        """kopf keeps order only for each UID, so an object's end may reach us after its namesake's birth."""
+        """kopf keeps order only for each UID, so DELETED can arrive after the recreated object's ADDED."""
         version = int(text(event["object"], "metadata", "resourceVersion"))
-        if version < self._births.get(subject, 0):
+        if version < self._added_at.get(subject, 0):
             return False
         if event["type"] == "ADDED":
-            self._births[subject] = version
+            self._added_at[subject] = version
         elif event["type"] == "DELETED":
-            self._births.pop(subject, None)
+            self._added_at.pop(subject, None)
         return True
 
     def _succeed_if_caught_up(self, scope: str) -> None:
@@ -221,7 +221,7 @@ class Watch:
         listing = "watch" not in request.url.query
         if listing and "continue" not in request.url.query:
             self._listed[scope], self._awaited[scope] = set(), set()
-            self._births.clear()
+            self._added_at.clear()
             await self._wait_to_list(scope)
         try:
             response = await send(request)

@@ -24,7 +24,7 @@ class Case:
     starting: bool = False
     # Since when it has been waiting for its controller to do something.
     waiting_since: float | None = None
-    # The migrated model that is probed in its stead.
+    # The migrated model that is probed instead.
     twin: Subject | None = None
     # Why it could not be planned, or judged in full, the last time.
     plan_error: str = ""

@@ -88,7 +88,7 @@ def _dead_webhook(target: Target, context: Context) -> Cause | None:
 
 
 def _stale_controller(target: Target, context: Context) -> Cause | None:
-    """Controllers cache discovery for good, so one that started before a CRD never learns of it."""
+    """Controllers cache discovery permanently, so one that started before a CRD never learns of it."""
     complaints = [str(c) for c in target.failing] + [
         w.message for w in context.facts.warnings.of(target.subject)
     ]

@@ -17,7 +17,7 @@ class Context:
     controllers: Mapping[str, Controller]
     now: float = 0
     # `check` looks once, so it cannot wait to see whether a shared fault lasts.
-    single_look: bool = False
+    once: bool = False
     # They may show that a young service has served, and so is not starting.
     awaits_earlier_events: bool = False
     shared: dict[tuple[Subject, Topic], Answer] = field(default_factory=dict)

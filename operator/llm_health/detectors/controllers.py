@@ -54,7 +54,7 @@ def check_controllers(context: Context, clocks: Clocks, trouble: bool) -> Iterat
             continue
         fault = _fault(deployment, context, closely=trouble or subject in clocks)
         since = clocks.since(subject, context.now, fault.since) if fault else 0
-        if fault and (context.now - since >= context.patience or (context.single_look and not fault.since)):
+        if fault and (context.now - since >= context.patience or (context.once and not fault.since)):
             finding = _finding(deployment, fault, since, context)
         yield Answer(subject, Topic.CONTROLLER, finding, not fault, deployment.uid, "apps/v1")
 

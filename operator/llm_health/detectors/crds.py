@@ -92,7 +92,7 @@ def check_watches(context: Context) -> Iterator[Answer]:
 
 def _is_news(blindness: Blindness, context: Context) -> bool:
     # The operator is meant to see every kind. A user need not be, and is told what was left out.
-    if context.single_look:
+    if context.once:
         return not blindness.forbidden
     grace = min(_RECONNECT_GRACE, context.settings.stuck.after)
     return blindness.forbidden or context.now - blindness.since >= grace

@@ -55,7 +55,8 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         return None
     first = min(proofs, key=lambda finding: finding.since)
     message = sentences(
-        f"{len(paths)} of the {probed} models behind it fail short of their engines: {some(sorted(paths))}",
+        f"{len(paths)} of the {probed} models behind it fail before they reach the model server:"
+        f" {some(sorted(paths))}",
         f"For one, {first.symptom}",
         describe(gateway),
     )

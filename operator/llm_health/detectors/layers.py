@@ -37,7 +37,10 @@ _GATEWAY_OR_PICKER = Location(
 
 
 def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, context: Context) -> Location:
-    found, gateway = _by_probes(failure, diagnosis, plan), failure.way.gateway if failure.way else None
+    found, gateway = (
+        _by_probes(failure, diagnosis, plan),
+        failure.endpoint.gateway if failure.endpoint else None,
+    )
     # The models that had a full diagnosis stand for those that did not.
     if found is _GATEWAY_OR_PICKER and gateway and context.open_finding(gateway, Topic.GATEWAY):
         found = _GATEWAY
@@ -79,7 +82,7 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
         )
     if failure.layer:
         return Location(failure.layer)
-    if failure.way and failure.way.direct:
+    if failure.endpoint and failure.endpoint.direct:
         return _without_gateway(working)
     picked = plan.has_picker and failure.task in _PICKED and not stopped_short
     if working and picked and listed:
@@ -102,7 +105,7 @@ def _without_gateway(working: list[EngineCheck]) -> Location:
     return Location(Layer.ENGINE, "The engine is at fault: that request passed no gateway")
 
 
-def unproven_if_fitful(found: Location, failure: Attempt, target: Target) -> Location:
+def unknown_layer_if_intermittent(found: Location, failure: Attempt, target: Target) -> Location:
     """A fault that comes and goes may have gone by the time that the engine is asked."""
     by_exclusion = found.layer in (Layer.GATEWAY, Layer.ENDPOINT_PICKER) and not failure.layer
     if not by_exclusion or failure.never_connected:

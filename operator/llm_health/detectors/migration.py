@@ -25,7 +25,7 @@ def schema_objection(successor: Successor, context: Context) -> tuple[Layer, str
         return (
             Layer.CRD,
             objection,
-            f"That value comes from this object's {source}: mend the object, not the CRD",
+            f"That value comes from this object's {source}: fix the object, not the CRD",
         )
     return Layer.CRD, objection, "Upgrade the CRD to the release of the controller"
 

@@ -16,7 +16,7 @@ from llm_health.model.target import Target, Task
 
 # In comparisons. It is enough for some 400 usual services, or for one at the limits.
 WORK_PER_NAMESPACE = MAX_COMPARISONS
-_WORK_PER_WAY = 4
+_WORK_PER_ENDPOINT = 4
 
 
 class StalePlans:
@@ -46,7 +46,7 @@ class StalePlans:
         stale, self._subjects, self._gateways, self._all = self._subjects, {}, set(), False
         spent: Counter[str] = Counter()
         for subject in filter(self._cases.__contains__, stale):
-            if spent[subject.namespace] >= WORK_PER_NAMESPACE and not self._context.single_look:
+            if spent[subject.namespace] >= WORK_PER_NAMESPACE and not self._context.once:
                 self._subjects[subject] = None
                 continue
             yield (case := self._cases[subject])
@@ -55,17 +55,19 @@ class StalePlans:
 
 def _work(case: Case) -> int:
     if case.plan:
-        return case.plan.comparisons + _WORK_PER_WAY * len(case.plan.ways)
+        return case.plan.comparisons + _WORK_PER_ENDPOINT * len(case.plan.endpoints)
     return WORK_PER_NAMESPACE if case.plan_error else 0
 
 
 def _may_use(case: Case, gateways: Collection[Subject], facts: Facts) -> bool:
-    target, ways = case.target, case.plan.ways if case.plan else ()
+    target, endpoints = case.target, case.plan.endpoints if case.plan else ()
     routes = (*facts.routes.of(target.subject), *filter(None, map(facts.routes.get, target.uses)))
     if any(parent.gateway in gateways for route in routes for parent in route.parents):
         return True
     # An old status names no Gateway, and any may turn out to have its address.
-    return any(way.gateway in gateways or not (way.gateway or way.direct) for way in ways)
+    return any(
+        endpoint.gateway in gateways or not (endpoint.gateway or endpoint.direct) for endpoint in endpoints
+    )
 
 
 def update_plan(case: Case, context: Context) -> None:
@@ -94,19 +96,25 @@ def _plan(case: Case, context: Context) -> Plan | None:
     plan = make(target, context.facts)
     if not settings.list_by_header:
         plan = _without_lists_by_header(plan, target)
-    return _as_a_client(plan, context) if context.single_look else plan
+    return _as_a_client(plan, context) if context.once else plan
 
 
 def _as_a_client(plan: Plan, context: Context) -> Plan:
     """A tenant cannot read the Gateway whose address would stand in for its route's own name."""
-    ways = (
-        way if way.dial or way.gateway in context.facts.gateways else way._replace(dial=way.host)
-        for way in plan.ways
+    endpoints = (
+        endpoint
+        if endpoint.dial or endpoint.gateway in context.facts.gateways
+        else endpoint._replace(dial=endpoint.host)
+        for endpoint in plan.endpoints
     )
-    return plan._replace(ways=tuple(ways), every_adapter=True)
+    return plan._replace(endpoints=tuple(endpoints), every_adapter=True)
 
 
 def _without_lists_by_header(plan: Plan, target: Target) -> Plan:
     task = target.options.task or (Task.MODELS if plan.may_sleep else None)
-    ways = (way for way in plan.ways if not (way.published and Task.MODELS in (way.task, task)))
-    return plan._replace(ways=tuple(ways))
+    endpoints = (
+        endpoint
+        for endpoint in plan.endpoints
+        if not (endpoint.published and Task.MODELS in (endpoint.task, task))
+    )
+    return plan._replace(endpoints=tuple(endpoints))

@@ -1,7 +1,7 @@
 """Turns a target's probe rounds into something steady enough to page on."""
 
 from llm_health.model.findings import Reason
-from llm_health.model.probing import Attempt, Certificate, Diagnosis, Outcome, Round, WayClass
+from llm_health.model.probing import Attempt, Certificate, Diagnosis, EndpointClass, Outcome, Round
 from llm_health.settings import Probe
 
 SUCCESSES_TO_CLOSE = 2
@@ -37,7 +37,7 @@ class Latch:
 
 class ProbeRecord:
     def __init__(self) -> None:
-        # Some way in fails; every way does; the first token is late; a credential that worked is refused.
+        # Some endpoint fails; all do; the first token is late; a credential that worked is refused.
         self.broken, self.dead, self.slow, self.locked_out = Latch(), Latch(), Latch(), Latch()
         self.flaky_since: float | None = None
         self.last: Round | None = None
@@ -121,7 +121,7 @@ class ProbeRecord:
             self.certificate, self._certificate_age = met, 0
 
     def _note_doubt(self, round_: Round, threshold: int) -> None:
-        main = [attempt for attempt in round_.attempts if not _is_side_door(attempt)] or round_.attempts
+        main = [attempt for attempt in round_.attempts if not _is_secondary_probe(attempt)] or round_.attempts
         doubt = main[0] if all(attempt.outcome is Outcome.INCONCLUSIVE for attempt in main) else None
         if doubt and not (self.doubt and self.doubt.reason is doubt.reason):
             self.doubt_since, self.doubt_rounds = round_.at, 0
@@ -164,7 +164,7 @@ def _is_flaky(window: str) -> bool:
 
 
 def is_outage(round_: Round) -> bool:
-    main_failed = any(not _is_side_door(attempt) for attempt in failures(round_))
+    main_failed = any(not _is_secondary_probe(attempt) for attempt in failures(round_))
     return main_failed and not successes(round_) and not _may_serve_others(round_)
 
 
@@ -173,17 +173,17 @@ def _may_serve_others(round_: Round) -> bool:
     return round_.only_public_is_silent or (round_.may_serve_elsewhere and not engine_fails)
 
 
-def _is_side_door(attempt: Attempt) -> bool:
+def _is_secondary_probe(attempt: Attempt) -> bool:
     """One that fails says nothing of the model as a whole."""
-    return attempt.is_by(WayClass.LISTING, WayClass.ADAPTER)
+    return attempt.is_by(EndpointClass.LISTING, EndpointClass.ADAPTER)
 
 
 def failures(round_: Round) -> list[Attempt]:
     """The most telling first: an address that was always broken must not hide what broke just now."""
     failed = [a for a in (*round_.attempts, *(engine.attempt for engine in round_.engines)) if a.failed]
-    return sorted(failed, key=lambda a: (_is_side_door(a), not a.address_worked, a.never_connected))
+    return sorted(failed, key=lambda a: (_is_secondary_probe(a), not a.address_worked, a.never_connected))
 
 
 def successes(round_: Round) -> list[Attempt]:
-    """A model list that answers beside completions that hang is no way in that works."""
-    return [a for a in round_.attempts if a.passed and not a.is_by(WayClass.LISTING)]
+    """A model list that answers beside completions that hang is no endpoint that works."""
+    return [a for a in round_.attempts if a.passed and not a.is_by(EndpointClass.LISTING)]

@@ -78,14 +78,14 @@ def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -
     gaps = context.facts.evidence.take_gaps()
     if reason in _WAITS_FOR_CONTROLLER and not cause:
         gaps |= context.shared_gaps
-    # One look lists them once, at its end.
-    unsaid = [] if context.single_look else sorted(gap for gap in gaps if gap not in account.cause)
+    # The CLI lists them once, at its end.
+    unsaid = [] if context.once else sorted(gap for gap in gaps if gap not in account.cause)
     message = sentences(account.symptom, account.cause, *unsaid[:3], account.next_step or describe(subject))
     return Finding(subject, reason, Severity.WARNING, account.layer, message, symptom.since, cause)
 
 
 def _cause_is_pending(target: Target, reason: Reason, context: Context) -> bool:
-    can_wait = reason in _WAITS_FOR_CONTROLLER and not context.single_look
+    can_wait = reason in _WAITS_FOR_CONTROLLER and not context.once
     doubted = can_wait and any(is_in_doubt(each, context) for each in deployments_of(target, context))
     return context.shared_pending or doubted
 

@@ -5,10 +5,10 @@ from urllib.parse import urlsplit
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
-from llm_health.detectors.layers import Location, locate, next_step, unproven_if_fitful
+from llm_health.detectors.layers import Location, locate, next_step, unknown_layer_if_intermittent
 from llm_health.detectors.probe_record import ProbeRecord, failures, successes
 from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity
-from llm_health.model.probing import Attempt, Diagnosis, Plan, WayClass
+from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Plan
 from llm_health.model.target import Task
 from llm_health.text import printable, sentences, span
 
@@ -67,7 +67,7 @@ def request_line(attempt: Attempt) -> str:
     if not attempt.url:
         return "It"
     line = f"{'GET' if attempt.task is Task.MODELS else 'POST'} {attempt.url}"
-    if attempt.is_by(WayClass.ADAPTER):
+    if attempt.is_by(EndpointClass.ADAPTER):
         line += f" for adapter {attempt.model}"
     if attempt.headers:
         line += " with " + ", ".join(f"{key}: {value}" for key, value in attempt.headers)
@@ -125,11 +125,15 @@ def _failing(case: Case, plan: Plan, context: Context) -> State | None:
     if record.flaky_since:
         failed = f"{record.window.count('x')} of the last {len(record.window)} probes failed"
         reason, since, symptom = Reason.ROUTE_FLAKY, record.flaky_since, f"{failed}. In the latest, {symptom}"
-        at = at if plan.no_route and not failure.url else unproven_if_fitful(at, failure, case.target)
+        at = (
+            at
+            if plan.no_route and not failure.url
+            else unknown_layer_if_intermittent(at, failure, case.target)
+        )
     elif working := successes(round_):
         other = "the base model" if _only_the_adapter(failure, working[0]) else request_line(working[0])
         symptom += f", while {other} works"
-        # The Gateway itself is well if it passes another way on the same host.
+        # The Gateway itself is well if it passes another endpoint on the same host.
         if at.layer is Layer.GATEWAY and urlsplit(failure.url)[:2] == urlsplit(working[0].url)[:2]:
             at = at._replace(next_step=next_step(Layer.GATEWAY, case.target))
     if round_.only_public_is_silent and not record.flaky_since and at.layer is not Layer.ENGINE:
@@ -159,7 +163,9 @@ def never_served(case: Case, context: Context) -> bool:
 
 def _only_the_adapter(failure: Attempt, success: Attempt) -> bool:
     return (
-        failure.url == success.url and failure.is_by(WayClass.ADAPTER) and not success.is_by(WayClass.ADAPTER)
+        failure.url == success.url
+        and failure.is_by(EndpointClass.ADAPTER)
+        and not success.is_by(EndpointClass.ADAPTER)
     )
 
 

@@ -122,8 +122,8 @@ def _repeated_warning(case: Case, context: Context) -> WarningEvent | None:
     # Retries double their pause, so the next is due within the time that the run has lasted.
     lasted = run.last - run.first
     goes_on = context.now - run.last <= max(after, min(1.1 * lasted, MAX_RETRY_PAUSE))
-    mended = case.history.became_ready > run.last
-    return run if run.repeats >= 3 and lasted >= after and goes_on and not mended else None
+    fixed = case.history.became_ready > run.last
+    return run if run.repeats >= 3 and lasted >= after and goes_on and not fixed else None
 
 
 def _unready(case: Case, context: Context) -> Iterator[Symptom]:

@@ -9,7 +9,7 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.duties import deployments_of
 from llm_health.detectors.needs import unmet_needs
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
-from llm_health.model.probing import Attempt, Plan, WayClass
+from llm_health.model.probing import Attempt, EndpointClass, Plan
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Task
 from llm_health.text import printable, some, span
@@ -47,7 +47,7 @@ def why_unprobed(case: Case, context: Context) -> str:
         "it is being deleted": target.deleted,
         "it cannot be read": target.unreadable or case.plan_error,
         "probes are turned off": not (target.options.probe and context.settings.probe.enabled),
-        "its migrated model is probed in its stead": case.twin,
+        "its migrated model is probed instead": case.twin,
     }
     otherwise = "a provider is proved only through its models"
     return next((reason for reason, applies in reasons.items() if applies), otherwise)
@@ -106,17 +106,19 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
     record = case.record
     attempts = record.last.attempts if record.last else ()
     generated = next((attempt for attempt in attempts if attempt.generated), None)
-    if plan.ways and plan.ways[0].direct:
+    if plan.endpoints and plan.endpoints[0].direct:
         yield Step("route", Mark.UNUSED, ("It has no router, so clients call its workload Service",))
     else:
         yield _route(case, plan, context)
         listing = record.diagnosis.listing
         asked = [*attempts, *([listing] if listing else [])]
         through = any(attempt.passed or attempt.layer is Layer.PROVIDER for attempt in asked)
-        names = {printable(f"{way.gateway or 'A gateway'} at {way.host}") for way in plan.ways}
+        names = {
+            printable(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in plan.endpoints
+        }
         yield Step("gateway", Mark.OK if through else Mark.UNKNOWN, (*sorted(names), *map(_told, asked)))
     if plan.has_picker:
-        seen = "A completion passed it, or passed around it if its pool fails open"
+        seen = "A completion succeeded, but may have bypassed the picker if its pool fails open"
         yield Step("endpoint picker", *_proof(generated, seen, "No completion came back through it"))
     if plan.billed:
         seen = f"It generated after {span(generated.first_token or 0)}" if generated else ""
@@ -155,8 +157,12 @@ def _engine(case: Case, generated: Attempt | None) -> Step:
 
 
 def _told(attempt: Attempt) -> str:
-    way = attempt.way
-    if not way:
+    endpoint = attempt.endpoint
+    if not endpoint:
         return f"It {attempt.detail}"
-    how = f"adapter {printable(attempt.model)}" if way.way_class is WayClass.ADAPTER else way.way_class
+    how = (
+        f"adapter {printable(attempt.model)}"
+        if endpoint.endpoint_class is EndpointClass.ADAPTER
+        else endpoint.endpoint_class
+    )
     return f"{'/v1/models' if attempt.task is Task.MODELS else f'By {how}, it'} {attempt.detail}"

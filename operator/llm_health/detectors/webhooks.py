@@ -48,7 +48,7 @@ def _hooks(context: Context, until: Hashable) -> Iterator[Hook]:
 
 def _webhook_finding(hook: Hook, fault: str, context: Context, clocks: Clocks) -> Finding | None:
     since = clocks.since(hook.subject, context.now)
-    if context.now - since < context.patience and not context.single_look:
+    if context.now - since < context.patience and not context.once:
         return None
     converts = hook.subject == crd_subject(hook.subject.name)
     effect = (

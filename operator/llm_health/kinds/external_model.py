@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from llm_health.kinds.fields import Body, items, number, text, word
 from llm_health.kinds.gateway_api import (
     count_comparisons,
-    entrances,
     is_private,
-    require_few_ways,
+    listener_addresses,
+    require_few_endpoints,
     safe_to_resolve,
     why_no_route,
 )
@@ -16,7 +16,7 @@ from llm_health.kinds.kind import Kind, observed_generation, readiness
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Route
-from llm_health.model.probing import Plan, Way, WayClass
+from llm_health.model.probing import Endpoint, EndpointClass, Plan
 from llm_health.model.resources import EXTERNAL_MODELS, EXTERNAL_PROVIDERS, GATEWAYS, HTTP_ROUTES
 from llm_health.model.target import Reference, Target, Task
 
@@ -55,22 +55,22 @@ def plan(target: Target, facts: Facts) -> Plan:
     named = facts.routes.get(target.route) if target.route else None
     routes = [named] if named else facts.routes.of(target.subject)
     comparisons = count_comparisons(routes, 0, facts)
-    found = list(dict.fromkeys(entrance for route in routes for entrance in entrances(route, facts)))
-    require_few_ways(len(found))
+    found = list(dict.fromkeys(address for route in routes for address in listener_addresses(route, facts)))
+    require_few_endpoints(len(found))
     path = _path(target, routes)
-    ways = [
-        Way(
-            WayClass.PATH,
-            url=entrance.origin + path,
-            dial=safe_to_resolve(entrance.host, facts.gateways[entrance.gateway], namespace),
-            gateway=entrance.gateway,
-            internal=is_private(entrance.host),
+    endpoints = [
+        Endpoint(
+            EndpointClass.PATH,
+            url=address.origin + path,
+            dial=safe_to_resolve(address.host, facts.gateways[address.gateway], namespace),
+            gateway=address.gateway,
+            internal=is_private(address.host),
             task=routing.task,
         )
-        for entrance in [e for e in found if e.origin.startswith("https")] or found
+        for address in [e for e in found if e.origin.startswith("https")] or found
     ]
     no_route = why_no_route(routes, namespace, facts)
-    return Plan(tuple(ways), routing.model, no_route=no_route, billed=True, comparisons=comparisons)
+    return Plan(tuple(endpoints), routing.model, no_route=no_route, billed=True, comparisons=comparisons)
 
 
 def _path(target: Target, routes: Iterable[Route]) -> str:

@@ -20,8 +20,8 @@ _OWNER_LABELS = {
 }
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
-# Ways in to one model. A hundred adapters on KServe's own routes make some 400.
-MAX_WAYS = 4096
+# Of one model. A hundred adapters on KServe's own routes make some 400.
+MAX_ENDPOINTS = 4096
 MAX_COMPARISONS = 16384
 
 
@@ -124,7 +124,7 @@ def _matches(body: Body) -> Iterator[Match]:
             yield Match(word(path.rstrip("/")) if headers else path.rstrip("/"), once(headers), backends)
 
 
-class Entrance(NamedTuple):
+class ListenerAddress(NamedTuple):
     """A scheme, host and port on which a Gateway takes a route's requests."""
 
     origin: str
@@ -147,12 +147,12 @@ def count_comparisons(routes: Iterable[Route], origins: int, facts: Facts) -> in
     return total
 
 
-def require_few_ways(count: int) -> None:
-    if count > MAX_WAYS:
-        raise TooLarge(f"its hosts, paths and adapters make over {MAX_WAYS} ways in")
+def require_few_endpoints(count: int) -> None:
+    if count > MAX_ENDPOINTS:
+        raise TooLarge(f"its hosts, paths and adapters make over {MAX_ENDPOINTS} endpoints")
 
 
-def entrances(route: Route, facts: Facts) -> Iterator[Entrance]:
+def listener_addresses(route: Route, facts: Facts) -> Iterator[ListenerAddress]:
     for parent in route.parents:
         gateway = facts.gateways.get(parent.gateway)
         if not (parent.passes and gateway):
@@ -161,7 +161,7 @@ def entrances(route: Route, facts: Facts) -> Iterator[Entrance]:
             for host in _hosts(route, listener, gateway):
                 port = "" if listener.port == _DEFAULT_PORTS[listener.scheme] else f":{listener.port}"
                 authority = f"[{host}]" if ":" in host else host
-                yield Entrance(f"{listener.scheme}://{authority}{port}", host, gateway.subject)
+                yield ListenerAddress(f"{listener.scheme}://{authority}{port}", host, gateway.subject)
 
 
 def admits(gateway: Gateway, routes: Iterable[Route], origin: str) -> bool:

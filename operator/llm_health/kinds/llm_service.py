@@ -6,7 +6,7 @@ from llm_health.kinds.fields import Body, conditions, dig, items, number, text, 
 from llm_health.kinds.kind import NAMES_AN_ERROR, Kind, observed_generation, readiness
 from llm_health.kinds.llm_configs import KEDA_PATHS, idle_replicas
 from llm_health.kinds.llm_service_addresses import is_http, parse_address
-from llm_health.kinds.llm_service_ways import MAX_ADAPTERS, Routing, child_name, plan
+from llm_health.kinds.llm_service_endpoints import MAX_ADAPTERS, Routing, child_name, plan
 from llm_health.model.findings import Layer
 from llm_health.model.resources import (
     ALPHA_POOLS,

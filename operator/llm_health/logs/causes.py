@@ -33,7 +33,7 @@ _CAUSES = (
         Reason.MIGRATION_STUCK,
         Layer.CRD,
         "The installed CRD refuses what the migration writes. If that value is the legacy object's own,"
-        " mend the object; if not, upgrade the CRD to the release of the controller",
+        " fix the object; if not, upgrade the CRD to the release of the controller",
     ),
     Cause(r"^\S*migration\S*: .*", Reason.MIGRATION_STUCK),
     Cause(

@@ -1,7 +1,7 @@
 """Facts that are read on demand.
 
 A detector asks for one by its query. That does no I/O: it gets the cached answer, or `NotYet`, and the
-wish is noted for the gatherer. So nothing is read unless a detector has a reason to want it.
+query is noted for the gatherer. So nothing is read unless a detector has a reason to want it.
 """
 
 import math
@@ -107,7 +107,7 @@ class Evidence:
         self._last_asked: dict[Query[Any], float] = {}
         # When each piece of news was first and last mentioned.
         self._news: dict[Hashable, tuple[float, float]] = {}
-        self.wishes: dict[Query[Any], Hashable] = {}
+        self.pending: dict[Query[Any], Hashable] = {}
         self._awaited_since: dict[Query[Any], float] = {}
         self._gaps: set[str] = set()
 
@@ -120,16 +120,16 @@ class Evidence:
         entry = self._entries.get(query)
         heard = self._hear(after, now) if after else -math.inf
         if entry is None or entry.read_at < heard:
-            self.wishes[query] = until
+            self.pending[query] = until
             if now - self._awaited_since.setdefault(query, now) < MAX_WAIT:
                 raise NotYet
             entry = Entry(Unreadable(f"llm-health could not read {query} in time", passing=True), now, until)
         if until is not None and until != entry.stamp:
-            self.wishes[query] = until
+            self.pending[query] = until
         elif now - entry.read_at >= self.max_age and (
             until is None or getattr(entry.value, "passing", False)
         ):
-            self.wishes.setdefault(query, entry.stamp)
+            self.pending.setdefault(query, entry.stamp)
         if isinstance(entry.value, Unreadable):
             self._gaps.add(entry.value.why)
         return cast("T | Unreadable", entry.value)
@@ -148,7 +148,7 @@ class Evidence:
         self._entries[query] = Entry(value, self._clock(), stamp)
         # A slow read may outlast the asking, and only what was asked for is ever forgotten.
         self._last_asked.setdefault(query, self._clock())
-        self.wishes.pop(query, None)
+        self.pending.pop(query, None)
         self._awaited_since.pop(query, None)
 
     def unreadable(self) -> set[str]:

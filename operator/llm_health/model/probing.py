@@ -9,7 +9,7 @@ from llm_health.model.objects import Headers
 from llm_health.model.target import Task
 
 
-class WayClass(StrEnum):
+class EndpointClass(StrEnum):
     PATH = "path"
     HEADER = "model header"
     LISTING = "model list by header"
@@ -18,24 +18,24 @@ class WayClass(StrEnum):
     SERVICE = "workload Service"
 
 
-# Stands for the served name in a way's header until that name is known.
+# Stands for the served name in an endpoint's header until that name is known.
 MODEL = "\0"
 ENGINE_PORT = 8000
 _SILENCES = (Reason.ROUTE_UNREACHABLE, Reason.ROUTE_TIMEOUT)
 _NO_CONNECTION = (Reason.ROUTE_UNREACHABLE, Reason.TLS_INVALID)
 
 
-class Way(NamedTuple):
-    """One way in which a client reaches a model."""
+class Endpoint(NamedTuple):
+    """A URL and headers by which a client reaches a model."""
 
-    way_class: WayClass
+    endpoint_class: EndpointClass
     url: str
     # The name to connect to. Empty if the URL's is the tenant's choice and no Gateway stands in for it.
     dial: str
     gateway: Subject | None = None
     internal: bool = False
     headers: Headers = ()
-    # Set where this way fixes them; else the target's own are used.
+    # Set where this endpoint fixes them; else the target's own are used.
     model: str | None = None
     task: Task | None = None
     # Straight to the workload: it carries no credential, and its reply is never quoted.
@@ -58,13 +58,15 @@ class Way(NamedTuple):
         return next((value for _, value in self.headers if MODEL in value), "")
 
     @classmethod
-    def to_workload(cls, host: str) -> "Way":
+    def to_workload(cls, host: str) -> "Endpoint":
         authority = f"[{host}]" if ":" in host else host
-        return cls(WayClass.SERVICE, f"http://{authority}:{ENGINE_PORT}", host, internal=True, direct=True)
+        return cls(
+            EndpointClass.SERVICE, f"http://{authority}:{ENGINE_PORT}", host, internal=True, direct=True
+        )
 
 
 class Plan(NamedTuple):
-    ways: tuple[Way, ...] = ()
+    endpoints: tuple[Endpoint, ...] = ()
     model: str = ""
     # False while `model` is a guess that the server's own list should settle.
     model_is_certain: bool = True
@@ -111,7 +113,7 @@ class Attempt(NamedTuple):
     layer: Layer | None = None
     retry_after: float = 0
     certificate: Certificate | None = None
-    way: Way | None = None
+    endpoint: Endpoint | None = None
     task: Task = Task.CHAT
     model: str = ""
     url: str = ""
@@ -153,14 +155,14 @@ class Attempt(NamedTuple):
 
     @property
     def origin(self) -> str:
-        return self.way.origin if self.way else ""
+        return self.endpoint.origin if self.endpoint else ""
 
     @property
     def internal(self) -> bool:
-        return self.way is not None and self.way.internal
+        return self.endpoint is not None and self.endpoint.internal
 
-    def is_by(self, *classes: WayClass) -> bool:
-        return self.way is not None and self.way.way_class in classes
+    def is_by(self, *classes: EndpointClass) -> bool:
+        return self.endpoint is not None and self.endpoint.endpoint_class in classes
 
 
 class EngineCheck(NamedTuple):
@@ -200,13 +202,15 @@ class Round(NamedTuple):
             return False
         untested = {a.origin for a in self.attempts if a.wants_token or a.reason is Reason.PROBE_UNTRUSTED}
         # A 404 for the model header says nothing of the paths at that address.
-        broken = {a.origin for a in failed if not (a.status == 404 and a.way and a.way.published)}
+        broken = {a.origin for a in failed if not (a.status == 404 and a.endpoint and a.endpoint.published)}
         return bool(untested - broken)
 
     @property
     def only_public_is_silent(self) -> bool:
         """The Gateway answers inside the cluster, so the fault may be in our own DNS or egress."""
         failed = [a for a in (*self.attempts, *(engine.attempt for engine in self.engines)) if a.failed]
-        reached = [a for a in self.attempts if a.wants_token or (a.passed and not a.is_by(WayClass.LISTING))]
+        reached = [
+            a for a in self.attempts if a.wants_token or (a.passed and not a.is_by(EndpointClass.LISTING))
+        ]
         silent = all(not a.status and a.reason in _SILENCES and not a.internal for a in failed)
         return bool(failed and reached) and silent and all(attempt.internal for attempt in reached)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-from llm_health.model.probing import Attempt, Way
+from llm_health.model.probing import Attempt, Endpoint
 
 # A Gateway's certificate or listeners may change, so one that was closed is tried again now and then.
 ROUNDS_BETWEEN_TRIALS = 10
@@ -14,20 +14,20 @@ class Addresses:
 
     def __init__(self) -> None:
         self._worked: tuple[str, ...] = ()
-        self._planned: tuple[Way, ...] = ()
-        self._usable: tuple[Way, ...] = ()
-        # One way for each optional origin that has not worked yet.
-        self._closed: tuple[Way, ...] = ()
+        self._planned: tuple[Endpoint, ...] = ()
+        self._usable: tuple[Endpoint, ...] = ()
+        # One endpoint for each optional origin that has not worked yet.
+        self._closed: tuple[Endpoint, ...] = ()
         self._rounds_to_trial = 0
 
-    def usable(self, planned: tuple[Way, ...]) -> tuple[Way, ...]:
+    def usable(self, planned: tuple[Endpoint, ...]) -> tuple[Endpoint, ...]:
         if planned is not self._planned:
             self._planned = planned
             self._sort()
         return self._usable
 
-    def next_trial(self) -> Way | None:
-        """The way by which to try a closed address in this round, if one is due."""
+    def next_trial(self) -> Endpoint | None:
+        """The endpoint by which to try a closed address in this round, if one is due."""
         self._rounds_to_trial -= 1
         if self._rounds_to_trial > 0 or not self._closed:
             return None
@@ -54,13 +54,19 @@ class Addresses:
         return noted
 
     def _sort(self) -> None:
-        self._worked = tuple({way.origin for way in self._planned}.intersection(self._worked))
-        closed = [way for way in self._planned if way.optional and way.origin not in self._worked]
-        origins = {way.origin for way in closed}
-        usable = tuple(way for way in self._planned if not (way.optional and way.origin in origins))
+        self._worked = tuple({endpoint.origin for endpoint in self._planned}.intersection(self._worked))
+        closed = [
+            endpoint
+            for endpoint in self._planned
+            if endpoint.optional and endpoint.origin not in self._worked
+        ]
+        origins = {endpoint.origin for endpoint in closed}
+        usable = tuple(
+            endpoint for endpoint in self._planned if not (endpoint.optional and endpoint.origin in origins)
+        )
         # The rota starts afresh for a new tuple.
         self._usable = self._usable if usable == self._usable else usable
-        plainest: dict[str, Way] = {}
-        for way in sorted(closed, key=lambda way: bool(way.published or way.model)):
-            plainest.setdefault(way.origin, way)
+        plainest: dict[str, Endpoint] = {}
+        for endpoint in sorted(closed, key=lambda endpoint: bool(endpoint.published or endpoint.model)):
+            plainest.setdefault(endpoint.origin, endpoint)
         self._closed = tuple(plainest.values())

@@ -37,7 +37,7 @@ def matches(host: str, patterns: Iterable[str]) -> bool:
 
 
 def destination(host: str, port: int, dial: str, settings: Probe) -> Destination:
-    """`host` is the URL's, and `dial` is the name that is safe to resolve in its stead, if any is."""
+    """`host` is the URL's, and `dial` is the name that is safe to resolve instead, if any is."""
     if matches(host, settings.allowed_hosts):
         dial = host
     for rule in settings.connect_to:

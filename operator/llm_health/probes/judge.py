@@ -5,10 +5,10 @@ from bisect import bisect_left
 from http import HTTPStatus
 from typing import Any
 
+from llm_health.model.dialects import Dialect
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import Attempt, Outcome
 from llm_health.model.target import Task
-from llm_health.probes.dialects import Dialect
 from llm_health.probes.output import error_of, listed_models, parse_json, read_output
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Reply, Request
 from llm_health.text import printable, span

@@ -15,7 +15,7 @@ _MAY_PASS = (Reason.NOT_READY, Reason.ROLLOUT_STALLED, Reason.RECONCILE_FLAPPING
 _PASSING_DOUBTS = (Reason.PROBE_THROTTLED, Reason.PROBE_IMPAIRED)
 
 
-class Outlook(Enum):
+class WaitResult(Enum):
     SERVES = auto()
     PENDING = auto()
     HOPELESS = auto()
@@ -23,25 +23,25 @@ class Outlook(Enum):
     UNVERIFIABLE = auto()
 
 
-def outlook(case: Case, context: Context) -> Outlook:
+def wait_result(case: Case, context: Context) -> WaitResult:
     verdict, record = case.verdict, case.record
     if verdict.serving is Serving.OK:
-        return Outlook.SERVES
+        return WaitResult.SERVES
     if _is_blocked(case, context):
-        return Outlook.HOPELESS
+        return WaitResult.HOPELESS
     if verdict.reconcile is Reconcile.PROGRESSING or case.starting:
-        return Outlook.PENDING
+        return WaitResult.PENDING
     if case.plan is None:
-        return Outlook.UNVERIFIABLE
+        return WaitResult.UNVERIFIABLE
     if verdict.serving is not Serving.UNKNOWN:
         # A gateway takes a while to catch up with a service that has turned Ready, but not this long.
         finding, settled = verdict.route_finding, case.target.ready is not False
         lasted = finding and context.now - finding.since >= context.patience
         loading = finding and finding.layer is Layer.WORKLOAD
-        return Outlook.HOPELESS if settled and lasted and not loading else Outlook.PENDING
+        return WaitResult.HOPELESS if settled and lasted and not loading else WaitResult.PENDING
     attempts = record.last.attempts if record.last else ()
     passing = any(attempt.failed or attempt.reason in _PASSING_DOUBTS for attempt in attempts)
-    return Outlook.PENDING if passing or record.confirming else Outlook.UNVERIFIABLE
+    return WaitResult.PENDING if passing or record.confirming else WaitResult.UNVERIFIABLE
 
 
 def _is_blocked(case: Case, context: Context) -> bool:

@@ -16,7 +16,7 @@ from llm_health.detectors.objects import is_silenced, judge_object
 from llm_health.detectors.outages import attribute
 from llm_health.detectors.planning import StalePlans, update_plan
 from llm_health.detectors.probe_record import ProbeRecord, failures
-from llm_health.detectors.proxies import judge_provider, judge_twin
+from llm_health.detectors.providers import judge_provider, judge_twin
 from llm_health.detectors.reconcile import judge_reconcile
 from llm_health.detectors.serving import State, bare_state, judge_serving
 from llm_health.detectors.webhooks import check_webhooks
@@ -36,7 +36,7 @@ _WARMING_UP = 503
 MAX_REVISITS_PER_TICK = 500
 
 
-class Assessor:
+class Evaluator:
     def __init__(self, context: Context, on_error: Callable[[str, Exception], None]) -> None:
         self.context, self.on_error = context, on_error
         self.cases: dict[Subject, Case] = {}
@@ -158,10 +158,10 @@ class Assessor:
             self._minute, self._gateways_changed = int(now // 60), True
             self._due.update(subject for subject, case in self.cases.items() if case.verdict.object_finding)
         self._check_shared(self._with_due(self._restless))
-        revisits = None if self.context.single_look else MAX_REVISITS_PER_TICK
+        revisits = None if self.context.once else MAX_REVISITS_PER_TICK
         active = self._with_due(islice(self._restless, revisits))
         self._due.clear()
-        # Those that serve as others do come last.
+        # Judge providers and legacy models last.
         for case in sorted(active, key=lambda case: (case.plan is None, case.twin is not None)):
             self._restless.pop(case.target.subject, None)
             self._judge(case)
@@ -201,7 +201,11 @@ class Assessor:
         target, context, old = case.target, self.context, case.verdict
         case.judge_error = ""
         case.starting = bool(self._try(case, lambda: self._is_starting(case), lambda: False))
-        gateway = next((way.gateway for way in case.plan.ways if way.gateway), None) if case.plan else None
+        gateway = (
+            next((endpoint.gateway for endpoint in case.plan.endpoints if endpoint.gateway), None)
+            if case.plan
+            else None
+        )
         served = self._try(case, lambda: self._serving(case, gateway), lambda: bare_state(case))
         reconciled = self._try(case, lambda: judge_reconcile(case, context), lambda: _last_if_stuck(old))
         serving, route_finding = served or (old.serving, old.route_finding)
@@ -246,7 +250,7 @@ class Assessor:
     def _is_starting(self, case: Case) -> bool:
         target, history = case.target, case.history
         # A kind without a status is never Ready: it has started once it has a route.
-        started = history.was_ready if target.expects_status else bool(case.plan and case.plan.ways)
+        started = history.was_ready if target.expects_status else bool(case.plan and case.plan.endpoints)
         if started or history.served or history.asleep or target.deleted or target.unreadable:
             return False
         began = history.began(target, self.context.facts.workloads.of(target.subject))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.detectors.outlook import outlook
+from llm_health.detectors.waiting import wait_result
 from tests.detectors.world import ANSWERED, GENERATED, HUNG, IMPAIRED, THROTTLED, UNAUTHORIZED, UNAVAILABLE
 from tests.rig import crds
 from tests.rig.objects import llm_stack, pod
@@ -16,7 +16,7 @@ def world(new_world):
 
 
 def seen(world):
-    return outlook(world.case("chat"), world.assessor.context).name
+    return wait_result(world.case("chat"), world.evaluator.context).name
 
 
 @pytest.mark.parametrize(

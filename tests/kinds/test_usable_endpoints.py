@@ -11,12 +11,12 @@ OWN_PATH = "http://llm.example.com/llm/chat"
 
 
 def urls(world, name="chat"):
-    return [way.url for way in world.case(name).plan.ways]
+    return [endpoint.url for endpoint in world.case(name).plan.endpoints]
 
 
 def origins(world):
     """Each with whether it may fail only after it has worked."""
-    return {way.origin: way.optional for way in world.case("chat").plan.ways}
+    return {endpoint.origin: endpoint.optional for endpoint in world.case("chat").plan.endpoints}
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,9 @@ def test_an_openshift_route_is_dialled_by_its_own_name_unless_a_tenant_chose_it(
         {"name": "gateway-external", "url": f"{PUBLIC}/llm/chat", "origin": source}
     )
     world.apply(service)
-    assert [way.dial for way in world.case("chat").plan.ways if way.url.startswith(PUBLIC)] == [dial]
+    assert [
+        endpoint.dial for endpoint in world.case("chat").plan.endpoints if endpoint.url.startswith(PUBLIC)
+    ] == [dial]
     assert origins(world) == expected
 
 
@@ -101,7 +103,7 @@ def test_a_name_in_another_namespace_is_not_shared(world):
 def test_an_adapter_of_its_own_is_still_asked_by_header(world):
     world.apply(*llm_stack("llm", "chat", model="qwen", adapters=["sql", "law"]))
     world.apply(*llm_stack("llm", "canary", model="qwen", adapters=["sql"]))
-    assert [way.model for way in world.case("chat").plan.ways if way.headers] == ["law"]
+    assert [endpoint.model for endpoint in world.case("chat").plan.endpoints if endpoint.headers] == ["law"]
 
 
 @pytest.mark.parametrize(("exists", "reason"), [(True, "RouteError"), (False, "RouteMissing")])

@@ -1,4 +1,4 @@
-"""Every way in which clients reach an LLMInferenceService."""
+"""Every endpoint at which clients reach an LLMInferenceService."""
 
 import hashlib
 from collections import defaultdict
@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 from llm_health.kinds.gateway_api import (
     count_comparisons,
-    entrances,
+    listener_addresses,
     publisher,
-    require_few_ways,
+    require_few_endpoints,
     why_no_route,
 )
 from llm_health.kinds.llm_configs import may_scale_to_zero
 from llm_health.kinds.llm_service_addresses import Address, Reach, name_to_dial, usable
 from llm_health.model.facts import Facts
 from llm_health.model.objects import Headers, Route
-from llm_health.model.probing import MODEL, Plan, Way, WayClass
+from llm_health.model.probing import MODEL, Endpoint, EndpointClass, Plan
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Target, Task
 
 MODEL_HEADER = "X-Gateway-Model-Name"
 MAX_ADAPTERS = 2048
-_ENDPOINTS = {
+_TASK_PATHS = {
     "/v1/chat/completions": Task.CHAT,
     "/v1/completions": Task.COMPLETION,
     "/v1/embeddings": Task.EMBEDDING,
@@ -34,7 +34,7 @@ _UTILITIES = ("/health", "/ping", "/metrics", "/version", "/tokenize", "/detoken
 _BACKENDS = ("-kserve-workload-svc", "-inference-pool")
 
 
-class Door(NamedTuple):
+class RequestShape(NamedTuple):
     """What a request must look like for a route to pass it to the model."""
 
     path: str
@@ -75,16 +75,20 @@ def plan(target: Target, facts: Facts) -> Plan:
     comparisons = count_comparisons(routes, len({address.origin for address in addresses}), facts)
     if routed:
         addresses = _merge(list(usable(addresses, routes, facts)), target, routes, facts)
-        ways = list(_ways(target, addresses, adapters, routes, facts))
+        endpoints = list(_endpoints(target, addresses, adapters, routes, facts))
         shared = _shared_names(routes, facts)
-        ways = [way for way in ways if shared.isdisjoint(_names(way, model))] or ways
+        endpoints = [
+            endpoint for endpoint in endpoints if shared.isdisjoint(_names(endpoint, model))
+        ] or endpoints
     else:
-        ways = [Way.to_workload(service_host)]
-        ways += [ways[0]._replace(way_class=WayClass.ADAPTER, model=adapter) for adapter in adapters]
+        endpoints = [Endpoint.to_workload(service_host)]
+        endpoints += [
+            endpoints[0]._replace(endpoint_class=EndpointClass.ADAPTER, model=adapter) for adapter in adapters
+        ]
     workloads = facts.workloads.of(target.subject)
     engines = [workload for workload in workloads if workload.runs_engine]
     return Plan(
-        ways=tuple(dict.fromkeys(ways)),
+        endpoints=tuple(dict.fromkeys(endpoints)),
         model=model,
         model_is_certain=bool(served),
         no_route=why_no_route(routes, namespace, facts) if routed else "",
@@ -106,21 +110,21 @@ def child_name(parent: str, suffix: str) -> str:
 
 
 def _merge(addresses: list[Address], target: Target, routes: list[Route], facts: Facts) -> list[Address]:
-    """The status says where a route is, and omits the headers and the endpoints that it asks for."""
-    doors = {route.subject: list(_doors(target, route)) for route in routes}
-    by_path: dict[str, dict[Door, None]] = defaultdict(dict)
-    for door in chain(*doors.values()):
-        by_path[door.path][door] = None
-    listed = [(a, by_path.get(a.path) or [Door(a.path, a.by_header)]) for a in addresses]
-    groups: list[tuple[Address, Collection[Door]]] = list(listed)
+    """The status says where a route is, and omits the headers and the tasks that it asks for."""
+    shapes = {route.subject: list(_request_shapes(target, route)) for route in routes}
+    by_path: dict[str, dict[RequestShape, None]] = defaultdict(dict)
+    for shape in chain(*shapes.values()):
+        by_path[shape.path][shape] = None
+    listed = [(a, by_path.get(a.path) or [RequestShape(a.path, a.by_header)]) for a in addresses]
+    groups: list[tuple[Address, Collection[RequestShape]]] = list(listed)
     if not addresses or target.routing.route_names:
         groups += [
-            (Address(e.origin, e.host, "", False, Reach.of(e.host), e.gateway), doors[route.subject])
+            (Address(e.origin, e.host, "", False, Reach.of(e.host), e.gateway), shapes[route.subject])
             for route in routes
-            for e in dict.fromkeys(entrances(route, facts))
+            for e in dict.fromkeys(listener_addresses(route, facts))
         ]
-    require_few_ways(sum(len(its_doors) for _, its_doors in groups))
-    found = [address._replace(**door._asdict()) for address, its_doors in groups for door in its_doors]
+    require_few_endpoints(sum(len(its_shapes) for _, its_shapes in groups))
+    found = [address._replace(**shape._asdict()) for address, its_shapes in groups for shape in its_shapes]
     # A plain listener beside a TLS one often only redirects, and no token may travel over it.
     secure = {(a.reach, a.path) for a in found if a.origin.startswith("https")}
     kept = [a for a in found if a.origin.startswith("https") or (a.reach, a.path) not in secure]
@@ -128,12 +132,12 @@ def _merge(addresses: list[Address], target: Target, routes: list[Route], facts:
 
 
 def _plainest_first(address: Address) -> tuple[object, ...]:
-    """A message names the first way that fails, and the service's own path is the one that people know."""
+    """A message names the first that fails, and the service's own path is the one that people know."""
     published = address.path.startswith("/publishers/")
     return address.reach, address.by_header, published, address.origin, address.path
 
 
-def _doors(target: Target, route: Route) -> Iterator[Door]:
+def _request_shapes(target: Target, route: Route) -> Iterator[RequestShape]:
     name, prefix = target.subject.name, publisher(target.subject.namespace)
     # A custom route may also lead to things that are not this model, or only redirect.
     backends = {child_name(name, suffix) for suffix in _BACKENDS}
@@ -142,23 +146,23 @@ def _doors(target: Target, route: Route) -> Iterator[Door]:
         or [m for m in route.matches if any(backend.startswith(name) for backend in m.backends)]
         or [m for m in route.matches if m.backends]
     )
-    offered: dict[Door, set[Task | None]] = {}
+    offered: dict[RequestShape, set[Task | None]] = {}
     for match in ours:
-        endpoint = next((suffix for suffix in _ENDPOINTS if match.path.endswith(suffix)), "")
-        if not endpoint and ("/v1/" in match.path or match.path.endswith(_UTILITIES)):
+        task_path = next((suffix for suffix in _TASK_PATHS if match.path.endswith(suffix)), "")
+        if not task_path and ("/v1/" in match.path or match.path.endswith(_UTILITIES)):
             continue
-        path = match.path.removesuffix(endpoint or "/v1")
+        path = match.path.removesuffix(task_path or "/v1")
         names_model = [value.startswith(prefix) for _, value in match.headers] == [True]
         by_header = names_model and not path and route.owner is not None
-        door = Door(path, by_header, () if by_header else match.headers)
-        offered.setdefault(door, set()).add(_ENDPOINTS.get(endpoint))
-    for door, tasks in offered.items():
-        yield door._replace(task=tasks.pop() if len(tasks) == 1 else None)
+        shape = RequestShape(path, by_header, () if by_header else match.headers)
+        offered.setdefault(shape, set()).add(_TASK_PATHS.get(task_path))
+    for shape, tasks in offered.items():
+        yield shape._replace(task=tasks.pop() if len(tasks) == 1 else None)
 
 
-def _ways(
+def _endpoints(
     target: Target, addresses: list[Address], adapters: list[str], routes: list[Route], facts: Facts
-) -> Iterator[Way]:
+) -> Iterator[Endpoint]:
     namespace = target.subject.namespace
     prefix = publisher(namespace)
     # The header's name is a setting of KServe's, and the route is where it shows.
@@ -170,8 +174,8 @@ def _ways(
     # Adapters take turns, so with hundreds of them a second address would hardly ever be tried.
     adapter_addresses = MAX_ADAPTERS // max(1, len(adapters))
     for address in addresses:
-        way = Way(
-            WayClass.CUSTOM,
+        endpoint = Endpoint(
+            EndpointClass.CUSTOM,
             address.origin + address.path,
             name_to_dial(address, namespace, facts),
             address.gateway,
@@ -181,15 +185,17 @@ def _ways(
             optional=address.reach > addresses[0].reach,
         )
         if address.by_header:
-            way = way._replace(way_class=WayClass.HEADER, headers=by_model)
-            yield way._replace(way_class=WayClass.LISTING, task=Task.MODELS)
+            endpoint = endpoint._replace(endpoint_class=EndpointClass.HEADER, headers=by_model)
+            yield endpoint._replace(endpoint_class=EndpointClass.LISTING, task=Task.MODELS)
         elif address.path == f"/{target.subject.path}" or address.path.startswith(f"/{prefix}"):
-            way = way._replace(way_class=WayClass.PATH)
-        yield way
+            endpoint = endpoint._replace(endpoint_class=EndpointClass.PATH)
+        yield endpoint
         # A publisher path belongs to the base model alone, and so may a custom route's headers.
         if adapter_addresses and not address.path.startswith(f"/{prefix}") and not address.headers:
             adapter_addresses -= 1
-            yield from (way._replace(way_class=WayClass.ADAPTER, model=adapter) for adapter in adapters)
+            yield from (
+                endpoint._replace(endpoint_class=EndpointClass.ADAPTER, model=adapter) for adapter in adapters
+            )
 
 
 def _shared_names(routes: list[Route], facts: Facts) -> set[str]:
@@ -203,6 +209,8 @@ def _shared_names(routes: list[Route], facts: Facts) -> set[str]:
     }
 
 
-def _names(way: Way, model: str) -> tuple[str, str]:
-    """The published names by which the way may be routed: in its path, and in its model header."""
-    return way.url.removeprefix(f"{way.origin}/"), way.published.replace(MODEL, way.model or model)
+def _names(endpoint: Endpoint, model: str) -> tuple[str, str]:
+    """The published names by which the endpoint may be routed: in its path, and in its model header."""
+    return endpoint.url.removeprefix(f"{endpoint.origin}/"), endpoint.published.replace(
+        MODEL, endpoint.model or model
+    )

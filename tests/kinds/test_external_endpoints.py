@@ -8,7 +8,7 @@ from tests.rig import objects
 def planned(world, model, **route):
     world.apply(model, objects.http_route(model, **route))
     plan = world.case("gpt").plan
-    return [(way.url, way.task) for way in plan.ways], plan.model
+    return [(endpoint.url, endpoint.task) for endpoint in plan.endpoints], plan.model
 
 
 @pytest.mark.parametrize(
@@ -49,10 +49,12 @@ def test_the_host_is_the_routes_the_listeners_or_the_gateways(world, listener, h
     assert planned(world, model, hostnames=hostnames) == ([(f"{origin}/llm/gpt", "chat")], "friendly")
 
 
-@pytest.mark.parametrize(("other_backends", "ways"), [([], 0), ([{"name": "spare", "port": 443}], 1)])
-def test_a_backend_that_does_not_resolve_closes_the_route_only_if_it_is_alone(world, other_backends, ways):
+@pytest.mark.parametrize(("other_backends", "endpoints"), [([], 0), ([{"name": "spare", "port": 443}], 1)])
+def test_a_backend_that_does_not_resolve_closes_the_route_only_if_it_is_alone(
+    world, other_backends, endpoints
+):
     model = objects.external_model("llm", "gpt")
     route = objects.http_route(model, unresolved="BackendNotFound")
     route["spec"]["rules"][0]["backendRefs"] += other_backends
     world.apply(model, route)
-    assert len(world.case("gpt").plan.ways) == ways
+    assert len(world.case("gpt").plan.endpoints) == endpoints

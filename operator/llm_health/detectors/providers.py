@@ -10,7 +10,7 @@ from llm_health.text import some
 
 
 def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
-    """`models` use this provider alone. One that fails short of the provider says nothing of it."""
+    """`models` use this provider alone. One that fails before it reaches the provider says nothing of it."""
     serves = any(model.verdict.serving in (Serving.OK, Serving.DEGRADED) for model in models)
     down = [f for m in models if m.verdict.serving is Serving.DOWN and (f := m.verdict.route_finding)]
     # A name that was retired is that one model's fault, and so is anything while another gets through.

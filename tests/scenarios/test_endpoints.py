@@ -137,7 +137,7 @@ def test_a_hang_just_after_a_rolling_upgrade(scene):
 
 
 @pytest.mark.parametrize(
-    ("name", "serving", "way"),
+    ("name", "serving", "endpoint"),
     [
         ("path", "down", "POST http://llm.example.com/{ns}/path/v1/chat/completions"),
         ("lora", "degraded", f"for adapter stuck with {HEADER}: publishers/{{ns}}/models/stuck"),
@@ -145,9 +145,9 @@ def test_a_hang_just_after_a_rolling_upgrade(scene):
         ("custom", "down", "POST http://llm.example.com/team-a/v1/completions"),
     ],
 )
-def test_a_way_that_hangs_is_named(scene, name, serving, way):
+def test_a_way_that_hangs_is_named(scene, name, serving, endpoint):
     message = reaches(scene, name, serving, "RouteTimeout", "gateway")
-    assert f"{way.format(ns=scene.namespace)} gave no answer within 3s" in message
+    assert f"{endpoint.format(ns=scene.namespace)} gave no answer within 3s" in message
     assert set(history(scene, name)) - {("ok",)} == {(serving, "RouteTimeout", "gateway")}
 
 
@@ -185,10 +185,10 @@ def test_each_interval_tries_one_way_of_each_class_and_takes_the_rest_in_turn(sc
     seen = scene.gateway.seen(route="every-way")
     # An older status has no model names, so the first request looks them up.
     lookups = scene.cluster.crd_set == "older"
-    ways = [(r.path.partition("/v1/")[0], r.model) for r in seen[lookups:][: 4 * 4]]
+    endpoints = [(r.path.partition("/v1/")[0], r.model) for r in seen[lookups:][: 4 * 4]]
 
     path, publisher = f"/{scene.namespace}/every-way", f"/{listing[HEADER]}"
-    assert {way: ways.count(way) for way in ways} == {
+    assert {endpoint: endpoints.count(endpoint) for endpoint in endpoints} == {
         (path, "every-way"): 2,
         (publisher, "every-way"): 2,
         ("", listing[HEADER]): 4,

@@ -13,12 +13,17 @@ HEADER = "X-Gateway-Model-Name"
 PUBLISHED = "publishers/llm/models/"
 
 
-def ways(world, name="chat"):
-    def line(way):
-        headers = (f"{key}={value.replace(MODEL, '<model>')}" for key, value in way.headers)
-        return " ".join(filter(None, [f"{way.way_class.name}", way.url, way.model, way.task, *headers]))
+def endpoints(world, name="chat"):
+    def line(endpoint):
+        headers = (f"{key}={value.replace(MODEL, '<model>')}" for key, value in endpoint.headers)
+        return " ".join(
+            filter(
+                None,
+                [f"{endpoint.endpoint_class.name}", endpoint.url, endpoint.model, endpoint.task, *headers],
+            )
+        )
 
-    return [line(way) for way in world.case(name).plan.ways]
+    return [line(endpoint) for endpoint in world.case(name).plan.endpoints]
 
 
 def match(path=None, kind="PathPrefix", headers=None, **more):
@@ -51,7 +56,7 @@ def custom(service, *rules):
 
 def test_every_way_that_the_status_offers(world):
     world.apply(*objects.llm_stack("llm", "chat", model="qwen", adapters=["sql"], model_routing=True))
-    assert sorted(ways(world)) == [
+    assert sorted(endpoints(world)) == [
         f"ADAPTER {HOST} sql {HEADER}={PUBLISHED}<model>",
         f"ADAPTER {HOST}/llm/chat sql",
         f"HEADER {HOST} {HEADER}={PUBLISHED}<model>",
@@ -90,8 +95,10 @@ def test_the_bare_addresses_of_an_old_release(world, urls, expected):
     world.apply(gateway_for_any_host(), service, *children)
 
     plan = world.case("chat").plan
-    assert [(way.url.removesuffix("/llm/chat"), way.internal) for way in plan.ways] == expected
-    assert {way.gateway.path for way in plan.ways} == {"ingress/llm"}
+    assert [
+        (endpoint.url.removesuffix("/llm/chat"), endpoint.internal) for endpoint in plan.endpoints
+    ] == expected
+    assert {endpoint.gateway.path for endpoint in plan.endpoints} == {"ingress/llm"}
     assert (plan.model, plan.model_is_certain) == ("qwen", False)
 
 
@@ -127,9 +134,9 @@ def test_a_url_is_derived_where_the_status_has_none(world, parent, hostnames, ex
     route["spec"]["parentRefs"][0].update(parent)
     world.apply(gateway, service, route)
 
-    planned = world.case("chat").plan.ways
-    assert {(way.origin, way.dial) for way in planned} == set(expected)
-    assert [way.url for way in planned[:1]] == [f"{origin}/llm/chat" for origin, _ in expected]
+    planned = world.case("chat").plan.endpoints
+    assert {(endpoint.origin, endpoint.dial) for endpoint in planned} == set(expected)
+    assert [endpoint.url for endpoint in planned[:1]] == [f"{origin}/llm/chat" for origin, _ in expected]
 
 
 @pytest.mark.parametrize("header", [HEADER, "X-Renamed"])
@@ -146,7 +153,7 @@ def test_kserves_own_route_gives_the_same_ways_as_its_status(world, header, addr
     ]
     world.apply(service if addresses else without_addresses(service), route)
 
-    assert sorted(ways(world)) == [
+    assert sorted(endpoints(world)) == [
         f"ADAPTER {HOST} sql {header}={PUBLISHED}<model>",
         f"ADAPTER {HOST}/llm/chat sql",
         f"HEADER {HOST} {header}={PUBLISHED}<model>",
@@ -179,7 +186,7 @@ def test_a_custom_route_is_asked_only_what_it_passes_to_this_model(world, name):
     service = without_addresses(objects.llm_service("llm", "chat"))
     route = custom(service, *rules)
     world.apply(service, route)
-    assert ways(world) == [f"CUSTOM {HOST}{expected}"]
+    assert endpoints(world) == [f"CUSTOM {HOST}{expected}"]
 
 
 @pytest.mark.parametrize("inline", [True, False])
@@ -190,7 +197,7 @@ def test_each_address_of_a_custom_route_gets_the_headers_that_the_status_omits(w
     route = objects.http_route(service) if inline else custom(service)
     route["spec"]["rules"] = [only]
     world.apply(objects.gateway(host=None, address="llm.example.com"), service, route)
-    assert ways(world) == [f"CUSTOM {origin}/team X-Team=a" for origin in (HOST, INSIDE)]
+    assert endpoints(world) == [f"CUSTOM {origin}/team X-Team=a" for origin in (HOST, INSIDE)]
 
 
 @pytest.mark.parametrize(
@@ -214,7 +221,7 @@ def test_a_policy_controllers_entry_hides_no_verdict_of_the_gateway(world, fault
 def test_with_no_router_the_way_is_the_workload_service(world):
     world.apply(*objects.llm_stack("llm", "chat", routed=False, adapters=["sql"]))
     url = "http://chat-kserve-workload-svc.llm.svc:8000"
-    assert ways(world) == [f"SERVICE {url}", f"ADAPTER {url} sql"]
+    assert endpoints(world) == [f"SERVICE {url}", f"ADAPTER {url} sql"]
     assert world.case("chat").plan.no_route == ""
 
 
@@ -223,5 +230,5 @@ def test_every_adapter_has_a_way_however_many_there_are(world, adapters, address
     names = [f"lora-{number}" for number in range(adapters)]
     service = objects.llm_service("llm", "chat", adapters=names)
     world.apply(service, objects.http_route(objects.llm_service("llm", "chat")))
-    asked = [way.model for way in world.case("chat").plan.ways if way.model]
+    asked = [endpoint.model for endpoint in world.case("chat").plan.endpoints if endpoint.model]
     assert (sorted(asked), world.reasons()) == (sorted(names * addresses), [])

@@ -1,14 +1,14 @@
-"""Asks one target for output through one way in, and remembers how it likes to be asked."""
+"""Asks one target for output through one endpoint, and remembers how it likes to be asked."""
 
 import sys
 from typing import NamedTuple
 
+from llm_health.model.dialects import Dialect, lacks_task, refuses_task
 from llm_health.model.findings import Layer, Reason
-from llm_health.model.probing import MODEL, Attempt, Outcome, Plan, Way, WayClass
+from llm_health.model.probing import MODEL, Attempt, Endpoint, EndpointClass, Outcome, Plan
 from llm_health.model.target import Target, Task
 from llm_health.probes.budget import Budget
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.dialects import Dialect, lacks_task, refuses_task
 from llm_health.probes.judge import complaint, judge
 from llm_health.probes.output import listed_models
 from llm_health.probes.transport import End, Reply, Request, Transport
@@ -27,7 +27,7 @@ class Tools(NamedTuple):
     credentials: Credentials
 
 
-class Caller:
+class ModelClient:
     """What it learns holds until the next spec or rollout, so a broken endpoint never passes as another."""
 
     __slots__ = (
@@ -60,7 +60,9 @@ class Caller:
             self._dialects, self._model = {}, None
             self._wants_token = self._short_name_only = False
         if plan is not self.plan:
-            self._verified = tuple({way.origin for way in plan.ways}.intersection(self._verified))
+            self._verified = tuple(
+                {endpoint.origin for endpoint in plan.endpoints}.intersection(self._verified)
+            )
         self.target, self.plan = target, plan
 
     @property
@@ -72,16 +74,16 @@ class Caller:
         listed = None if self.plan.model_is_certain else self._model
         return self.target.options.model or listed or self.plan.model
 
-    async def learn_model(self, way: Way) -> None:
+    async def learn_model(self, endpoint: Endpoint) -> None:
         """A name in baseRefs beats the one in the spec, and older releases show it nowhere but here."""
         if self._model or self.plan.model_is_certain or self.target.options.model:
             return
-        if names := await self._served_names(way):
+        if names := await self._served_names(endpoint):
             self._model = self.plan.model if self.plan.model in names else names[0]
 
-    async def _served_names(self, way: Way) -> list[str]:
+    async def _served_names(self, endpoint: Endpoint) -> list[str]:
         """The short ones first."""
-        request, reply = await self._send(way, _LISTING, self.model, False, self._quick_timeout)
+        request, reply = await self._send(endpoint, _LISTING, self.model, False, self._quick_timeout)
         # The name shows in messages, so it must not be an echo of the token.
         names = [
             name
@@ -94,49 +96,49 @@ class Caller:
     def _quick_timeout(self) -> float:
         return min(_LOOKUP_TIMEOUT, self.timeout)
 
-    async def is_open(self, way: Way) -> bool:
-        """Whether a client could use this way's address, by the cheapest request that its route takes."""
-        dialect = Dialect(self._fixed_task(way) or Task.MODELS) if way.task else _LISTING
-        _, reply = await self._send(way, dialect, self.model, False, self._quick_timeout)
+    async def is_open(self, endpoint: Endpoint) -> bool:
+        """Whether a client could use its address, by the cheapest request that its route takes."""
+        dialect = Dialect(self._fixed_task(endpoint) or Task.MODELS) if endpoint.task else _LISTING
+        _, reply = await self._send(endpoint, dialect, self.model, False, self._quick_timeout)
         return reply.status in (200, 401, 403)
 
-    async def ask(self, way: Way, fresh: bool = False) -> Attempt:
-        model = way.model or self.model
+    async def ask(self, endpoint: Endpoint, fresh: bool = False) -> Attempt:
+        model = endpoint.model or self.model
         # Clients repeat the model header in the body, and some gateways copy the body's over the header.
-        renamed = self.target.options.model and not way.model
-        long_name = "" if self._short_name_only or renamed else way.published.replace(MODEL, model)
-        attempt = await self._ask_as(way, long_name or model, fresh)
+        renamed = self.target.options.model and not endpoint.model
+        long_name = "" if self._short_name_only or renamed else endpoint.published.replace(MODEL, model)
+        attempt = await self._ask_as(endpoint, long_name or model, fresh)
         if attempt.reason is not Reason.MODEL_NOT_SERVED:
             return attempt
         if self.plan.rolling:
-            return await self._ask_old_pods(way, attempt, fresh)
+            return await self._ask_old_pods(endpoint, attempt, fresh)
         # A custom template may serve the short name alone.
-        if long_name and (again := await self._ask_as(way, model, fresh)).passed:
+        if long_name and (again := await self._ask_as(endpoint, model, fresh)).passed:
             self._short_name_only = True
             return again
         return attempt
 
-    async def _ask_old_pods(self, way: Way, refused: Attempt, fresh: bool) -> Attempt:
+    async def _ask_old_pods(self, endpoint: Endpoint, refused: Attempt, fresh: bool) -> Attempt:
         """Until a rollout ends, the old pods serve the names of the old spec."""
         # An adapter has no old name, and the base model cannot answer for it.
-        names = [] if way.model else await self._served_names(way)
-        attempt = await self._ask_as(way, names[0], fresh) if names else refused
+        names = [] if endpoint.model else await self._served_names(endpoint)
+        attempt = await self._ask_as(endpoint, names[0], fresh) if names else refused
         if attempt.reason is Reason.MODEL_NOT_SERVED:
             return attempt._replace(outcome=Outcome.INCONCLUSIVE, reason=None)
         return attempt
 
-    async def _ask_as(self, way: Way, name: str, fresh: bool) -> Attempt:
+    async def _ask_as(self, endpoint: Endpoint, name: str, fresh: bool) -> Attempt:
         """`name` is the model's name in the request's body."""
-        fixed = self._fixed_task(way)
-        key = (way.url if way.way_class is WayClass.CUSTOM else "", fixed)
+        fixed = self._fixed_task(endpoint)
+        key = (endpoint.url if endpoint.endpoint_class is EndpointClass.CUSTOM else "", fixed)
         known = self._dialects.get(key)
         dialect: Dialect | None = known or (Dialect(fixed, stream=not self.plan.billed) if fixed else _CHAT)
         first, has_no_task = None, True
         while dialect:
-            attempt, reply = await self._try(way, dialect, name, fresh)
+            attempt, reply = await self._try(endpoint, dialect, name, fresh)
             if attempt.passed:
                 self._dialects[key] = dialect if known else self._dialects.get(key, dialect)
-                if attempt.generated and not way.model:
+                if attempt.generated and not endpoint.model:
                     self._model = self.model
                 if dialect.task is Task.MODELS and not fixed:
                     return attempt._replace(reason=Reason.PROBE_UNSUPPORTED, detail=_NO_TASK)
@@ -152,36 +154,38 @@ class Caller:
         # No task worked, and the refusal of the usual one says most.
         return first or attempt
 
-    def _fixed_task(self, way: Way) -> Task | None:
+    def _fixed_task(self, endpoint: Endpoint) -> Task | None:
         chosen = self.target.options.task
-        if way.task is Task.MODELS or (self.plan.billed and not self._budget):
+        if endpoint.task is Task.MODELS or (self.plan.billed and not self._budget):
             return Task.MODELS
-        return chosen or (Task.MODELS if self.plan.may_sleep else way.task)
+        return chosen or (Task.MODELS if self.plan.may_sleep else endpoint.task)
 
-    async def _try(self, way: Way, dialect: Dialect, model: str, fresh: bool) -> tuple[Attempt, Reply]:
+    async def _try(
+        self, endpoint: Endpoint, dialect: Dialect, model: str, fresh: bool
+    ) -> tuple[Attempt, Reply]:
         if self._budget and not self._budget.spend():
             limit = self._tools.settings.external.daily_limit
             detail = f"is not being verified: its {limit} billed probes for these 24 hours are spent"
             detail += ". Raise probe.external.dailyLimit, or probe.external.interval"
             return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BUDGET_EXHAUSTED, detail), Reply()
-        request, reply = await self._send(way, dialect, model, fresh, self.timeout)
+        request, reply = await self._send(endpoint, dialect, model, fresh, self.timeout)
         attempt = judge(request, reply, dialect, external=self.plan.billed)
         if (
             dialect.task is Task.MODELS
             and attempt.passed
-            and way.task is not Task.MODELS
+            and endpoint.task is not Task.MODELS
             and not self.plan.billed
         ):
             attempt = _require_listed(attempt, model, reply)
-        attempt = self._with_trust(way.origin, reply, attempt)
+        attempt = self._with_trust(endpoint.origin, reply, attempt)
         if request.direct and not reply.status and reply.end is not End.TIMEOUT:
             attempt = self._unreached(attempt)
         return attempt._replace(
             status=reply.status,
             certificate=reply.certificate,
-            way=way,
+            endpoint=endpoint,
             task=dialect.task,
-            model=way.model or model,
+            model=endpoint.model or model,
             url=request.url,
             headers=request.headers,
             body=request.body or b"",
@@ -206,27 +210,27 @@ class Caller:
         )
 
     async def _send(
-        self, way: Way, dialect: Dialect, model: str, fresh: bool, timeout: float
+        self, endpoint: Endpoint, dialect: Dialect, model: str, fresh: bool, timeout: float
     ) -> tuple[Request, Reply]:
         # A route matches the name that KServe published, whatever the engine calls the model.
-        published = way.model or self.plan.model
-        headers = tuple((name, value.replace(MODEL, published)) for name, value in way.headers)
+        published = endpoint.model or self.plan.model
+        headers = tuple((name, value.replace(MODEL, published)) for name, value in endpoint.headers)
         if dialect.task is Task.MESSAGES:
             headers += (("anthropic-version", "2023-06-01"),)
         # A billed request gets a new connection, since it cannot be repeated if a pooled one proves stale.
         request = Request(
-            way.url + dialect.path,
-            way.dial,
+            endpoint.url + dialect.path,
+            endpoint.dial,
             timeout,
             dialect.body(model),
             headers,
             None,
-            way.direct,
+            endpoint.direct,
             fresh or self._budget is not None,
         )
-        if dialect.task is Task.MODELS and way.published and not self._tools.settings.list_by_header:
+        if dialect.task is Task.MODELS and endpoint.published and not self._tools.settings.list_by_header:
             return request, Reply(End.BLOCKED, "probe.listByHeader is false")
-        return await (self._send_direct(request) if way.direct else self._send_routed(request))
+        return await (self._send_direct(request) if endpoint.direct else self._send_routed(request))
 
     async def _send_routed(self, request: Request) -> tuple[Request, Reply]:
         credentials, namespace = self._tools.credentials, self.target.subject.namespace
