@@ -52,6 +52,7 @@ data:
       failureThreshold: 3
       interval: 30s
       listByHeader: true
+      replicas: true
       serviceAccount: llm-health-probe
       slow: 10s
       timeout: 20s
@@ -227,7 +228,7 @@ spec:
         app.kubernetes.io/name: llm-health
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "1a551149aa4c95b3b8c28d2376fb1a910e26edfe969b9a3343ae1326fa754129"
+        checksum/config: "8ffb2ce569df1634d7f8a999c9ac11204720a8a3885bc1607becfd961e8d87d7"
     spec:
       serviceAccountName: "llm-health"
       automountServiceAccountToken: true

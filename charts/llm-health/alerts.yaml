@@ -51,6 +51,13 @@ alerts:
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
     description: *describe
 
+  - alert: LLMAuthNotEnforced
+    findings: topic="auth"
+    severity: warning
+    for: warning
+    summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} serves requests without a credential"
+    description: *describe
+
   - alert: LLMReconcileStuck
     findings: topic="reconcile"
     severity: warning

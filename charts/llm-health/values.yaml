@@ -47,6 +47,8 @@ config:
     # false: leave out the probe that sends GET /v1/models with the model header. For a gateway plugin that
     # crashes on it.
     listByHeader: true
+    # false: where a model has several pods, do not ask each of them for a token in every interval.
+    replicas: true
     # CAs to trust besides the system's. `extraCA` sets this; set it yourself for a file in the image.
     # caFile: /etc/pki/company.pem
     # Route hostnames to resolve besides the Gateways' own. Any other is reached at its Gateway's address.

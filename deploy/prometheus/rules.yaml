@@ -32,12 +32,13 @@ groups:
       - record: llmhealth:finding:reported
         expr: |
           topk by (group, kind, target_namespace, name, topic) (1, max by (job, group, kind, target_namespace, name, topic, reason, severity, layer) (
-            label_replace(label_replace(label_replace(
+            label_replace(label_replace(label_replace(label_replace(
               llmhealth_finding{job="llm-health", severity!="info", reason!="WatchFailing"}
               unless on (instance) llmhealth:leader:deposed{job="llm-health"},
               "topic", "route", "kind", "LLMInferenceService|ExternalModel|ExternalProvider"),
               "topic", "reconcile", "reason", "Reconcile.+|.+Stuck|.+Stalled|NotReady|ReferenceMissing|NamespaceTerminating"),
-              "topic", "certificate", "reason", "CertificateExpiring")
+              "topic", "certificate", "reason", "CertificateExpiring"),
+              "topic", "auth", "reason", "AuthNotEnforced")
           ))
           unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
 
@@ -45,7 +46,7 @@ groups:
       - record: llmhealth:finding:cause
         expr: |
           label_replace(label_replace(label_replace(
-            llmhealth:finding:reported{job="llm-health", topic!~"reconcile|certificate", group!="maas.opendatahub.io"},
+            llmhealth:finding:reported{job="llm-health", topic!~"reconcile|certificate|auth", group!="maas.opendatahub.io"},
             "cause_kind", "$1", "kind", "(.*)"),
             "cause_namespace", "$1", "target_namespace", "(.*)"),
             "cause_name", "$1", "name", "(.*)")
@@ -176,6 +177,22 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
           runbook_url: "docs/runbook.md#llmmodeldegraded"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMAuthNotEnforced
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", topic="auth"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="auth"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMAuthNotEnforced", alertstate="firing"}
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} serves requests without a credential"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmauthnotenforced"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 

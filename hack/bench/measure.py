@@ -26,16 +26,19 @@ def each(job: Callable, items: Iterable) -> None:
         list(pool.map(job, items))
 
 
-def default_service(namespace: str, name: str) -> list[dict]:
+def default_service(namespace: str, name: str, replicas: int = 1) -> list[dict]:
     """With an endpoint picker, on an HTTPS listener that takes any name, so all six addresses work."""
     picker = objects.workload_deployment(namespace, name, component="router-scheduler")
-    return [*objects.llm_stack(namespace, name, age=3600, scheduler=True, via=GATEWAY), picker]
+    stack = objects.llm_stack(namespace, name, age=3600, scheduler=True, via=GATEWAY, replicas=replicas)
+    # A single pod is never asked while its route works.
+    pods = [objects.pod(stack[1], number + 1) for number in range(replicas if replicas > 1 else 0)]
+    return [*pods, *stack, picker]
 
 
-def populate(cluster: Cluster, namespaces: list[str], services: int) -> None:
+def populate(cluster: Cluster, namespaces: list[str], services: int, replicas: int = 1) -> None:
     cluster.apply(GATEWAY)
     each(cluster.create, map(objects.namespace, namespaces))
-    stacks = (default_service(ns, f"model-{n}") for ns in namespaces for n in range(services))
+    stacks = (default_service(ns, f"model-{n}", replicas) for ns in namespaces for n in range(services))
     each(cluster.create, (body for stack in stacks for body in stack))
 
 

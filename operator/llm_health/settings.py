@@ -109,6 +109,7 @@ class Probe(Section):
     failure_threshold: int = Field(default=3, ge=1, le=20)
     slow: Duration = 10
     list_by_header: bool = True
+    replicas: bool = True
     ca_file: Path | None = None
     allowed_hosts: list[str] = []
     connect_to: list[ConnectTo] = []

@@ -76,3 +76,21 @@ def test_its_curl_repeats_the_probe_and_holds_no_token(cluster, namespace, gatew
     )
     assert "the-probes-key" not in shown
     assert repeated.model == "it's $(odd)"
+
+
+@pytest.mark.parametrize("picks", ["....", "xxxxxxxx", ".xxx", "x.x.", "x..xxx"])
+def test_one_hung_replica_gives_the_same_answer_whichever_the_picker_chooses(
+    cluster, namespace, gateway, engine, cli, picks
+):
+    stack = objects.llm_stack(namespace, "chat", replicas=2, scheduler=True, age=3600)
+    cluster.apply(*stack, objects.pod(stack[1], 1), objects.pod(stack[1], 2))
+    engine.when(host="192.0.2.2", suffix=GENERATION).hang()
+    coming = iter(picks)
+    gateway.when(suffix=GENERATION, where=lambda _: next(coming, ".") == "x").hang()
+
+    result = cli("explain", "llmisvc/chat", "-n", namespace, "-o", "json", probe={"timeout": "2s"})
+
+    assert (result.code, result.stderr, result.json["targets"][0]["serving"]) == (1, "", "degraded")
+    assert [finding["reason"] for finding in result.json["findings"]] == ["ReplicaFailing"]
+    listed = [(replica["pod"], replica["state"]) for replica in result.json["replicas"]]
+    assert listed == [("chat-kserve-1", "ok"), ("chat-kserve-2", "failing")]

@@ -1,16 +1,22 @@
 """A kubeconfig and an environment that work for kubectl work for us. Every login plugin is written here."""
 
+import asyncio
 import base64
 import json
+import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import trustme
+from aiohttp import web
 
-from llm_health.cluster.connection import proxy_for
+from llm_health.cluster.api import Api
+from llm_health.cluster.connection import Connection, proxy_for
 from tests.rig import objects, wait_for
 from tests.rig.proxy import Proxy
+from tests.rig.tls import server_context
 
 PLUGIN = """#!{python}
 import json, sys
@@ -159,3 +165,52 @@ def test_no_proxy(host, no_proxy, proxied):
 def test_the_environments_proxy(cli, chat, start_server, no_proxy, code):
     environment = {"HTTPS_PROXY": start_server().url, "NO_PROXY": no_proxy}
     assert cli(*chat, env=environment, probe={"timeout": "10s"}).code == code
+
+
+@pytest.mark.parametrize("source", ["files", "plugin"])
+def test_a_client_certificate_is_used_and_renewed(start_server, tmp_path, monkeypatch, source):
+    authority, server = trustme.CA(), start_server()
+    tls = server_context(authority.issue_cert("127.0.0.1"))
+    tls.verify_mode = ssl.CERT_REQUIRED
+    authority.configure_trust(tls)
+    server.stop_listening()
+    monkeypatch.setattr(server, "_tls", lambda: tls)
+    server.listen()
+    accepted = []
+
+    async def answer(request):
+        [(_, name)] = request.transport.get_extra_info("peercert")["subjectAltName"]
+        return web.json_response({}, status=200 if name == accepted[-1] else 401)
+
+    def issue(name):
+        accepted.append(name)
+        certificate = authority.issue_cert(name)
+        certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "user.pem")
+        pem = (tmp_path / "user.pem").read_text()
+        (tmp_path / "out").write_text(
+            json.dumps({"status": {"clientCertificateData": pem, "clientKeyData": pem}})
+        )
+
+    server.when().handle(answer)
+    (tmp_path / "login").write_text("#!/bin/sh\ncat out\n")
+    (tmp_path / "login").chmod(0o755)
+    files = {"client-certificate": "user.pem", "client-key": "user.pem"}
+    trust = base64.b64encode(authority.cert_pem.bytes()).decode()
+    config = {
+        "clusters": [{"name": "c", "cluster": {"server": server.url, "certificate-authority-data": trust}}],
+        "users": [{"name": "u", "user": files if source == "files" else {"exec": {"command": "./login"}}}],
+        "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+    }
+    (tmp_path / "config").write_text(json.dumps(config))
+    monkeypatch.chdir(tmp_path)
+
+    async def ask_twice():
+        issue("old.example.com")
+        api = Api(await Connection.open(Path("config"), "x"))
+        await api.request("GET", "/apis")
+        issue("new.example.com")
+        await api.request("GET", "/apis")
+        await api.close()
+
+    asyncio.run(ask_twice())
+    assert len(server.requests) == 3

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from llm_health.model.objects import Presence
-from llm_health.model.probing import EngineCheck
+from llm_health.model.probing import ReplicaCheck
 from tests.detectors.world import ANSWERED, DAY, GENERATED, HOUR, HUNG, MINUTE, UNAVAILABLE
 from tests.rig import crds, objects
 from tests.rig.objects import llm_service, llm_stack, pod, workload_deployment
@@ -133,7 +133,7 @@ def test_a_tenants_events_cannot_name_crds_without_end(world):
 def lose_the_pool(world, engine=GENERATED, **status):
     service = llm_service("llm", "chat", scheduler=True, **status)
     world.apply(service, objects.http_route(service, unresolved="BackendNotFound"))
-    world.probe("chat", *[NO_BACKEND] * 3, engines=[EngineCheck("pod", engine)], listing=ANSWERED)
+    world.probe("chat", *[NO_BACKEND] * 3, engines=[ReplicaCheck("pod", engine)], listing=ANSWERED)
     return world.verdict("chat").route_finding
 
 
@@ -167,7 +167,7 @@ def test_a_missing_crd_does_not_take_the_blame_from_a_failing_engine(pooled):
 def test_a_missing_crd_that_no_request_needs_does_not_take_the_blame_from_the_picker(pooled):
     failing = {"RouterReady": ("PlatformNetworkingReconcileError", NO_RULES)}
     pooled.apply(llm_service("llm", "chat", scheduler=True, failing=failing))
-    pooled.probe("chat", *[HUNG] * 3, engines=[EngineCheck("pod", GENERATED)], listing=ANSWERED)
+    pooled.probe("chat", *[HUNG] * 3, engines=[ReplicaCheck("pod", GENERATED)], listing=ANSWERED)
     assert (pooled.pages(), pooled.finding("RouteTimeout").layer) == (["RouteTimeout"], "endpoint-picker")
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from llm_health.model.probing import Certificate, EngineCheck
+from llm_health.detectors import gateways
+from llm_health.model.probing import Certificate, ReplicaCheck
 from tests.detectors.world import DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
 from tests.rig.objects import external_model, external_provider, http_route, llm_stack
 
@@ -19,7 +20,7 @@ TARGETS = {
 def probe_all(world, letters):
     for number, letter in enumerate(letters):
         route, engine = TARGETS[letter]
-        world.probe(f"model-{number}", *[route] * 3, engines=[EngineCheck("pod", engine)] if engine else [])
+        world.probe(f"model-{number}", *[route] * 3, engines=[ReplicaCheck("pod", engine)] if engine else [])
 
 
 def fleet(world, letters):
@@ -105,8 +106,15 @@ def test_another_hosts_certificate_is_no_renewal(world):
     assert world.reasons() == []
 
 
-def test_a_sample_stands_for_the_diagnosis_of_all(world):
-    works = [EngineCheck("pod", GENERATED)]
+def test_one_blip_does_not_turn_three_in_five_into_a_gateway_that_is_down(world):
+    fleet(world, "..ggg")
+    world.probe("model-0", HUNG, engines=[ReplicaCheck("pod", GENERATED)])
+    assert "GatewayDown" not in world.reasons()
+
+
+def test_a_sample_stands_for_the_diagnosis_of_all(world, monkeypatch):
+    monkeypatch.setattr(gateways, "LARGE_FLEET", 5)
+    works = [ReplicaCheck("pod", GENERATED)]
     for number in range(10):
         world.apply(*llm_stack("llm", f"model-{number}", scheduler=True, age=HOUR))
         world.probe(f"model-{number}", GENERATED)

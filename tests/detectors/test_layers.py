@@ -3,17 +3,18 @@
 import pytest
 
 from llm_health.model.findings import Reason
-from llm_health.model.probing import Attempt, EndpointClass, EngineCheck, Outcome, Round
+from llm_health.model.probing import Attempt, EndpointClass, Load, Outcome, ReplicaCheck, ReplicaState, Round
 from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, REFUSED, UNAUTHORIZED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_stack
 
 OUT_OF_REACH = Attempt(Outcome.INCONCLUSIVE, detail="could not connect")
 BAD_CERTIFICATE = Attempt(Outcome.FAILED, Reason.TLS_INVALID, "met a certificate that does not verify")
+BUSY = Load(ReplicaState.BUSY, "is making progress, with 40 requests waiting")
 
 
-def pods(*attempts, queue=0):
-    return [EngineCheck(f"chat-{number}", attempt, queue) for number, attempt in enumerate(attempts)]
+def pods(*attempts, load=None):
+    return [ReplicaCheck(f"chat-{number}", attempt, load) for number, attempt in enumerate(attempts)]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_the_layer_of_an_outage(world, scheduler, route, listing, engines, layer
 )
 def test_a_busy_engine_is_not_an_outage(world, route, serving, reason):
     world.apply(*llm_stack("llm", "chat", age=HOUR))
-    world.probe("chat", route, route, route, engines=pods(HUNG, queue=40), listing=ANSWERED)
+    world.probe("chat", route, route, route, engines=pods(HUNG, load=BUSY), listing=ANSWERED)
     assert (world.verdict("chat").serving, world.reasons()) == (serving, [reason])
 
 
@@ -117,11 +118,11 @@ def test_a_refused_route_gives_the_gateways_own_reason(world):
 def test_a_failing_side_door_beside_a_refusal_does_not_keep_probes_at_the_retry_pace(world):
     world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
     world.probe("chat", HUNG, *[{EndpointClass.PATH: UNAUTHORIZED, EndpointClass.LISTING: UNAVAILABLE}] * 3)
-    assert not world.case("chat").record.confirming
+    assert not world.case("chat").record.route.confirming
 
 
 def test_behind_auth_a_failing_engine_is_retried_at_the_quick_pace(world):
     world.apply(*llm_stack("llm", "chat", age=HOUR))
     case = world.case("chat")
-    world.evaluator.note_round(case, case.record, Round(world.now, (UNAUTHORIZED,), tuple(pods(HUNG))))
-    assert case.record.confirming
+    world.evaluator.note_round(case, case.record.route, Round(world.now, (UNAUTHORIZED,), tuple(pods(HUNG))))
+    assert case.record.route.confirming

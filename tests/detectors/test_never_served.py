@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.model.probing import EndpointClass, EngineCheck
+from llm_health.model.probing import EndpointClass, ReplicaCheck
 from tests.detectors.world import DAY, GENERATED, HOUR, HUNG, MINUTE, REFUSED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_service, llm_stack, pod, workload_deployment
@@ -81,7 +81,7 @@ def test_those_that_never_served_neither_accuse_nor_clear_their_gateway(world, f
         world.apply(*llm_stack("llm", f"model-{number}", ready=number < fallen), age=0)
     world.wait(HOUR, step=5 * MINUTE)
     for number in range(5):
-        world.probe(f"model-{number}", *[HUNG] * 3, engines=[EngineCheck("pod", GENERATED)])
+        world.probe(f"model-{number}", *[HUNG] * 3, engines=[ReplicaCheck("pod", GENERATED)])
     assert world.pages() == pages
 
 

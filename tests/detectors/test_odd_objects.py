@@ -81,7 +81,7 @@ def test_any_field_may_be_missing_null_huge_or_of_another_type(new_world, data):
     world.wait(HOUR, step=30 * MINUTE)
 
     page = Page()
-    page.add_targets(world.evaluator.cases.values(), [])
+    page.add_targets(world.evaluator.cases.values(), world.settings)
     page.add_findings(world.evaluator.findings())
     metrics = Metrics(page.render().decode())
     assert (metrics.serving("fine"), metrics.reconcile("fine"), metrics.reasons("fine")) == ("ok", "ok", [])

@@ -6,7 +6,15 @@ from llm_health.detectors import evaluator
 from tests.detectors.world import GENERATED, HOUR, HUNG
 from tests.rig.objects import llm_stack
 
-DETECTORS = ["judge_reconcile", "judge_serving", "attribute", "update_plan", "check_gateways", "check_crds"]
+DETECTORS = [
+    "judge_reconcile",
+    "judge_serving",
+    "attribute",
+    "update_plan",
+    "check_gateways",
+    "check_crds",
+    "unmet_needs",
+]
 
 
 def bug(*_):
@@ -21,7 +29,7 @@ def lazy_bug(*_):
 @pytest.mark.parametrize("detector", DETECTORS)
 def test_a_detector_that_raises(world, monkeypatch, caplog, detector, already_down):
     world.apply(*llm_stack("llm", "chat", age=HOUR))
-    world.probe("chat", *[HUNG if already_down else GENERATED] * 3)
+    world.probe("chat", *[HUNG if already_down else GENERATED._replace(first_token=15)] * 3)
 
     with monkeypatch.context() as broken:
         broken.setattr(evaluator, detector, lazy_bug if detector.startswith("check") else bug)
@@ -29,7 +37,7 @@ def test_a_detector_that_raises(world, monkeypatch, caplog, detector, already_do
         world.probe("chat", *[HUNG] * 4)
 
     assert (world.verdict("chat").serving, world.pages()) == ("down", ["RouteTimeout"])
-    assert ("ObjectUnreadable" in world.reasons()) != detector.startswith("check")
+    assert ("ObjectUnreadable" in world.reasons()) != detector.startswith(("check", "unmet"))
     assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]
 
     world.evaluator.note_wide_change()

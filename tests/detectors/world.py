@@ -8,7 +8,7 @@ from llm_health.kinds.pods import parse_pod
 from llm_health.model import evidence
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.objects import Presence
-from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Outcome, Round
+from llm_health.model.probing import Attempt, EndpointClass, Outcome, Round
 from llm_health.model.resources import CUSTOM
 from llm_health.settings import Settings
 from llm_health.text import rfc3339
@@ -94,9 +94,15 @@ class World:
                 )
                 url = f"{endpoint.url}/v1/chat/completions"
                 attempts.append(attempt._replace(endpoint=endpoint, url=url, model=endpoint.model or name))
-            case.record.diagnosis = Diagnosis(tuple(engines), listing)
-            self.evaluator.note_round(case, case.record, Round(self.now, tuple(attempts)))
+            self.ask_replicas(name, *engines)
+            if listing:
+                self.evaluator.note_listing(case, listing, self.now)
+            self.evaluator.note_round(case, case.record.route, Round(self.now, tuple(attempts)))
             self.judge()
+
+    def ask_replicas(self, name, *checks):
+        for check in checks:
+            self.evaluator.note_replica(self.case(name), check._replace(at=self.now, ended=self.now))
 
     def probe_without_a_route(self, name):
         """Enough rounds to confirm what the prober says of a target with no way in."""
@@ -104,7 +110,7 @@ class World:
         assert case.plan.no_route and not case.plan.endpoints
         for _ in range(self.settings.probe.failure_threshold):
             self.wait(self.settings.probe.interval)
-            self.evaluator.note_round(case, case.record, Round(self.now, (UNROUTED,)))
+            self.evaluator.note_round(case, case.record.route, Round(self.now, (UNROUTED,)))
             self.judge()
 
     def judge(self):
@@ -117,7 +123,7 @@ class World:
             pending = dict(self.facts.evidence.pending)
             for query, stamp in pending.items():
                 self.asked.append(query)
-                self.facts.evidence.store(query, self.evidence.get(query, self._answer(query)), stamp)
+                self.facts.evidence.store(query, self.evidence.get(query, self.answer(query)), stamp)
             quiet = 0 if pending else quiet + 1
 
     def case(self, name, group=""):
@@ -154,7 +160,7 @@ class World:
                 self._inventory.put(feed, feed.subject(body), feed.read(body) if present else None)
                 return
 
-    def _answer(self, query):
+    def answer(self, query):
         def stored(kind, namespace):
             found = self._stored.items()
             return [body for key, body in found if key[1] == kind and namespace in ("", key[2])]

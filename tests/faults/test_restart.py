@@ -96,3 +96,24 @@ def test_a_young_service_that_had_served_is_still_down(cluster, namespace, gatew
 
     wait_for(lambda: [finding["severity"] for finding in second.findings("chat")], LONG, equals=["critical"])
     assert second.logs(serving="starting") == []
+
+
+def test_auth_that_has_gone_is_still_reported_and_then_recovers(
+    cluster, namespace, gateway, engine, start_operator
+):
+    service = cluster.apply(*objects.llm_stack(namespace, "chat"))
+    guard = gateway.when().reply(401)
+    first = start_operator()
+    wait_for(lambda: first.reasons("chat"), LONG, equals=["ProbeUnauthorized"])
+    guard.mend()
+    wait_for(lambda: cluster.events(service, "AuthNotEnforced"), LONG)
+
+    first.kill()
+    second = start_operator()
+
+    wait_for(
+        lambda: (second.serving("chat"), second.reasons("chat")), LONG, equals=("ok", ["AuthNotEnforced"])
+    )
+    gateway.when().reply(401)
+    [recovered] = wait_for(lambda: cluster.events(service, "Recovered"), LONG)
+    assert recovered["note"].startswith("It refuses requests without a credential again")

@@ -40,3 +40,20 @@ def test_more_models_hang_than_the_sample_holds(
     wait_for(lambda: {f["layer"] for f in operator.findings(severity="critical")}, LONG, equals={"gateway"})
     assert operator.reasons("door") == ["GatewayDown"]
     assert {line["subject"]["name"] for line in operator.logs(serving="down")} == set(names)
+
+
+def test_an_error_that_names_an_api_which_is_down_blinds_no_one(private_cluster, gateway, start_operator):
+    cluster = private_cluster()
+    spec = {"group": "metrics.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    aggregated = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService"}
+    absent = {"service": {"namespace": "default", "name": "absent"}, "insecureSkipTLSVerify": True}
+    cluster.apply(aggregated | {"metadata": {"name": "v1.metrics.example.com"}, "spec": spec | absent})
+    error = ("ReconcileError", 'no matches for kind "Usage" in version "metrics.example.com/v1"')
+    cluster.apply(*objects.llm_stack("default", "noisy", failing={"HTTPRoutesReady": error}, age=600))
+    neighbour = cluster.apply(*objects.llm_stack("default", "neighbour"))
+    operator = start_operator(cluster)
+    wait_for(lambda: any("metrics.example.com" in each.uri for each in operator.api_requests()), LONG)
+
+    gateway.when(route="neighbour").reply(500)
+
+    wait_for(lambda: cluster.events(neighbour, "RouteError"), LONG)

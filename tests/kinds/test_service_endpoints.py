@@ -144,11 +144,11 @@ def test_a_url_is_derived_where_the_status_has_none(world, parent, hostnames, ex
 def test_kserves_own_route_gives_the_same_ways_as_its_status(world, header, addresses):
     service = objects.llm_service("llm", "chat", adapters=["sql"], model_routing=True)
     route = objects.http_route(service)
-    endpoints = ["/v1/completions", "/v1/chat/completions", "/v1/responses", "/v1/messages"]
+    paths = ["/v1/completions", "/v1/chat/completions", "/v1/responses", "/v1/messages"]
     bases, named = ["/llm/chat", f"/{PUBLISHED}chat"], [{header: PUBLISHED + m} for m in ("chat", "sql")]
     route["spec"]["rules"] = [
-        rule(*(match(base + end) for base in bases for end in endpoints), backend="chat-inference-pool"),
-        rule(*(match(end, "Exact", h) for h in named for end in endpoints), backend="chat-inference-pool"),
+        rule(*(match(base + end) for base in bases for end in paths), backend="chat-inference-pool"),
+        rule(*(match(end, "Exact", h) for h in named for end in paths), backend="chat-inference-pool"),
         rule(*map(match, bases), *(match(headers=h) for h in named)),
     ]
     world.apply(service if addresses else without_addresses(service), route)

@@ -59,6 +59,7 @@ def test_every_reason_has_its_alert(fires):
     rows = shared | {(reason, "warning"): (CHAT, "LLMReconcileStuck") for reason in reconcile}
     rows |= {(reason, "critical"): (CHAT, "LLMModelDown") for reason in route}
     rows |= {(reason, "warning"): (CHAT, "LLMModelDegraded") for reason in route}
+    rows["AuthNotEnforced", "warning"] = (CHAT, "LLMAuthNotEnforced")
     story, expected = Story(), []
     for (reason, severity), (subject, alert) in rows.items():
         name = f"{reason}-{severity}"

@@ -1,16 +1,17 @@
-"""The real Prober and Transport in this process, with a blocking face."""
+"""The real rounds and Transport in this process, with a blocking face."""
 
 import asyncio
 import dataclasses
 
 import uvloop
 
+from llm_health.app.rounds import send_round
+from llm_health.detectors.probe_record import ProbeRecord
 from llm_health.model.probing import Endpoint, EndpointClass, Plan
 from llm_health.model.resources import LLM_SERVICES
 from llm_health.model.target import Options, Target
-from llm_health.probes.client import Tools
+from llm_health.probes.client import ModelClient, Tools
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.prober import Prober
 from llm_health.probes.pulse import Pulse
 from llm_health.probes.transport import Request, Transport
 from llm_health.settings import Probe
@@ -41,8 +42,8 @@ class Client:
         self.pulse = Pulse()
         self._runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
         self.transport = Transport(self.settings, self.pulse)
-        tools = Tools(self.settings, self.transport, Credentials(self.settings, NoAccounts()))
-        self._prober = Prober(tools, self.target, self.plan)
+        self.tools = Tools(self.settings, self.transport, Credentials(self.settings, NoAccounts()))
+        self.record = ProbeRecord()
 
     def __enter__(self):
         return self
@@ -69,10 +70,13 @@ class Client:
         return attempt
 
     def round(self, plan, retry=False, brief=False):
-        return self.run(self._prober.round(self.target, plan, retry, brief))
-
-    def diagnose(self, attempt):
-        return self.run(self._prober.diagnose(attempt, pods=[]))
+        record = self.record
+        record.follow(self.target, plan)
+        client = ModelClient(self.tools, self.target, plan, record.hints)
+        round_ = self.run(send_round(client, record, record.free, retry, brief))
+        record.note_endpoints(record.free, round_)
+        record.free.add(round_, self.settings.failure_threshold, None)
+        return round_
 
     def get(self, url, dial, **fields):
         return self.run(self.transport.send(Request(url, dial, self.settings.timeout, **fields)))

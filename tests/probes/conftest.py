@@ -29,7 +29,7 @@ def client(connect, gateway):
 
 
 @pytest.fixture
-def watch(new_world, connect):
+def watch(new_world, connect, monkeypatch):
     """Watches the objects. `servers` maps patterns of hosts to servers, and the last takes all the rest."""
 
     def start(bodies, servers, **probe):
@@ -37,6 +37,6 @@ def watch(new_world, connect):
         probe["connectTo"] = [{"from": host, "to": server.address} for host, server in servers.items()]
         world = new_world(probe=probe)
         world.apply(*bodies)
-        return Watch(world, connect(**probe))
+        return Watch(world, connect(**probe), monkeypatch)
 
     return start

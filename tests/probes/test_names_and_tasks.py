@@ -76,7 +76,7 @@ def test_the_base_model_does_not_vouch_for_an_adapter_that_is_still_rolling_out(
     rollout = workload_deployment("llm", "chat", stalled=True)
     watched = watch([*stack(adapters=["sql"]), rollout], {"*": gateway})
     assert watched.rounds() == ("ok",)
-    attempts = watched.world.case("chat").record.last.attempts
+    attempts = watched.world.case("chat").record.route.last.attempts
     assert {attempt.outcome for attempt in attempts if attempt.model == "sql"} == {"inconclusive"}
 
 

@@ -5,6 +5,8 @@ from itertools import pairwise
 
 import pytest
 
+from llm_health.app.admission import Admission
+from llm_health.app.prober import Services
 from llm_health.app.scheduler import Scheduler
 from llm_health.probes.client import Tools
 from llm_health.probes.credentials import Credentials
@@ -18,7 +20,7 @@ ROUTE = {"method": "POST", "host": "llm.example.com"}
 
 
 class NoPods:
-    async def fresh(self, _):
+    async def fresh(self, *_):
         return {}
 
 
@@ -35,7 +37,9 @@ def pauses(new_world, gateway):
         gateway.when(**ROUTE, where=lambda _: times.append(clock.time())).reply()
         transport = Transport(settings, Pulse())
         tools = Tools(settings, transport, Credentials(settings, NoAccounts()))
-        scheduler = Scheduler(tools, world.evaluator, NoPods(), may_spend=lambda: False)
+        scheduler = Scheduler(
+            Services(tools, world.evaluator, NoPods(), Admission()), may_spend=lambda: False
+        )
         scheduler.follow([world.case("chat")])
         await move(1200)
         scheduler.forget_all()

@@ -2,10 +2,11 @@
 
 import pytest
 
-from llm_health.detectors.probe_record import is_outage
+from llm_health.detectors.route_record import is_outage
 from llm_health.model.probing import EndpointClass, Plan
 from tests.probes.client import HOST, SERVICE_HOST, route
 from tests.rig import GENERATION
+from tests.rig.rules import Match
 
 INSIDE = "inside.example.com"
 BOTH = Plan((route(), route(host=INSIDE, internal=True)), model="chat", service_host=SERVICE_HOST)
@@ -40,26 +41,42 @@ def test_one_look_asks_every_adapter_until_one_fails(gateway, client):
     assert seen == {"chat": True, "a": True, "b": True, "c": False}
 
 
-BY_HEADER = route()._replace(
-    endpoint_class=EndpointClass.HEADER, url=f"http://{HOST}", headers=(("X-Model", "chat"),)
+OWN, PUBLISHED = "/team/chat", "/publishers/team/models/chat"
+BY_HEADER = {"endpoint_class": EndpointClass.HEADER, "headers": (("X-Model", "chat"),)}
+THREE_HOSTS = Plan(
+    tuple(
+        route(host=host, internal=host == INSIDE)._replace(
+            url=f"http://{host}{path}", **({} if path else BY_HEADER)
+        )
+        for host in (HOST, "second.example.com", INSIDE)
+        for path in (OWN, PUBLISHED, "")
+    ),
+    model="chat",
 )
-THREE_WAYS = Plan((route(), route(host=INSIDE, internal=True), BY_HEADER), model="chat")
 
 
+@pytest.mark.parametrize("threshold", [1, 2, 3])
 @pytest.mark.parametrize(
-    ("works", "outages"),
+    "works",
     [
-        (lambda request: False, [True] * 5),
-        (lambda request: "X-Model" in request.headers, [True, *[False] * 4]),
-        (lambda request: request.host == INSIDE, [True, True, *[False] * 3]),
-        (lambda request: "X-Model" not in request.headers, [False] * 5),
+        {"headers": {"X-Model": "chat"}},
+        {"host": INSIDE},
+        {"host": "second.example.com"},
+        {"prefix": OWN},
+        {"prefix": PUBLISHED},
     ],
-    ids=["nothing", "the header", "one address", "the paths"],
+    ids=str,
 )
-def test_brief_rounds_find_the_way_that_works_before_an_outage_is_confirmed(gateway, client, works, outages):
-    gateway.when(where=lambda request: not works(request)).reply(500)
-    rounds = [client.round(THREE_WAYS, brief=True) for _ in outages]
+def test_brief_rounds_find_what_works_before_they_confirm_an_outage(gateway, connect, works, threshold):
+    gateway.when(where=lambda request: not Match(**works)(request)).reply(500)
+    client = connect(gateway, failureThreshold=threshold)
+    for _ in range(12):
+        client.round(THREE_HOSTS, brief=True)
+        assert not client.record.free.dead.open
+    assert client.record.free.last_failing
 
-    assert list(map(is_outage, rounds)) == outages
-    assert [len(each.attempts) == 1 for each in rounds] == outages
-    assert all(any(attempt.failed for attempt in each.attempts) for each in rounds)
+
+def test_a_brief_round_of_an_outage_is_one_request(gateway, client):
+    gateway.when().reply(500)
+    assert [len(client.round(THREE_HOSTS, brief=True).attempts) for _ in range(6)] == [1] * 6
+    assert client.record.free.dead.open

@@ -1,25 +1,44 @@
-"""A World whose rounds are real: its plans go to a Client, and what that sees comes back."""
+"""A World whose probes are real: the product's Prober sends them, on the World's clock."""
 
-from llm_health.detectors.probe_record import failures
+from types import SimpleNamespace
+
+from llm_health.app import prober, rounds
+from llm_health.app.admission import Admission
+from llm_health.app.prober import Prober, Services
+from llm_health.detectors.replicas import probes_replicas
 
 
 class Watch:
-    def __init__(self, world, client):
+    def __init__(self, world, client, monkeypatch):
         self.world, self.client = world, client
+        self.pod_reads = 0
+        self._services = Services(client.tools, world.evaluator, self, Admission())
+        for module in (prober, rounds):
+            monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: world.now))
+
+    async def fresh(self, query, not_before):
+        self.pod_reads += 1
+        return self.world.answer(query)
 
     def rounds(self, count=4):
-        """The state of the target `chat` after so many, and then each of its route findings."""
-        world, client = self.world, self.client
+        """The state of the target `chat` after so many, and then its route's and its auth's findings."""
+        world = self.world
         case = world.case("chat")
+
+        async def probe():
+            probing = Prober(self._services, case)
+            if probes_replicas(case, world.settings.probe):
+                await probing.probe_replicas()
+            await probing.probe_route(case.record.free)
+            await probing.finish()
+            probing.stop()
+
         for _ in range(count):
             world.wait(world.settings.probe.interval, step=60)
-            client.target = case.target
-            round_ = client.round(case.plan, retry=case.record.confirming)
-            if failed := failures(round_):
-                case.record.diagnosis = client.diagnose(failed[0])
-            world.evaluator.note_round(case, case.record, round_._replace(at=world.now))
+            self.client.run(probe())
             world.judge()
-        return case.verdict.serving, *(f"{f.severity} {f.reason}" for f in filter(None, [self.finding]))
+        findings = filter(None, [self.finding, case.verdict.auth_finding])
+        return case.verdict.serving, *(f"{f.severity} {f.reason}" for f in findings)
 
     @property
     def finding(self):

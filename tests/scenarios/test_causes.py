@@ -38,7 +38,7 @@ STUCK = {
     ),
     "warned": ("ReconcileFailing", "controller", "The latest Warning Event says: cannot make the PodMonitor"),
     "no-keda": ("ReconcileFailing", "crd", f"It needs the CRD {KEDA} (keda.sh/v1alpha1)"),
-    "unmigrated": ("MigrationStuck", "crd", "spec.endpoint: mend the object, not the CRD"),
+    "unmigrated": ("MigrationStuck", "crd", "spec.endpoint: fix the object, not the CRD"),
 }
 
 

@@ -52,8 +52,12 @@ def outages(scene):
 
 
 def replicas(scene):
-    # The gateway's choices of the hung replica: now and then, and three times running.
-    for name, first, pattern in (("one-of-four", 1, "..x."), ("unlucky", 11, "..xxx" + "." * 1000)):
+    # The gateway's choices of the hung replica: now and then, three times running, and never.
+    for name, first, pattern in (
+        ("one-of-four", 1, "..x."),
+        ("unlucky", 11, "..xxx" + "." * 1000),
+        ("avoided", 41, "."),
+    ):
         with_pods(scene, name, range(first, first + 4), scheduler=True)
         scene.engine.when(host=f"192.0.2.{first + 2}", suffix=GENERATION).hang()
         picks = itertools.cycle(pattern)
@@ -63,6 +67,7 @@ def replicas(scene):
     prefill = objects.workload_deployment(scene.namespace, "split", component="workload-prefill")
     scene.cluster.apply(prefill, objects.pod(prefill, 22))
     hang_on_the_route(scene, "split", suffix=GENERATION)
+    scene.engine.when(host="192.0.2.22", suffix=GENERATION).hang()
 
     with_pods(scene, "no-router", [31], routed=False)
     scene.engine.when(host=f"no-router-kserve-workload-svc.{scene.namespace}.svc", suffix=GENERATION).hang()
@@ -133,9 +138,10 @@ def test_the_first_finding_names_the_layer(scene, name, layer, words):
     assert findings(scene, name) == {("down", "RouteTimeout", layer)}
 
 
-def test_prefill_pods_are_not_asked(scene):
-    reaches(scene, "split", "down", "RouteTimeout", "endpoint-picker")
-    assert {request.host for request in scene.engine.seen(model="split")} == {"192.0.2.21:8000"}
+def test_a_hung_prefill_pod_is_not_the_picker(scene):
+    message = reaches(scene, "split", "down", "RouteTimeout", "engine")
+    assert message.endswith(f"kubectl logs -n {scene.namespace} split-kserve-prefill-22 -c main --tail 50")
+    assert "endpoint-picker" not in {layer for *_, layer in findings(scene, "split")}
 
 
 def test_a_dead_gateway_is_one_finding_until_it_is_back(scene):
@@ -176,13 +182,18 @@ def test_without_a_token_a_hung_engine_is_down_until_it_generates(scene):
     }
 
 
-@pytest.mark.parametrize(
-    ("name", "reason", "pod"), [("unlucky", "RouteTimeout", 13), ("one-of-four", "RouteFlaky", 3)]
-)
-def test_one_hung_replica_among_four_is_named_and_is_no_outage(scene, name, reason, pod):
+@pytest.mark.parametrize(("name", "pod"), [("unlucky", 13), ("one-of-four", 3), ("avoided", 43)])
+def test_one_hung_replica_among_four_is_named_and_is_no_outage(scene, name, pod):
     [event] = wait_for(lambda: [e for e in scene.events(name) if e["type"] == "Warning"], 90)
-    assert f"asked directly, pod {name}-kserve-{pod} gave no answer within 2s, while pod" in event["note"]
-    assert findings(scene, name) == {("degraded", reason, "engine")}
+    assert f"Asked directly, pod {name}-kserve-{pod} gave no answer within 2s, while pod" in event["note"]
+    assert event["note"].endswith(f" {name}-kserve-{pod} -c main --tail 50")
+    assert findings(scene, name) == {("degraded", "ReplicaFailing", "engine")}
+
+    def counts():
+        samples = scene.operator.metrics().samples("llmhealth_replicas", name=name)
+        return {sample.labels["state"]: sample.value for sample in samples if sample.value}
+
+    wait_for(counts, equals={"ok": 3, "failing": 1})
 
 
 @pytest.mark.parametrize("name", ["busy", "busy-fitful", "busy-locked"])

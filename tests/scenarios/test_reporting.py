@@ -76,7 +76,7 @@ def test_a_fault_that_really_moves_gets_an_event_for_its_new_layer(
 
 def test_what_we_cannot_tell_is_a_normal_event_with_no_recovery(cluster, namespace, gateway, start_operator):
     service = cluster.apply(*objects.llm_stack(namespace, "chat"))
-    gateway.when().reply(401)
+    gateway.when().reply(403)
     operator = start_operator(probe=PATIENT)
 
     wait_for(lambda: story(cluster, service), equals=[("Normal", "ProbeUnauthorized")])

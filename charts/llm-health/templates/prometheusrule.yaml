@@ -61,12 +61,13 @@ spec:
         - record: llmhealth:finding:reported
           expr: |
             topk by ({{ $subject }}, topic) (1, max by (job, {{ $subject }}, topic, reason, severity, layer{{ range $owners }}, {{ . }}{{ end }}) (
-              label_replace(label_replace(label_replace(
+              label_replace(label_replace(label_replace(label_replace(
                 llmhealth_finding{ {{- $job }}, severity!="info", reason!="WatchFailing"}
                 {{ $current }},
                 "topic", "route", "kind", "LLMInferenceService|ExternalModel|ExternalProvider"),
                 "topic", "reconcile", "reason", "Reconcile.+|.+Stuck|.+Stalled|NotReady|ReferenceMissing|NamespaceTerminating"),
-                "topic", "certificate", "reason", "CertificateExpiring")
+                "topic", "certificate", "reason", "CertificateExpiring"),
+                "topic", "auth", "reason", "AuthNotEnforced")
               {{- with $owners }}
               * on ({{ $subject }}) group_left ({{ join ", " . }}) topk by ({{ $subject }}) (1,
                 llmhealth_target_info{ {{- $job }}} or on ({{ $subject }}) llmhealth_finding{ {{- $job }}})
@@ -78,7 +79,7 @@ spec:
         - record: llmhealth:finding:cause
           expr: |
             label_replace(label_replace(label_replace(
-              llmhealth:finding:reported{ {{- $job }}, topic!~"reconcile|certificate", group!="maas.opendatahub.io"},
+              llmhealth:finding:reported{ {{- $job }}, topic!~"reconcile|certificate|auth", group!="maas.opendatahub.io"},
               "cause_kind", "$1", "kind", "(.*)"),
               "cause_namespace", "$1", "target_namespace", "(.*)"),
               "cause_name", "$1", "name", "(.*)")

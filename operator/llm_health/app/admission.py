@@ -40,11 +40,14 @@ class Admission:
             if not self._by_namespace[namespace]:
                 del self._by_namespace[namespace]
 
+    async def wait_turn(self) -> None:
+        async with self._turnstile:
+            await asyncio.sleep(0)
+
     @asynccontextmanager
     async def round(self, member: object, namespace: str) -> AsyncIterator[bool]:
         """Waits until a round may start, and gives whether it must be brief."""
-        async with self._turnstile:
-            await asyncio.sleep(0)
+        await self.wait_turn()
         if self.join_sample(member, namespace):
             yield False
         else:

@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 
 from llm_health.app.admission import Admission
-from llm_health.app.examiner import Examiner
 from llm_health.app.inventory import Inventory
+from llm_health.app.prober import Prober, Services
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.feeds import Feed
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.case import Case
 from llm_health.detectors.causes import bearing_on
-from llm_health.detectors.probe_record import ProbeRecord
+from llm_health.detectors.replicas import probes_replicas
+from llm_health.detectors.route_record import RouteRecord
 from llm_health.errors import CouldNotLook
 from llm_health.kinds import KINDS
 from llm_health.model.findings import Finding, Reason, Serving, Subject
@@ -25,6 +26,8 @@ from llm_health.text import count, printable
 _MAX_PASSES = 100
 
 _GATE_PATIENCE = 60
+# One confirms a failure. The second is for a fault that has grown from one endpoint to all.
+_MAX_RETRIES = 2
 
 Progress = Callable[[str], None]
 
@@ -52,7 +55,7 @@ class Look:
         name: str | None,
         resources: Collection[Resource] = KINDS.keys(),
     ) -> None:
-        self._api, self._tools, self._settings = api, tools, settings
+        self._api, self._settings = api, settings
         self._name, self._resources = name, resources
         self.began = time.monotonic()
         # The clock stands still while we judge, or on a slow link evidence would age as fast as it is read.
@@ -60,9 +63,7 @@ class Look:
         self._inventory = Inventory(settings, once=True, clock=lambda: self._now)
         self.evaluator, self.facts = self._inventory.evaluator, self._inventory.facts
         self._gatherer = Gatherer(api, self.facts)
-        self._admission = Admission()
-        self._examiners: dict[ProbeRecord, Examiner] = {}
-        self._resting_until: dict[ProbeRecord, float] = {}
+        self._services = Services(tools, self.evaluator, self._gatherer, Admission())
 
     @property
     def cases(self) -> list[Case]:
@@ -137,14 +138,6 @@ class Look:
             doubt = ", among the kinds that could be listed" if failed else ""
             raise CouldNotLook(f"no model named {printable(self._name)} in {where}{doubt}")
 
-    def _examiner(self, case: Case, record: ProbeRecord) -> Examiner:
-        if record not in self._examiners:
-            assert case.plan
-            self._examiners[record] = Examiner(
-                self._tools, self.evaluator, self._gatherer, self._admission, case, case.plan, record
-            )
-        return self._examiners[record]
-
     async def _list(self, feed: Feed) -> ApiError | None:
         inventory, version, failure = self._inventory, feed.version(self.facts), None
         if not version:
@@ -171,28 +164,48 @@ class Look:
 
         async def probe(case: Case) -> None:
             nonlocal done
-            await self._examine(case, case.probes)
-            if case.billed and not case.probes.broken.open:
-                await self._examine(case, case.billed)
+            prober = Prober(self._services, case)
+            try:
+                await asyncio.gather(self._probe_routes(prober), self._probe_replicas(prober))
+                await prober.finish()
+            finally:
+                prober.stop()
             done += 1
             show(f"Probing models: {done} of {len(cases)} done")
 
         show(f"Probing {count(len(cases), 'model')}")
         await asyncio.gather(*map(probe, cases))
 
-    async def _examine(self, case: Case, record: ProbeRecord) -> None:
-        if time.monotonic() < self._resting_until.get(record, 0):
-            return
-        examiner = self._examiner(case, record)
-        await examiner.step()
-        if record.confirming or record.slow.confirming:
-            await asyncio.sleep(min(1, self._settings.probe.interval / 10))
-            await examiner.step()
+    async def _probe_replicas(self, prober: Prober) -> None:
+        if probes_replicas(prober.case, self._settings.probe):
+            await self._until_settled(prober.probe_replicas, lambda: prober.case.record.confirming_replica)
+
+    async def _probe_routes(self, prober: Prober) -> None:
+        record = prober.case.record
+        await self._probe_route(prober, record.free)
+        if record.billed and not record.free.broken.open:
+            await self._probe_route(prober, record.billed)
+
+    async def _probe_route(self, prober: Prober, route: RouteRecord) -> None:
+        settings, record = self._settings.probe, prober.case.record
         # A gate looks again within seconds, which neither a bill nor a 429 should follow.
-        rest = self._settings.probe.external.interval / 10 if record is case.billed else 0
-        if record.doubt and record.doubt.reason is Reason.PROBE_THROTTLED:
-            rest = max(rest, self._settings.probe.interval, record.doubt.retry_after)
-        self._resting_until[record] = time.monotonic() + rest
+        rest = settings.external.interval / 10 if route is record.billed else 0
+        if route.doubt and route.doubt.reason is Reason.PROBE_THROTTLED:
+            rest = max(rest, settings.interval, route.doubt.retry_after)
+        if not route.last or time.time() >= route.last.at + rest:
+            await self._until_settled(
+                lambda: prober.probe_route(route),
+                lambda: (route.needs_retry or route.slow.confirming) and not record.asleep,
+            )
+
+    async def _until_settled(
+        self, probe: Callable[[], Awaitable[None]], in_doubt: Callable[[], bool]
+    ) -> None:
+        await probe()
+        for _ in range(_MAX_RETRIES):
+            if in_doubt():
+                await asyncio.sleep(min(1, self._settings.probe.interval / 10))
+                await probe()
 
     async def _judge(self) -> None:
         """Findings lean on each other and on evidence, so this goes on until a pass changes nothing."""

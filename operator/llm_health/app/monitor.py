@@ -4,7 +4,9 @@ import asyncio
 import time
 
 from llm_health import __version__
+from llm_health.app.admission import Admission
 from llm_health.app.inventory import Inventory
+from llm_health.app.prober import Services
 from llm_health.app.reporter import Reporter
 from llm_health.app.scheduler import Scheduler
 from llm_health.cluster.api import Api
@@ -29,7 +31,9 @@ class Monitor:
         self.reporter = Reporter(api, settings, self.election, self.inventory)
         self._evaluator, self._facts = self.inventory.evaluator, self.inventory.facts
         self._gatherer = Gatherer(api, self._facts)
-        self.scheduler = Scheduler(tools, self._evaluator, self._gatherer, lambda: self.election.certain)
+        self.scheduler = Scheduler(
+            Services(tools, self._evaluator, self._gatherer, Admission()), lambda: self.election.certain
+        )
         self._lists_began = self._ticked = time.monotonic()
         self._leading = self._listed_once = False
         self.ready = False
@@ -95,6 +99,6 @@ class Monitor:
         if self._leading:
             page.add("probed_targets", len(self.scheduler))
             page.add("last_probe_timestamp_seconds", round(self.scheduler.last_probe))
-            page.add_targets(self._evaluator.cases.values(), self._settings.metrics.labels)
+            page.add_targets(self._evaluator.cases.values(), self._settings)
             page.add_findings(self._evaluator.findings())
         return page.render()

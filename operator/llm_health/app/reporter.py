@@ -8,8 +8,9 @@ from collections.abc import Collection
 from llm_health.app.inventory import Inventory
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.lease import Election
+from llm_health.detectors.auth import auth_is_enforced
 from llm_health.detectors.case import Case
-from llm_health.detectors.probe_record import WINDOW
+from llm_health.detectors.route_record import WINDOW
 from llm_health.model.findings import Answer, Reason, Reconcile, Serving, Severity, Subject, Topic
 from llm_health.report.episodes import RECOVERED, Episodes, Event
 from llm_health.report.events import EventWriter
@@ -96,6 +97,9 @@ class Reporter:
             if about.topic is Topic.ROUTE and served:
                 self._inventory.evaluator.note_served(about.subject, about.uid, event.last)
         self._episodes.resume(earlier, self._time_to_find)
+        for subject, uid in self._episodes.open_on(Topic.AUTH):
+            if (case := self._inventory.evaluator.cases.get(subject)) and case.target.uid == uid:
+                case.record.expects_auth = True
         held, self._held, self._resumed = self._held, {}, True
         for entry in sorted(held.values(), key=lambda entry: entry[1]):
             self._note(*entry)
@@ -121,6 +125,7 @@ def _answers(case: Case) -> list[Answer]:
         Answer(target.subject, topic, finding, proven, target.uid, target.api_version)
         for topic, finding, proven in (
             (Topic.ROUTE, verdict.route_finding, verdict.serving is Serving.OK),
+            (Topic.AUTH, verdict.auth_finding, auth_is_enforced(case)),
             (Topic.RECONCILE, verdict.reconcile_finding, reconciled),
             (Topic.OBJECT, verdict.object_finding, False),
         )

@@ -6,129 +6,118 @@ import math
 import random
 import time
 from collections.abc import Callable, Collection
+from enum import Enum, auto
 
-from llm_health.app.admission import Admission
-from llm_health.app.examiner import Examiner
-from llm_health.cluster.gatherer import Gatherer
+from llm_health.app.prober import Prober, Services
 from llm_health.detectors.case import Case
-from llm_health.detectors.evaluator import Evaluator
+from llm_health.detectors.next_probe import backoff_after_429
+from llm_health.detectors.replicas import probes_replicas
 from llm_health.model.findings import Reason, Subject
-from llm_health.model.probing import Attempt, Outcome, Plan, Round
-from llm_health.probes.client import Tools
-from llm_health.probes.prober import Prober
+from llm_health.model.probing import Attempt, Outcome, Round
 
 # Probes that fall in the same fiftieth of the interval start together, which saves most of the wake-ups.
 _SLOTS = 50
 _FIRST_PROBES_PER_SECOND = 400
-MAX_BACKOFF_INTERVALS = 10
 _MISHAP = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, "could not be probed: llm-health met an error")
 
 log = logging.getLogger(__name__)
 
 
-class _Job:
-    __slots__ = ("billed", "due", "examiner", "pending", "rounds", "throttled")
-
-    def __init__(self, examiner: Examiner, billed: bool) -> None:
-        self.examiner, self.billed = examiner, billed
-        self.pending: asyncio.TimerHandle | asyncio.Task[None] | None = None
-        self.due = 0.0
-        self.rounds = self.throttled = 0
+class Job(Enum):
+    ROUTE = auto()
+    BILLED = auto()
+    REPLICAS = auto()
 
 
 class Scheduler:
-    def __init__(
-        self, tools: Tools, evaluator: Evaluator, gatherer: Gatherer, may_spend: Callable[[], bool]
-    ) -> None:
-        self._tools, self._evaluator, self._gatherer, self._may_spend = tools, evaluator, gatherer, may_spend
+    def __init__(self, services: Services, may_spend: Callable[[], bool]) -> None:
+        self._services, self._settings, self._may_spend = services, services.tools.settings, may_spend
         self._loop = asyncio.get_running_loop()
-        self._jobs: dict[Subject, list[_Job]] = {}
-        # These count what was spent, and so outlive a pause in probing or in leading.
-        self._spenders: dict[Subject, Prober] = {}
-        self._admission = Admission()
+        self._probers: dict[Subject, Prober] = {}
+        self._pending: dict[tuple[Subject, Job], asyncio.TimerHandle | asyncio.Task[None]] = {}
         self.last_probe = 0.0
 
     def __len__(self) -> int:
-        return len(self._jobs)
+        return len(self._probers)
 
     def follow(self, cases: Collection[Case]) -> None:
-        """Starts probing those that have a plan, and stops probing those that have none."""
-        settings, new = self._tools.settings, []
+        """Starts the jobs that each now needs, and stops probing those that have no plan."""
+        new = []
         for case in cases:
-            jobs = self._jobs.get(case.target.subject)
-            if jobs and (case.plan is None or jobs[0].examiner.record is not case.probes):
-                self._stop(case.target.subject)
-            if case.plan and case.target.subject not in self._jobs:
-                new.append((case, case.plan))
-        window = min(settings.interval / 2, len(new) / _FIRST_PROBES_PER_SECOND)
-        for case, plan in new:
-            jobs = self._jobs[case.target.subject] = []
-            for record in filter(None, (case.probes, case.billed)):
-                prober = self._spender(case, plan) if record is case.billed else None
-                examiner = Examiner(
-                    self._tools, self._evaluator, self._gatherer, self._admission, case, plan, record, prober
-                )
-                jobs.append(_Job(examiner, billed=record is case.billed))
-                # The first billed request waits, so that a crash loop of ours spends nothing.
-                wait = (
-                    settings.external.interval * random.uniform(0.1, 1)
-                    if jobs[-1].billed
-                    else window * random.random()
-                )
-                self._schedule(jobs[-1], self._loop.time() + wait)
+            subject = case.target.subject
+            if not case.plan:
+                self.forget(subject)
+                continue
+            prober = self._probers.setdefault(subject, Prober(self._services, case))
+            new += [
+                (prober, job) for job in Job if self._needs(case, job) and (subject, job) not in self._pending
+            ]
+        window = min(self._settings.interval / 2, len(new) / _FIRST_PROBES_PER_SECOND)
+        for prober, job in new:
+            # The first billed request waits, so that a crash loop of ours spends nothing.
+            billed = self._settings.external.interval * random.uniform(0.1, 1)
+            wait = billed if job is Job.BILLED else window * random.random()
+            self._schedule(prober, job, self._loop.time() + wait, first=job is not Job.BILLED)
 
-    def _spender(self, case: Case, plan: Plan) -> Prober:
-        fresh = Prober(self._tools, case.target, plan, billed=True)
-        return self._spenders.setdefault(case.target.subject, fresh)
+    def _needs(self, case: Case, job: Job) -> bool:
+        if job is Job.REPLICAS:
+            return probes_replicas(case, self._settings)
+        return job is Job.ROUTE or case.record.billed is not None
 
     def forget(self, subject: Subject) -> None:
-        self._stop(subject)
-        self._spenders.pop(subject, None)
-
-    def _stop(self, subject: Subject) -> None:
-        for job in self._jobs.pop(subject, ()):
-            job.examiner.stop()
-            if job.pending:
-                job.pending.cancel()
-            # A cancelled task keeps its frames, and they keep the job: a cycle that holds the whole target.
-            job.pending = None
+        if prober := self._probers.pop(subject, None):
+            prober.stop()
+            for job in Job:
+                if pending := self._pending.pop((subject, job), None):
+                    pending.cancel()
 
     def forget_all(self) -> None:
-        for subject in list(self._jobs):
-            self._stop(subject)
+        for subject in list(self._probers):
+            self.forget(subject)
 
-    def _schedule(self, job: _Job, due: float, exactly: bool = False) -> None:
-        slot = self._tools.settings.interval / _SLOTS
-        job.due = due
-        job.pending = self._loop.call_at(due if exactly else math.floor(due / slot) * slot, self._start, job)
+    def _schedule(
+        self, prober: Prober, job: Job, due: float, exactly: bool = False, first: bool = False
+    ) -> None:
+        slot = self._settings.interval / _SLOTS
+        when = due if exactly else math.floor(due / slot) * slot
+        self._pending[prober.case.target.subject, job] = self._loop.call_at(
+            when, self._start, prober, job, due, first
+        )
 
-    def _start(self, job: _Job) -> None:
-        job.pending = self._loop.create_task(self._run(job))
+    def _start(self, prober: Prober, job: Job, due: float, first: bool) -> None:
+        key = (prober.case.target.subject, job)
+        if self._needs(prober.case, job):
+            self._pending[key] = self._loop.create_task(self._run(prober, job, due, first))
+        else:
+            del self._pending[key]
 
-    async def _run(self, job: _Job) -> None:
-        examiner, settings = job.examiner, self._tools.settings
+    async def _run(self, prober: Prober, job: Job, due: float, first: bool) -> None:
+        record = prober.case.record
+        route = record.billed if record.billed and job is Job.BILLED else record.free
         try:
+            if job is Job.REPLICAS:
+                await prober.probe_replicas()
             # While the free probe fails, a billed one could only fail with it.
-            if not job.billed or (self._may_spend() and not examiner.case.probes.broken.open):
-                await examiner.step()
+            elif job is Job.ROUTE or (self._may_spend() and not record.free.broken.open):
+                await prober.probe_route(route)
                 self.last_probe = time.time()
         except Exception:
             log.exception(
-                "a probe failed on our side", extra={"subject": examiner.case.target.subject._asdict()}
+                "a probe failed on our side", extra={"subject": prober.case.target.subject._asdict()}
             )
             # Or its last verdict would stand for as long as this goes on.
-            self._evaluator.note_round(examiner.case, examiner.record, Round(time.time(), (_MISHAP,)))
-        interval = settings.external.interval if job.billed else settings.interval
-        doubt, now = examiner.record.doubt, self._loop.time()
-        job.rounds += 1
-        job.throttled = job.throttled + 1 if doubt and doubt.reason is Reason.PROBE_THROTTLED else 0
-        if doubt and job.throttled:
-            wait = max(doubt.retry_after, interval * 2 ** min(job.throttled, 4))
-            self._schedule(job, now + min(wait, MAX_BACKOFF_INTERVALS * interval))
-        elif examiner.record.confirming and not doubt:
-            self._schedule(job, now + interval / 10, exactly=True)
-        elif job.rounds == 1 and not job.billed:
+            if job is not Job.REPLICAS:
+                self._services.evaluator.note_round(prober.case, route, Round(time.time(), (_MISHAP,)))
+        interval, now = (
+            self._settings.external.interval if job is Job.BILLED else self._settings.interval,
+            self._loop.time(),
+        )
+        if job is not Job.REPLICAS and (wait := backoff_after_429(route, interval)):
+            self._schedule(prober, job, now + wait)
+        elif record.confirming_replica if job is Job.REPLICAS else route.needs_retry and not record.asleep:
+            self._schedule(prober, job, now + interval / 10, exactly=True)
+        elif first:
             # The first round came as soon as it could, and the second takes a random place in the interval.
-            self._schedule(job, now + interval * random.random())
+            self._schedule(prober, job, now + interval * random.random())
         else:
-            self._schedule(job, max(job.due + interval, now + interval / 10))
+            self._schedule(prober, job, max(due + interval, now + interval / 10))

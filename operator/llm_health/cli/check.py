@@ -73,10 +73,10 @@ def _unverified(look: Look) -> list[str]:
             continue
         if not case.plan:
             why = why_unprobed(case, look.evaluator.context)
-        elif case.plan.billed and not case.billed:
+        elif case.plan.billed and not case.record.billed:
             why = "a real request costs money and needs --allow-billed"
         else:
-            last = case.record.last
+            last = case.record.route.last
             why = f"its probe {last.attempts[0].detail}" if last else "it was not probed"
         by_reason[why].append(case.target.subject.path)
     return [f"Unverified: {some(sorted(paths))}, since {why}" for why, paths in by_reason.items()]

@@ -13,8 +13,8 @@ from llm_health.cli.json_output import finding_json, print_json
 from llm_health.cli.terminal import print_command, print_findings, print_wrapped, progress, short_kind, styled
 from llm_health.cluster.api import Api
 from llm_health.detectors.case import Case
-from llm_health.detectors.probe_record import failures
-from llm_health.detectors.trace import Mark, Step, trace
+from llm_health.detectors.route_record import failures
+from llm_health.detectors.trace import Mark, Step, replicas_of, trace
 from llm_health.errors import CouldNotLook
 from llm_health.kinds import KINDS
 from llm_health.model.resources import Resource
@@ -48,7 +48,13 @@ class Explain(NamedTuple):
         if self.as_json:
             path = [{"layer": step.name, "state": step.mark, "seen": step.seen} for step in steps]
             verdicts = {case.target.subject: case.verdict}
-            print_json(verdicts, map(finding_json, findings), path=path, curl=command, unseen=look.unseen)
+            replicas = [
+                {"pod": check.pod, "prefill": check.is_prefill, "state": check.state, "seen": check.detail}
+                for check in replicas_of(case)
+                if check.pod
+            ]
+            more = {"path": path, "replicas": replicas, "curl": command, "unseen": look.unseen}
+            print_json(verdicts, map(finding_json, findings), **more)
         else:
             console = Console(highlight=False)
             _print_path(console, case, steps)
@@ -78,7 +84,7 @@ def _resources(kind: str) -> list[Resource]:
 
 
 def _repeat(probed: Case, settings: Settings) -> str:
-    last = probed.record.last
+    last = probed.record.route.last
     if not last:
         return ""
     timeout = probed.target.options.timeout or settings.probe.timeout

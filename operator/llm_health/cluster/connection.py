@@ -56,7 +56,9 @@ class _Loader(KubeConfigLoader):  # type: ignore[misc]
         status = await self._plugin.credential(
             user["exec"], Path(self._user.path).parent, self._cluster.value
         )
-        user["token"] = status.get("token")
+        user.pop("token", None)
+        if status.get("token"):
+            user["token"] = status["token"]
         for key, name in (
             ("client-certificate-data", "clientCertificateData"),
             ("client-key-data", "clientKeyData"),
@@ -77,6 +79,7 @@ class Connection:
         self._plugin, self._loading = LoginPlugin(), asyncio.Lock()
         self._loader: _Loader | None = None
         self._configuration: Any = None
+        self._certificate: bytes | None = None
         self.server = self.namespace = ""
 
     @classmethod
@@ -92,7 +95,7 @@ class Connection:
 
     @property
     def credential(self) -> object:
-        return self._configuration.api_key.get("BearerToken"), self._configuration.cert_file
+        return self._configuration.api_key.get("BearerToken"), self._certificate
 
     async def refresh(self) -> None:
         """Rereads the credential. A file that is being replaced leaves the old one in use."""
@@ -135,15 +138,15 @@ class Connection:
 
     def _adopt(self, configuration: Any, namespace: str) -> None:
         server = configuration.host.rstrip("/")
-        if not self.server:
-            self.server, self.namespace = server, namespace
-            self._tls: ssl.SSLContext = RESTClientObject(configuration).ssl_context
-            # Go trusts an intermediate CA, and does not insist on the extensions that Python 3.13 does.
-            self._tls.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
-        elif server != self.server:
+        if self.server and server != self.server:
             raise NoCluster(f"{self._files} now names another server")
-        elif configuration.cert_file and configuration.cert_file != self._configuration.cert_file:
-            self._tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+        certificate = Path(configuration.cert_file).read_bytes() if configuration.cert_file else b""
+        if certificate != self._certificate:
+            tls: ssl.SSLContext = RESTClientObject(configuration).ssl_context
+            # Go trusts an intermediate CA, and does not insist on the extensions that Python 3.13 does.
+            tls.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
+            self._tls, self._certificate = tls, certificate
+        self.server, self.namespace = server, self.namespace or namespace
         self._configuration = configuration
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
@@ -159,5 +162,7 @@ class Connection:
     ) -> aiohttp.ClientResponse:
         if token := self._configuration.api_key.get("BearerToken"):
             request.headers["Authorization"] = token.strip()
+        # Connections are pooled by their TLS context, so a new certificate gets new ones.
+        request._ssl = self._tls
         request.server_hostname = self._configuration.tls_server_name
         return await send(request)

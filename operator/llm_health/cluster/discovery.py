@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from llm_health.cluster.api import Api, ApiError
 from llm_health.kinds.fields import items, moment, text
 from llm_health.model.objects import Presence
-from llm_health.model.resources import CRDS, Resource
+from llm_health.model.resources import CRDS, CUSTOM, Resource
 
 
 async def discover(
@@ -30,10 +30,16 @@ async def discover(
     for resource in resources:
         offered, old = groups.get(resource.group, []), known.get(resource.name)
         version = None
-        for candidate in resource.versions or offered:
-            if not version and candidate in offered and await serves(resource, candidate):
-                version = candidate
-        new = old if old and old.version == version else await _confirm(api, resource, version, old, now)
+        try:
+            for candidate in resource.versions or offered:
+                if not version and candidate in offered and await serves(resource, candidate):
+                    version = candidate
+            new = old if old and old.version == version else await _confirm(api, resource, version, old, now)
+        except ApiError:
+            # An error may name any group, and one that another server provides is often down.
+            if resource.name in CUSTOM:
+                raise
+            new = old
         if new:
             found[resource.name] = new
     return found

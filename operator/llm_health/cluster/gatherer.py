@@ -45,12 +45,12 @@ class Gatherer:
             self._start(query)
         return list(self._reads.values())
 
-    async def fresh(self, query: Query[T]) -> T | Unreadable:
+    async def fresh(self, query: Query[T], not_before: float = 0) -> T | Unreadable:
         """For a caller that can wait. Those that ask together share one read."""
         store = self._facts.evidence
         while True:
             try:
-                answer = store.ask(query)
+                answer = store.ask(query, not_before=not_before)
                 if query not in store.pending:
                     return answer
             except NotYet:
@@ -63,7 +63,7 @@ class Gatherer:
         return self._reads[query]
 
     async def _read_and_store(self, query: Query[Any]) -> None:
-        stamp = self._facts.evidence.pending[query]
+        stamp, began = self._facts.evidence.pending[query], self._facts.evidence.clock()
         try:
             async with self._slots:
                 answer = await self._read(query)
@@ -72,7 +72,7 @@ class Gatherer:
             # These sentences reach tenants, who need not learn our account's name from the server's text.
             why = "may not read" if forbidden else "could not read"
             answer = Unreadable(f"llm-health {why} {query}", passing=not forbidden)
-        self._facts.evidence.store(query, answer, stamp)
+        self._facts.evidence.store(query, answer, stamp, began)
         del self._reads[query]
 
     @singledispatchmethod

@@ -50,7 +50,7 @@ async def _run(spec: Body, folder: Path, cluster: Mapping[str, Any]) -> Body:
     variables = {variable["name"]: variable["value"] for variable in spec.get("env") or ()}
     try:
         process = await asyncio.create_subprocess_exec(
-            folder / command if os.sep in command else command,
+            (folder / command).absolute() if os.sep in command else command,
             *spec.get("args") or (),
             env=os.environ | variables | {"KUBERNETES_EXEC_INFO": orjson.dumps(request).decode()},
             stdin=None if interactive else DEVNULL,

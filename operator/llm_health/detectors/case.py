@@ -16,9 +16,7 @@ class Case:
     # None while it gets no request.
     plan: Plan | None = None
     history: History = field(default_factory=History)
-    probes: ProbeRecord = field(default_factory=ProbeRecord)
-    # Billed requests have their own pace, and so their own record.
-    billed: ProbeRecord | None = None
+    record: ProbeRecord = field(default_factory=ProbeRecord)
     outcomes: Counter[str] = field(default_factory=Counter)
     verdict: Verdict = field(default_factory=Verdict)
     starting: bool = False
@@ -29,8 +27,3 @@ class Case:
     # Why it could not be planned, or judged in full, the last time.
     plan_error: str = ""
     judge_error: str = ""
-
-    @property
-    def record(self) -> ProbeRecord:
-        """The billed probes see further, unless the free ones show that nothing gets as far."""
-        return self.billed if self.billed and not self.probes.broken.open else self.probes

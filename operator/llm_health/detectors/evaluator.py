@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
+from llm_health.detectors.auth import judge_auth
 from llm_health.detectors.case import Case
 from llm_health.detectors.clocks import Clocks
 from llm_health.detectors.context import Context
@@ -15,15 +17,17 @@ from llm_health.detectors.needs import unmet_needs
 from llm_health.detectors.objects import is_silenced, judge_object
 from llm_health.detectors.outages import attribute
 from llm_health.detectors.planning import StalePlans, update_plan
-from llm_health.detectors.probe_record import ProbeRecord, failures
 from llm_health.detectors.providers import judge_provider, judge_twin
 from llm_health.detectors.reconcile import judge_reconcile
-from llm_health.detectors.serving import State, bare_state, judge_serving
+from llm_health.detectors.route_record import RouteRecord, failures
+from llm_health.detectors.serving import bare_state, judge_serving
+from llm_health.detectors.slowness import too_slow
+from llm_health.detectors.states import State
 from llm_health.detectors.webhooks import check_webhooks
 from llm_health.kinds import KINDS
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Answer, Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
-from llm_health.model.probing import Round
+from llm_health.model.probing import Attempt, ReplicaCheck, ReplicaState, Round
 from llm_health.model.resources import LLM_CONFIGS
 from llm_health.model.target import Target
 from llm_health.text import printable
@@ -32,6 +36,8 @@ T = TypeVar("T")
 
 # The gateway's answer while it catches up with a service that has just turned Ready.
 _WARMING_UP = 503
+# One could come in the moment before a new policy takes effect.
+_TOKENS_THAT_PROVE_NO_AUTH = 2
 # Judging thousands at every tick would stall the loop so often that no time-out could be believed.
 MAX_REVISITS_PER_TICK = 500
 
@@ -113,21 +119,40 @@ class Evaluator:
             began = case.history.began(case.target, self.context.facts.workloads.of(subject))
             case.history.served = case.history.was_ready = at >= began
 
-    def note_round(self, case: Case, record: ProbeRecord, round_: Round) -> None:
-        was_steady, certificate = record.calm and record.proven, record.certificate
-        failed = failures(round_)
+    def note_round(self, case: Case, route: RouteRecord, round_: Round) -> None:
+        record, settings = case.record, self.context.settings.probe
+        was_steady, certificate = route.calm and route.proven, route.certificate
+        failed, was_unguarded = failures(round_), any(latch.open for latch in record.unguarded.values())
+        record.note_endpoints(route, round_)
+        if case.plan and not case.plan.billed:
+            record.note_auth(round_, case.plan, 1 if self.context.once else _TOKENS_THAT_PROVE_NO_AUTH)
         if failed and self.excuses(case, round_):
-            record.excuse(round_)
+            route.excuse(round_)
         else:
-            record.add(round_, self.context.settings.probe)
+            route.add(round_, settings.failure_threshold, too_slow(case, round_, settings))
+        # A billed success from before an outage does not show that it has ended.
+        if record.billed and record.free.broken.open:
+            record.billed.proven = False
         proved = any(attempt.generated for attempt in round_.attempts)
         case.history.served |= proved
         case.outcomes["failure" if failed else "success" if proved else "inconclusive"] += 1
-        self._gateways_changed |= record.certificate != certificate
-        if not (was_steady and record.calm and record.proven):
+        self._gateways_changed |= route.certificate != certificate
+        unguarded = was_unguarded or any(latch.open for latch in record.unguarded.values())
+        if unguarded or not (was_steady and route.calm and route.proven):
             self._due.add(case.target.subject)
 
-    def note_diagnosis(self, case: Case) -> None:
+    def note_replica(self, case: Case, check: ReplicaCheck) -> None:
+        case.record.note_replica(check, self.context.settings.probe.failure_threshold)
+        verdict = case.verdict
+        if (
+            check.state is not ReplicaState.OK
+            or verdict.serving is not Serving.OK
+            or not case.record.route.calm
+        ):
+            self._due.add(case.target.subject)
+
+    def note_listing(self, case: Case, attempt: Attempt, at: float) -> None:
+        case.record.note_listing(attempt, at)
         self._due.add(case.target.subject)
 
     def excuses(self, case: Case, round_: Round) -> bool:
@@ -137,7 +162,7 @@ class Evaluator:
         just_ready = 0 <= round_.at - (target.ready_changed or 0) < self.context.settings.probe.interval
         failed = failures(round_)
         warming = bool(failed) and all(attempt.status == _WARMING_UP for attempt in failed)
-        return bool(target.ready) and just_ready and warming and not case.record.broken.open
+        return bool(target.ready) and just_ready and warming and not case.record.route.broken.open
 
     def catch_up(self, now: float) -> None:
         """Keeps plans and histories current. This much asks for no evidence, so a standby does it too."""
@@ -156,7 +181,11 @@ class Evaluator:
         # Time alone works slowly on these: a certificate runs out, and an Event must be kept from expiring.
         if self._minute != int(now // 60):
             self._minute, self._gateways_changed = int(now // 60), True
-            self._due.update(subject for subject, case in self.cases.items() if case.verdict.object_finding)
+            self._due.update(
+                s
+                for s, case in self.cases.items()
+                if case.verdict.object_finding or case.verdict.auth_finding
+            )
         self._check_shared(self._with_due(self._restless))
         revisits = None if self.context.once else MAX_REVISITS_PER_TICK
         active = self._with_due(islice(self._restless, revisits))
@@ -171,7 +200,7 @@ class Evaluator:
         """Another replica has taken over, and by the time that we lead again these will be old news."""
         self.context.settle({})
         for case in self.cases.values():
-            case.probes, case.billed, case.verdict = ProbeRecord(), None, Verdict()
+            case.record, case.verdict = case.record.emptied(), Verdict()
         self.note_wide_change()
 
     def findings(self) -> Iterator[Finding]:
@@ -221,9 +250,10 @@ class Evaluator:
             reconcile,
             route_finding,
             reconcile_finding,
-            judge_object(case, context.now),
+            self._try(case, lambda: judge_object(case, context.now), lambda: old.object_finding),
             gateway,
-            is_silenced(target, context.now),
+            bool(self._try(case, lambda: is_silenced(target, context.now), lambda: old.silenced)),
+            self._try(case, lambda: judge_auth(case), lambda: old.auth_finding),
         )
         self._gateways_changed |= (serving, gateway) != (old.serving, old.gateway)
         if not (served and reconciled):
@@ -278,7 +308,7 @@ class Evaluator:
             for case in active
         )
         context.shared_pending = False
-        needy = [case for case in active if unmet_needs(case.target, context)]
+        needy = [case for case in active if self._try(case, partial(unmet_needs, case.target, context), list)]
         context.facts.evidence.take_gaps()
         self._answer(check_watches(context), Topic.WATCH)
         self._answer(check_controllers(context, self._clocks[Topic.CONTROLLER], trouble), Topic.CONTROLLER)

@@ -8,10 +8,12 @@ from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.detectors.outages import MAY_BE_THE_GATEWAY, carrier_down
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Serving, Severity, Subject, Topic
-from llm_health.model.probing import Certificate
+from llm_health.model.probing import Certificate, ReplicaState
 from llm_health.model.resources import GATEWAYS
 from llm_health.text import rfc3339, sentences, some, span
 
+# Among more than this, the last may be confirmed minutes after the first, and one blip decides nothing.
+LARGE_FLEET = 50
 _WEEK = 7 * 86400
 
 
@@ -27,7 +29,7 @@ def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[Answer]:
         finding = _down(subject, members, context)
         yield Answer(subject, Topic.GATEWAY, finding, serves and not finding, *identity)
 
-        certificates = {case.probes.certificate for case in members}
+        certificates = {case.record.free.certificate for case in members}
         expiring = [found for found in certificates if found and _ends_soon(found, context.now)]
         finding = _expiring(subject, min(expiring, key=lambda c: c.not_after), context) if expiring else None
         yield Answer(subject, Topic.CERTIFICATE, finding, any(certificates) and not finding, *identity)
@@ -43,14 +45,15 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         and finding.layer in MAY_BE_THE_GATEWAY
         and finding.reason is not Reason.ROUTE_MISSING
     ]
-    proofs = [finding for finding in failing if finding.layer is Layer.GATEWAY]
+    proofs = [finding for finding in failing if finding.layer is not Layer.UNKNOWN]
     if len(proofs) < 2:
         return None
-    probed = sum(1 for case in members if case.probes.last and not case.starting and _conclusive(case))
+    probed = sum(1 for case in members if case.record.free.last and not case.starting and _conclusive(case))
     # Targets recover one by one, and the last of them must not page on their own.
     share = 0.5 if context.open_finding(gateway, Topic.GATEWAY) else 0.8
     paths = [finding.subject.path for finding in failing]
-    paths += [case.target.subject.path for case in members if _is_about_to_follow(case)]
+    if len(members) > LARGE_FLEET:
+        paths += [case.target.subject.path for case in members if _is_about_to_follow(case)]
     if len(paths) < share * probed:
         return None
     first = min(proofs, key=lambda finding: finding.since)
@@ -61,23 +64,21 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         describe(gateway),
     )
     cause = carrier_down(gateway, context)
-    return Finding(
-        gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, Layer.GATEWAY, message, first.since, cause
-    )
+    return Finding(gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, first.layer, message, first.since, cause)
 
 
 def _is_about_to_follow(case: Case) -> bool:
-    """Its route fails and its engine works. To wait until thousands are confirmed would take minutes."""
-    engines = case.probes.diagnosis.engines
-    works = bool(engines) and all(engine.attempt.passed for engine in engines)
-    return case.probes.dead.confirming and works and (case.history.served or bool(case.target.ready))
+    """Its route fails and its engine works."""
+    if not (case.record.free.dead.confirming and (case.history.served or case.target.ready)):
+        return False
+    return {check.state for check in case.record.diagnosis.replicas} == {ReplicaState.OK}
 
 
 def _conclusive(case: Case) -> bool:
     """One that has never served says nothing of its Gateway."""
     if case.verdict.serving is Serving.DOWN:
         return any(finding.severity is Severity.CRITICAL for finding in case.verdict.findings)
-    return case.probes.doubt is None
+    return case.record.free.doubt is None
 
 
 def _ends_soon(certificate: Certificate, now: float) -> bool:

@@ -26,6 +26,8 @@ class History:
         "stopped",
         "was_ready",
         "woke",
+        "workloads_changed",
+        "workloads_version",
     )
 
     def __init__(self) -> None:
@@ -38,6 +40,7 @@ class History:
         self.was_ready = False
         self.served = False
         self.became_ready = 0.0
+        self.workloads_changed, self.workloads_version = 0.0, 0
         self.migrated = False
         self.flips: tuple[float, ...] = ()
         # The deepest condition that failed when Ready last fell.
@@ -57,6 +60,8 @@ class History:
             self.rewrites = (first, now, count + 1) if now - last <= MAX_REWRITE_GAP else (now, now, 1)
 
     def note_life(self, target: Target, workloads: Sequence[Workload], now: float) -> None:
+        if (version := hash(frozenset(workload.version for workload in workloads))) != self.workloads_version:
+            self.workloads_changed, self.workloads_version = now, version
         if target.ready:
             self.became_ready = target.ready_changed or 0
         engines = [workload for workload in workloads if workload.runs_engine]

@@ -6,14 +6,20 @@ from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.detectors.pods import pod_cause
 from llm_health.model.findings import Layer, Reason, Topic
-from llm_health.model.probing import Attempt, Diagnosis, EngineCheck, Plan
+from llm_health.model.probing import Attempt, Diagnosis, Plan, ReplicaCheck, ReplicaState
 from llm_health.model.target import Target, Task
 from llm_health.text import some
 
 # KServe sends only these through the endpoint picker.
 _PICKED = (Task.CHAT, Task.COMPLETION)
 
+_BEFORE_THE_POOL = (Layer.GATEWAY, Layer.AUTH)
+_NAMED_BY_THE_REPLY = {
+    Layer.ENDPOINT_PICKER: "That reply is the endpoint picker's own: it has no pod to choose, or sheds load",
+    Layer.AUTH: "That reply is the auth filter's own, and says that it cannot do its work",
+}
 _NEXT_STEPS = {
+    Layer.AUTH: "Check Authorino and Limitador, and the route's policy. Run: kubectl get authpolicies -A",
     Layer.ENGINE: "Run: kubectl logs -n {namespace} -c main --tail 50"
     " -l app.kubernetes.io/name={name},kserve.io/component=workload",
     Layer.ENDPOINT_PICKER: "Run: kubectl logs -n {namespace} -c main --tail 50"
@@ -38,7 +44,7 @@ _GATEWAY_OR_PICKER = Location(
 
 def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, context: Context) -> Location:
     found, gateway = (
-        _by_probes(failure, diagnosis, plan),
+        _by_probes(failure, diagnosis, target, plan),
         failure.endpoint.gateway if failure.endpoint else None,
     )
     # The models that had a full diagnosis stand for those that did not.
@@ -46,11 +52,11 @@ def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, c
         found = _GATEWAY
     if found.layer in (Layer.WORKLOAD, Layer.UNKNOWN):
         pods = pod_cause(target, context)
-        if pods.layer and (found.layer is Layer.WORKLOAD or not diagnosis.engines):
+        if pods.layer and (found.layer is Layer.WORKLOAD or not diagnosis.replicas):
             return Location(pods.layer, pods.sentence, pods.next_step)
         if not pods.layer and pods.sentence:
             found = found._replace(cause=f"{found.cause}. {pods.sentence}")
-    step = next_step(found.layer, target)
+    step = found.next_step or next_step(found.layer, target)
     if failure.reason is Reason.TLS_INVALID:
         step = "Renew or correct the certificate. If it has a new private CA, add that to probe.caFile"
     # A Gateway that gives no status at all has more wrong with it than one route.
@@ -65,24 +71,30 @@ def next_step(layer: Layer, target: Target) -> str:
     return _NEXT_STEPS.get(layer, explain).format(namespace=subject.namespace, name=subject.name)
 
 
-def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
-    failing = [engine for engine in diagnosis.engines if engine.attempt.failed]
-    working = [engine for engine in diagnosis.engines if engine.attempt.passed]
-    listed = diagnosis.listing is not None and diagnosis.listing.passed
-    stopped_short = failure.never_connected and failure.layer is None
+def pod_logs(target: Target, pod: str) -> str:
+    """Empty if the workload Service was asked, and no pod."""
+    return pod and f"Run: kubectl logs -n {target.subject.namespace} {pod} -c main --tail 50"
 
-    if plan.no_ready_replica and not working and not stopped_short and failure.layer is not Layer.GATEWAY:
+
+def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan) -> Location:
+    failing = diagnosis.that_are(ReplicaState.FAILING, ReplicaState.ASLEEP)
+    working = diagnosis.that_are(ReplicaState.OK, ReplicaState.BUSY)
+    listed = diagnosis.listing is not None and diagnosis.listing.passed
+    direct = failure.endpoint is not None and failure.endpoint.direct
+    stopped_short = failure.never_connected and failure.layer is None and not direct
+    # The reply itself shows that the request never got as far as an engine.
+    turned_away = stopped_short or failure.layer not in (None, Layer.ENGINE)
+
+    if plan.no_ready_replica and not working and not stopped_short and failure.layer not in _BEFORE_THE_POOL:
         return Location(Layer.WORKLOAD, "Its workload has no ready replica")
-    if failing and not (stopped_short and working):
-        others = f", while {some(engine.name for engine in working)} answered" if working else ""
-        names = some(engine.name for engine in failing)
-        return Location(
-            Layer.ENGINE,
-            f"The engine is at fault: asked directly, {names} {failing[0].attempt.detail}{others}",
-        )
+    if failing and not (turned_away and working):
+        others = f", while {some(check.name for check in working)} answered" if working else ""
+        names = some(check.name for check in failing)
+        cause = f"The engine is at fault: asked directly, {names} {failing[0].detail}{others}"
+        return Location(Layer.ENGINE, cause, pod_logs(target, failing[0].pod))
     if failure.layer:
-        return Location(failure.layer)
-    if failure.endpoint and failure.endpoint.direct:
+        return Location(failure.layer, _NAMED_BY_THE_REPLY.get(failure.layer, ""))
+    if direct:
         return _without_gateway(working)
     picked = plan.has_picker and failure.task in _PICKED and not stopped_short
     if working and picked and listed:
@@ -95,10 +107,10 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> Location:
         return _GATEWAY_OR_PICKER if picked and not diagnosis.listing else _GATEWAY
     if stopped_short:
         return Location(Layer.GATEWAY, "No request gets as far as the Gateway's routes")
-    return _without_engines(failure, listed, plan)
+    return _without_engines(failure, diagnosis, listed, plan)
 
 
-def _without_gateway(working: list[EngineCheck]) -> Location:
+def _without_gateway(working: list[ReplicaCheck]) -> Location:
     """The request that failed went straight to the workload Service."""
     if pods := some(engine.name for engine in working if engine.pod):
         return Location(Layer.WORKLOAD, f"Its Service is at fault: {pods} answers when asked directly")
@@ -114,10 +126,14 @@ def unknown_layer_if_intermittent(found: Location, failure: Attempt, target: Tar
     return Location(Layer.UNKNOWN, cause, next_step(Layer.UNKNOWN, target))
 
 
-def _without_engines(failure: Attempt, listed: bool, plan: Plan) -> Location:
+def _without_engines(failure: Attempt, diagnosis: Diagnosis, listed: bool, plan: Plan) -> Location:
     if not plan.service_host:
         return Location(Layer.UNKNOWN, "The fault may be the gateway's or the provider's")
-    blind = "the workload cannot be reached from here"
+    status = max((check.attempt.status for check in diagnosis.replicas), default=None)
+    blind = (
+        "the workload has not answered yet" if status is None else "the workload cannot be reached from here"
+    )
+    blind = f"the workload answered {status} when asked directly" if status else blind
     if listed and plan.has_picker and failure.task in _PICKED:
         return Location(
             Layer.UNKNOWN, f"/v1/models answers, so it is the engine or the endpoint picker, but {blind}"

@@ -12,9 +12,9 @@ from llm_health.model.target import Fault, Target
 from llm_health.text import sentences
 
 # Where a fault of the Gateway may show. With no engine to ask, as for an external model, it has no layer.
-MAY_BE_THE_GATEWAY = (Layer.GATEWAY, Layer.UNKNOWN)
+MAY_BE_THE_GATEWAY = (Layer.GATEWAY, Layer.AUTH, Layer.UNKNOWN)
 # Where a layer is named only because the engine works.
-_BY_ELIMINATION = (*MAY_BE_THE_GATEWAY, Layer.ENDPOINT_PICKER)
+_BY_ELIMINATION = (Layer.GATEWAY, Layer.UNKNOWN, Layer.ENDPOINT_PICKER)
 _ON_THE_REQUEST_PATH = (HTTP_ROUTES, GATEWAYS, POOLS, ALPHA_POOLS)
 
 

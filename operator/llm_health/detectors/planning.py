@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
-from llm_health.detectors.probe_record import ProbeRecord
+from llm_health.detectors.route_record import RouteRecord
 from llm_health.kinds import KINDS
 from llm_health.kinds.fields import TooLarge
 from llm_health.kinds.gateway_api import MAX_COMPARISONS
+from llm_health.model.budget import Budget
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
 from llm_health.model.probing import Plan
@@ -81,10 +82,14 @@ def update_plan(case: Case, context: Context) -> None:
         case.plan, case.plan_error = _plan(case, context), ""
     except TooLarge as error:
         case.plan, case.plan_error = None, f"llm-health does not probe it: {error}"
-    if case.plan is None and case.probes.last:
-        case.probes, case.billed = ProbeRecord(), None
-    if case.plan and case.plan.billed and settings.external.allow_billed:
-        case.billed = case.billed or ProbeRecord()
+    record = case.record
+    if not case.plan:
+        case.record = record.emptied()
+        return
+    record.follow(target, case.plan)
+    if case.plan.billed and settings.external.allow_billed:
+        record.billed = record.billed or RouteRecord()
+        record.budget = record.budget or Budget(settings.external.daily_limit)
 
 
 def _plan(case: Case, context: Context) -> Plan | None:

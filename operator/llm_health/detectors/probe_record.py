@@ -1,189 +1,210 @@
-"""Turns a target's probe rounds into something steady enough to page on."""
+"""All that probes have seen of one target, each with its time. The operator and the CLI keep nothing else."""
 
-from llm_health.model.findings import Reason
-from llm_health.model.probing import Attempt, Certificate, Diagnosis, EndpointClass, Outcome, Round
-from llm_health.settings import Probe
+import math
+import sys
+from dataclasses import dataclass, field
 
-SUCCESSES_TO_CLOSE = 2
-WINDOW = 20
-# Enough for every address to have had its turn.
-_CERTIFICATE_ROUNDS = 10
-
-
-class Latch:
-    """Opens after enough bad news in a row, and closes after two pieces of good news."""
-
-    __slots__ = ("open", "since", "streak")
-
-    def __init__(self) -> None:
-        self.open = False
-        self.streak = 0
-        self.since = 0.0
-
-    def note(self, bad: bool, at: float, threshold: int) -> None:
-        if bad == self.open:
-            self.streak = 0
-            return
-        if bad and not self.streak:
-            self.since = at
-        self.streak += 1
-        if self.streak >= (threshold if bad else SUCCESSES_TO_CLOSE):
-            self.open, self.streak = bad, 0
-
-    @property
-    def confirming(self) -> bool:
-        return not self.open and self.streak > 0
+from llm_health.detectors.latch import Latch
+from llm_health.detectors.route_record import RouteRecord
+from llm_health.model.budget import Budget
+from llm_health.model.findings import Layer, Reason
+from llm_health.model.objects import Pod
+from llm_health.model.probing import (
+    Attempt,
+    Diagnosis,
+    Endpoint,
+    Hints,
+    Outcome,
+    Plan,
+    ReplicaCheck,
+    ReplicaState,
+    Round,
+)
+from llm_health.model.target import Target
 
 
+class Checks:
+    """The results of one request that is repeated: to a replica, or for the route's model list."""
+
+    __slots__ = ("_excused", "failing", "good_since", "last_bad", "last_failure", "latest")
+
+    def __init__(self, first: ReplicaCheck) -> None:
+        self.latest = first._replace(ended=0)
+        self.last_bad: ReplicaCheck | None = None
+        self.last_failure: ReplicaCheck | None = None
+        # Since when it has not failed.
+        self.good_since = first.at
+        self.failing = Latch()
+        self._excused = False
+
+    def add(self, check: ReplicaCheck, threshold: int) -> None:
+        before = self.latest
+        # A busy engine's queue empties now and then, so it takes two looks to call it hung.
+        in_doubt = check.attempt.timed_out and not check.load and before.state is ReplicaState.BUSY
+        self._excused = in_doubt and not self._excused
+        self.latest = check = check._replace(load=before.load) if self._excused else check
+        if check.state is not ReplicaState.OK:
+            self.last_bad = check
+        if check.state is ReplicaState.FAILING:
+            self.last_failure = check
+        if before.state is not ReplicaState.OK and not (before.state is check.state is ReplicaState.BUSY):
+            self.good_since = check.at
+        if check.state is ReplicaState.UNKNOWN:
+            self.failing.streak = 0
+        # Two requests that hang side by side are one piece of news.
+        elif check.at >= before.ended:
+            self.failing.note(check.state is ReplicaState.FAILING, check.at, threshold)
+
+    def during(self, start: float, end: float) -> ReplicaCheck | None:
+        """What it says of a fault that was seen from `start` to `end`. A later recovery clears no one."""
+        late_success = self.latest.state is ReplicaState.OK and self.good_since > end
+        check = self.last_bad if late_success else self.latest
+        return check if check and check.at >= start else None
+
+
+@dataclass(slots=True, eq=False)
 class ProbeRecord:
-    def __init__(self) -> None:
-        # Some endpoint fails; all do; the first token is late; a credential that worked is refused.
-        self.broken, self.dead, self.slow, self.locked_out = Latch(), Latch(), Latch(), Latch()
-        self.flaky_since: float | None = None
-        self.last: Round | None = None
-        self.last_failing: Round | None = None
-        self.diagnosis = Diagnosis()
-        # Whether the latest round that settled the matter generated output.
-        self.proven = False
-        self.ever_generated = False
-        self.token_worked = False
-        self.doubt: Attempt | None = None
-        self.doubt_since = 0.0
-        self.doubt_rounds = 0
-        self.first_token: float | None = None
-        # The one that ends first, and for how many rounds it has not been met.
-        self.certificate: Certificate | None = None
-        self._certificate_age = 0
-        # The latest rounds, newest last: "x" failed, "." did not, and "?" proved nothing.
-        self.window = ""
+    free: RouteRecord = field(default_factory=RouteRecord)
+    # Billed requests have their own pace.
+    billed: RouteRecord | None = None
+    budget: Budget | None = None
+    hints: Hints = field(default_factory=Hints)
+    # The origins that have let a request through, and those whose certificate has verified.
+    worked: tuple[str, ...] = ()
+    verified: tuple[str, ...] = ()
+    # Its engines' pods, as of that change of its workloads.
+    pods: tuple[Pod, ...] = ()
+    pods_as_of: float | None = None
+    # By pod. The empty name stands for the workload Service.
+    replicas: dict[str, Checks] = field(default_factory=dict)
+    listing: Checks | None = None
+    # For each endpoint that should refuse a request without a credential, whether it no longer does.
+    unguarded: dict[Endpoint, Latch] = field(default_factory=dict)
+    # An earlier process reported that auth has gone.
+    expects_auth: bool = False
 
     @property
-    def confirming(self) -> bool:
-        return self.broken.confirming or self.dead.confirming or self.locked_out.confirming
+    def route(self) -> RouteRecord:
+        """The billed probes see further, unless the free ones show that nothing gets as far."""
+        return self.billed if self.billed and not self.free.broken.open else self.free
 
     @property
-    def calm(self) -> bool:
-        return not (self.confirming or self.broken.open or self.slow.open or self.flaky_since)
+    def asleep(self) -> bool:
+        states = {checks.latest.state for checks in self.replicas.values()}
+        return states == {ReplicaState.ASLEEP}
 
     @property
-    def nearly_flaky(self) -> bool:
-        """One more failure would make it so."""
-        return not self.flaky_since and _is_flaky((self.window + "x")[-WINDOW:])
+    def confirming_replica(self) -> bool:
+        return any(checks.failing.confirming for checks in self.replicas.values())
 
-    def add(self, round_: Round, settings: Probe) -> None:
-        self.last = round_
-        attempts, threshold = round_.attempts, settings.failure_threshold
-        generated = [attempt for attempt in attempts if attempt.generated]
-        self.first_token = max((attempt.first_token or 0 for attempt in generated), default=None)
-        if certificates := [attempt.certificate for attempt in attempts if attempt.certificate]:
-            self._note_certificate(min(certificates, key=lambda certificate: certificate.not_after))
-        self._note_doubt(round_, threshold)
-        if generated:
-            self.proven = self.ever_generated = True
-            self.token_worked = any(attempt.with_token for attempt in generated)
-            self.slow.note((self.first_token or 0) > settings.slow, round_.at, threshold)
+    @property
+    def diagnosis(self) -> Diagnosis:
+        """The evidence that bears on the route's present fault."""
+        route = self.route
+        start = route.dead.since if route.dead.open else route.troubled_since
+        # After a single failure, what came just after it is all that we have.
+        repeated = route.last_failing and route.last_failing.at > max(start, route.broken.since)
+        end = route.last_failing.at if route.last_failing and repeated and route.broken.open else math.inf
+        replicas = (checks.during(start, end) for _, checks in sorted(self.replicas.items()))
+        listing = self.listing.during(start, end) if self.listing else None
+        return Diagnosis(tuple(filter(None, replicas)), listing.attempt if listing else None)
 
-        failed = failures(round_)
-        if not failed and self.doubt and not self._refusal_clears(round_):
-            self._note_no_news(self.doubt, round_.at)
-            return
-        if failed:
-            self.last_failing = round_
-        elif not generated:
-            self.proven = False
-        self.broken.note(bool(failed), round_.at, threshold)
-        outage = bool(failed) and is_outage(round_)
-        if outage or not failed or successes(round_) or _may_serve_others(round_):
-            self.dead.note(outage, round_.at, threshold)
-        else:
-            self.dead.streak = 0
-        self._note_flakiness("x" if failed else ".", round_.at)
+    def emptied(self) -> "ProbeRecord":
+        """What was spent outlives a pause in probing or in leading."""
+        return ProbeRecord(budget=self.budget)
 
-    def _note_no_news(self, doubt: Attempt, at: float) -> None:
-        # A fault of our own is no reply, and interrupts nothing.
-        if doubt.reason is Reason.PROBE_IMPAIRED:
-            return
-        self.broken.streak = self.dead.streak = 0
-        # Failures that only refusals keep apart must add up to something, but one outage stays one.
-        if self.window.endswith("x") and not self.broken.open:
-            self._note_flakiness("?", at)
+    def follow(self, target: Target, plan: Plan) -> None:
+        """Drops what the target's new plan has outdated."""
+        # Not other annotations, or to silence a broken model would make us forget what it should do.
+        options = target.options
+        revision = (target.generation, target.observed_generation, plan.rolling, options.model, options.task)
+        if revision != self.hints.revision:
+            # Its owner may have taken the engine's own key out of the spec.
+            if self.hints.has_api_key:
+                self.unguarded = {key: latch for key, latch in self.unguarded.items() if latch.open}
+            self.hints = Hints(revision, scheme=self.hints.scheme)
+        planned = set(plan.endpoints)
+        origins = {endpoint.origin for endpoint in planned}
+        self.worked = tuple(origins.intersection(self.worked))
+        self.verified = tuple(origins.intersection(self.verified))
+        # A policy that is removed changes the endpoint, and must not make us forget that it refused.
+        guarded = {endpoint._replace(needs_auth=False) for endpoint in planned} if self.unguarded else ()
+        self.unguarded = {key: latch for key, latch in self.unguarded.items() if key in guarded}
+        for route in filter(None, (self.free, self.billed)):
+            route.endpoints = {key: seen for key, seen in route.endpoints.items() if key in planned}
 
-    def excuse(self, round_: Round) -> None:
-        """A failure that is expected for now. It counts for nothing, and proves nothing either."""
-        self.last, self.proven, self.first_token, self.doubt = round_, False, None, None
-        self.broken.streak = self.dead.streak = 0
+    def interpret(self, attempt: Attempt) -> Attempt:
+        """A CA that we never knew is our own gap. One that replaces a CA that we know is an outage."""
+        if attempt.reason is Reason.PROBE_UNTRUSTED and attempt.origin in self.verified:
+            detail = f"met a certificate that no longer verifies: {attempt.detail.rpartition(': ')[2]}"
+            attempt = attempt._replace(outcome=Outcome.FAILED, reason=Reason.TLS_INVALID, detail=detail)
+        return attempt._replace(address_worked=attempt.origin in self.worked) if attempt.failed else attempt
 
-    def _note_certificate(self, met: Certificate) -> None:
-        """Addresses take turns, so a later certificate may be another host's, and no renewal."""
-        self._certificate_age += 1
-        held = self.certificate
-        if not held or met.not_after <= held.not_after or self._certificate_age > _CERTIFICATE_ROUNDS:
-            self.certificate, self._certificate_age = met, 0
+    def note_open(self, origin: str) -> None:
+        if origin not in self.worked:
+            self.worked += (sys.intern(origin),)
 
-    def _note_doubt(self, round_: Round, threshold: int) -> None:
-        main = [attempt for attempt in round_.attempts if not _is_secondary_probe(attempt)] or round_.attempts
-        doubt = main[0] if all(attempt.outcome is Outcome.INCONCLUSIVE for attempt in main) else None
-        if doubt and not (self.doubt and self.doubt.reason is doubt.reason):
-            self.doubt_since, self.doubt_rounds = round_.at, 0
-        self.doubt, self.doubt_rounds = doubt, self.doubt_rounds + 1
-        refused = doubt is not None and doubt.reason is Reason.PROBE_UNAUTHORIZED
-        # A token that we could not renew was not refused.
-        ours = self.token_worked and (self.locked_out.open or (doubt is not None and doubt.with_token))
-        self.locked_out.note(refused and ours, round_.at, threshold)
-        if doubt:
-            self.proven = False
+    def note_endpoints(self, route: RouteRecord, round_: Round) -> None:
+        route.note_endpoints(round_)
+        for attempt in round_.attempts:
+            if attempt.passed:
+                self.note_open(attempt.origin)
+            if attempt.status and attempt.certificate and attempt.origin not in self.verified:
+                self.verified += (sys.intern(attempt.origin),)
 
-    def _refusal_clears(self, round_: Round) -> bool:
-        """Where we have never got past auth, a refusal is all that a healthy route ever gives us."""
-        if not round_.engines:
-            # With no engine to ask, as for an external model, an unknown CA is as far as we ever get.
-            return not self.ever_generated and all(
-                a.reason is Reason.PROBE_UNTRUSTED for a in round_.attempts
-            )
-        engine_failed = self.last_failing is not None and bool(self.last_failing.engines)
-        if any(engine.attempt.passed for engine in round_.engines):
-            return engine_failed or not self.ever_generated
-        unreached = not any(engine.attempt.status for engine in round_.engines)
-        return unreached and self.last_failing is not None and not (engine_failed or self.ever_generated)
+    def note_auth(self, round_: Round, plan: Plan, threshold: int) -> None:
+        """Only a 401 shows that auth was there: Envoy also answers 403 while its auth server is dead."""
+        for attempt in (*round_.attempts, round_.anonymous):
+            if not attempt or not attempt.endpoint or attempt.with_token:
+                continue
+            if not (
+                attempt.status in (401, 403)
+                or self.unguarded
+                or self.expects_auth
+                or attempt.endpoint.needs_auth
+            ):
+                continue
+            key, by_engine = attempt.endpoint._replace(needs_auth=False), attempt.layer is Layer.ENGINE
+            self.hints.has_api_key |= attempt.shut_out and by_engine
+            refused = attempt.status == 401 and not (by_engine and plan.rolling)
+            if refused or attempt.endpoint.needs_auth or self.expects_auth:
+                self.unguarded.setdefault(key, Latch())
+            if key in self.unguarded and (attempt.generated or attempt.reason is Reason.PROBE_UNAUTHORIZED):
+                self.unguarded[key].note(attempt.generated, round_.at, threshold)
 
-    def _note_flakiness(self, mark: str, at: float) -> None:
-        self.window = (self.window + mark)[-WINDOW:]
-        if _is_flaky(self.window):
-            self.flaky_since = self.flaky_since or at
-        # Closing sooner would reopen it with the very next failure.
-        elif _outages(self.window) < 2:
-            self.flaky_since = None
+    def note_pods(self, pods: list[Pod], as_of: float) -> None:
+        """A pod that has been replaced takes its results with it, even if the new one has its name."""
+        engines = tuple(sorted(pod for pod in pods if pod.role in ("engine", "prefill") and pod.address))
+        known = set(map(_identity, self.pods))
+        same = {pod.name for pod in engines if _identity(pod) in known}
+        # The Service's result stands only while no pod can speak for itself.
+        kept = same if any(pod.ready for pod in engines) else same | {""}
+        unready = {pod.name for pod in engines if not pod.ready}
+        for name, checks in list(self.replicas.items()):
+            if name not in kept or (name in unready and not checks.failing.open):
+                self._forget_replica(name)
+        self.pods, self.pods_as_of = engines, as_of
 
+    def _forget_replica(self, name: str) -> None:
+        if self.replicas.pop(name).failing.open and name:
+            self.free.forget_flakiness()
 
-def _outages(window: str) -> int:
-    return len(window.replace(".", " ").replace("?", " ").split())
+    def note_replica(self, check: ReplicaCheck, threshold: int) -> None:
+        was_asleep = self.asleep
+        checks = self.replicas.setdefault(check.pod, Checks(check))
+        was_failing = checks.failing.open
+        checks.add(check, threshold)
+        if was_asleep and not self.asleep:
+            self.free = RouteRecord()
+        # The route's odd failures were this pod's, and have ended with it.
+        elif was_failing and not checks.failing.open and len(self.replicas) > 1:
+            self.free.forget_flakiness()
 
-
-def _is_flaky(window: str) -> bool:
-    return _outages(window) >= 3 and window.count("x") * 5 >= WINDOW
-
-
-def is_outage(round_: Round) -> bool:
-    main_failed = any(not _is_secondary_probe(attempt) for attempt in failures(round_))
-    return main_failed and not successes(round_) and not _may_serve_others(round_)
-
-
-def _may_serve_others(round_: Round) -> bool:
-    engine_fails = any(engine.attempt.failed for engine in round_.engines)
-    return round_.only_public_is_silent or (round_.may_serve_elsewhere and not engine_fails)
-
-
-def _is_secondary_probe(attempt: Attempt) -> bool:
-    """One that fails says nothing of the model as a whole."""
-    return attempt.is_by(EndpointClass.LISTING, EndpointClass.ADAPTER)
-
-
-def failures(round_: Round) -> list[Attempt]:
-    """The most telling first: an address that was always broken must not hide what broke just now."""
-    failed = [a for a in (*round_.attempts, *(engine.attempt for engine in round_.engines)) if a.failed]
-    return sorted(failed, key=lambda a: (_is_secondary_probe(a), not a.address_worked, a.never_connected))
+    def note_listing(self, attempt: Attempt, at: float) -> None:
+        check = ReplicaCheck("", attempt, at=at)
+        self.listing = self.listing or Checks(check)
+        self.listing.add(check, 1)
 
 
-def successes(round_: Round) -> list[Attempt]:
-    """A model list that answers beside completions that hang is no endpoint that works."""
-    return [a for a in round_.attempts if a.passed and not a.is_by(EndpointClass.LISTING)]
+def _identity(pod: Pod) -> tuple[object, ...]:
+    return pod.name, pod.created, pod.address

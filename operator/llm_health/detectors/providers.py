@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.serving import State
+from llm_health.detectors.states import State
 from llm_health.model.findings import Layer, Reason, Serving, Subject
 from llm_health.text import some
 

@@ -170,9 +170,9 @@ def _unready(case: Case, symptom: Symptom, context: Context) -> Account | None:
     deepest = target.failing[0] if target.failing else None
     if not short and not pods.layer and case.plan:
         # An Event's note is written once, so it waits for the first probe.
-        if (workloads and not case.record.last) or context.is_queued(target):
+        if (workloads and not case.record.route.last) or context.is_queued(target):
             return None
-        if case.record.proven and not case.record.dead.open:
+        if case.record.route.proven and not case.record.route.dead.open:
             said = f"It serves, but has not been Ready for {age}"
             cause = "Its status is stale, or names a fault that stops no request"
             return Account(Layer.CONTROLLER, said, sentences(cause, str(deepest or "")), "", Reason.NOT_READY)

@@ -9,7 +9,7 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.duties import deployments_of
 from llm_health.detectors.needs import unmet_needs
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
-from llm_health.model.probing import Attempt, EndpointClass, Plan
+from llm_health.model.probing import Attempt, EndpointClass, Plan, ReplicaCheck
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Task
 from llm_health.text import printable, some, span
@@ -103,14 +103,14 @@ def _object(case: Case) -> Step:
 
 
 def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
-    record = case.record
-    attempts = record.last.attempts if record.last else ()
+    last = case.record.route.last
+    attempts = last.attempts if last else ()
     generated = next((attempt for attempt in attempts if attempt.generated), None)
     if plan.endpoints and plan.endpoints[0].direct:
         yield Step("route", Mark.UNUSED, ("It has no router, so clients call its workload Service",))
     else:
         yield _route(case, plan, context)
-        listing = record.diagnosis.listing
+        listing = case.record.diagnosis.listing
         asked = [*attempts, *([listing] if listing else [])]
         through = any(attempt.passed or attempt.layer is Layer.PROVIDER for attempt in asked)
         names = {
@@ -123,7 +123,9 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
     if plan.billed:
         seen = f"It generated after {span(generated.first_token or 0)}" if generated else ""
         unproven = (
-            "It gave no output" if case.billed else "Only a billed request proves it: add --allow-billed"
+            "It gave no output"
+            if case.record.billed
+            else "Only a billed request proves it: add --allow-billed"
         )
         yield Step("provider", *_proof(generated, seen, unproven))
     else:
@@ -145,10 +147,15 @@ def _route(case: Case, plan: Plan, context: Context) -> Step:
     return Step("route", Mark.OK, (f"A Gateway accepts the HTTPRoute {printable(some(sorted(routes)))}",))
 
 
+def replicas_of(case: Case) -> list[ReplicaCheck]:
+    return [checks.latest for _, checks in sorted(case.record.replicas.items())]
+
+
 def _engine(case: Case, generated: Attempt | None) -> Step:
-    record = case.record
-    checks = record.diagnosis.engines or (record.last.engines if record.last else ())
-    seen = tuple(f"Asked directly, {check.name} {check.attempt.detail}" for check in checks)
+    checks = replicas_of(case)
+    seen = tuple(
+        f"Asked directly, {check.name}{' (prefill)' * check.is_prefill} {check.detail}" for check in checks
+    )
     if generated:
         took = span(generated.first_token or 0)
         seen = (f"It generated for the model {printable(generated.model)} after {took}", *seen)

@@ -24,7 +24,7 @@ class WaitResult(Enum):
 
 
 def wait_result(case: Case, context: Context) -> WaitResult:
-    verdict, record = case.verdict, case.record
+    verdict, route = case.verdict, case.record.route
     if verdict.serving is Serving.OK:
         return WaitResult.SERVES
     if _is_blocked(case, context):
@@ -39,9 +39,9 @@ def wait_result(case: Case, context: Context) -> WaitResult:
         lasted = finding and context.now - finding.since >= context.patience
         loading = finding and finding.layer is Layer.WORKLOAD
         return WaitResult.HOPELESS if settled and lasted and not loading else WaitResult.PENDING
-    attempts = record.last.attempts if record.last else ()
+    attempts = route.last.attempts if route.last else ()
     passing = any(attempt.failed or attempt.reason in _PASSING_DOUBTS for attempt in attempts)
-    return WaitResult.PENDING if passing or record.confirming else WaitResult.UNVERIFIABLE
+    return WaitResult.PENDING if passing or route.confirming else WaitResult.UNVERIFIABLE
 
 
 def _is_blocked(case: Case, context: Context) -> bool:

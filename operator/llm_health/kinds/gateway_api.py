@@ -18,6 +18,7 @@ _OWNER_LABELS = {
     "inference.opendatahub.io/external-model": EXTERNAL_MODELS,
     "maas.opendatahub.io/external-model": LEGACY_MODELS,
 }
+_AUTH_POLICY = "kuadrant.io/AuthPolicyAffected"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
 # Of one model. A hundred adapters on KServe's own routes make some 400.
@@ -92,11 +93,12 @@ def _parent(body: Body, key: tuple[Subject, str, int | None], namespace: str) ->
         if isinstance(entry, dict) and _parent_key(entry.get("parentRef", {}), namespace) == key
     ]
     refusal, accepted = f"{key[0]} has not accepted it, and may not exist", False
+    auth = any(text(entry.get(_AUTH_POLICY), "status") == "True" for entry in entries)
     # Policy controllers add entries of their own, which lack Accepted.
     for entry in (entry for entry in entries if "Accepted" in entry):
         false = [name for name in ("Accepted", "ResolvedRefs") if text(entry.get(name), "status") == "False"]
         if not false:
-            return Parent(*key, "", passes=True)
+            return Parent(*key, "", True, auth)
         accepted |= "Accepted" not in false
         said = printable(
             f"{text(entry[false[0]], 'reason')}: {text(entry[false[0]], 'message')}".rstrip(": ")
@@ -104,7 +106,7 @@ def _parent(body: Body, key: tuple[Subject, str, int | None], namespace: str) ->
         refusal = f"{key[0]} says {false[0]}=False, {said}"
     rules = items(body, "spec", "rules")
     backends = {text(ref, "name") for rule in rules for ref in items(rule, "backendRefs")}
-    return Parent(*key, refusal, passes=accepted and len(backends) > 1)
+    return Parent(*key, refusal, accepted and len(backends) > 1, auth)
 
 
 def _matches(body: Body) -> Iterator[Match]:

@@ -42,6 +42,7 @@ _CONDITIONS = {
 }
 # These carry the autoscaler's own reasons, and it fails to get a metric for as long as the model loads.
 _AUTOSCALERS = ("ScalingReady", "PrefillScalingReady")
+_AUTH = "security.opendatahub.io/enable-auth"
 
 
 def _describe(body: Body) -> dict[str, Any]:
@@ -63,6 +64,9 @@ def _describe(body: Body) -> dict[str, Any]:
         "reported_stopped": text(conditions(body, "status").get("Ready"), "reason") == "Stopped",
         "never_built": _never_built(body),
         "wants_no_replicas": number(spec, "replicas") == 0,
+        "auth_enabled": {"true": True, "false": False}.get(
+            text(body, "metadata", "annotations", _AUTH).lower()
+        ),
         "references": tuple(reference for reference in references if reference.name),
         "needs": _needs(body),
         "routing": _routing(body, tuple(route_names)),

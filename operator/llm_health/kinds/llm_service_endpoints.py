@@ -98,6 +98,7 @@ def plan(target: Target, facts: Facts) -> Plan:
         may_sleep=may_scale_to_zero(target, routing.idle_replicas, routing.autoscaled, facts),
         rolling=any(workload.rolling for workload in workloads if not workload.runs_picker),
         comparisons=comparisons,
+        replicas=sum(each.desired for each in workloads if each.runs_engine or each.runs_prefill),
     )
 
 
@@ -171,6 +172,9 @@ def _endpoints(
         MODEL_HEADER,
     )
     by_model = ((header, prefix + MODEL),)
+    # Only where a policy covers all of its routes, since an address does not say which of them it takes.
+    parents = [parent for route in routes for parent in route.parents]
+    guarded = {p.gateway for p in parents} - {p.gateway for p in parents if not p.has_auth_policy}
     # Adapters take turns, so with hundreds of them a second address would hardly ever be tried.
     adapter_addresses = MAX_ADAPTERS // max(1, len(adapters))
     for address in addresses:
@@ -183,6 +187,7 @@ def _endpoints(
             headers=address.headers,
             task=address.task,
             optional=address.reach > addresses[0].reach,
+            needs_auth=bool(target.auth_enabled) or address.gateway in guarded,
         )
         if address.by_header:
             endpoint = endpoint._replace(endpoint_class=EndpointClass.HEADER, headers=by_model)

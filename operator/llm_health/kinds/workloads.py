@@ -33,6 +33,8 @@ def parse_workload(body: Body, resource: Resource) -> Workload:
         owner=LLM_SERVICES.subject(namespace, text(metadata, "labels", "app.kubernetes.io/name")),
         runs_engine="-workload" in component and not component.endswith("-prefill"),
         runs_picker=runs_picker,
+        runs_prefill=component.endswith("-prefill"),
+        version=text(metadata, "resourceVersion"),
         created=created,
         desired=desired,
         ready=ready,

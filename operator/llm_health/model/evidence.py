@@ -97,12 +97,13 @@ class Entry(NamedTuple):
     value: Any
     read_at: float
     stamp: Hashable
+    began: float = math.inf
 
 
 class Evidence:
     def __init__(self, max_age: float, clock: Callable[[], float]) -> None:
         self.max_age = max_age
-        self._clock = clock
+        self.clock = clock
         self._entries: dict[Query[Any], Entry] = {}
         self._last_asked: dict[Query[Any], float] = {}
         # When each piece of news was first and last mentioned.
@@ -111,15 +112,18 @@ class Evidence:
         self._awaited_since: dict[Query[Any], float] = {}
         self._gaps: set[str] = set()
 
-    def ask(self, query: Query[T], *, until: Hashable = None, after: Hashable = None) -> T | Unreadable:
+    def ask(
+        self, query: Query[T], *, until: Hashable = None, after: Hashable = None, not_before: float = 0
+    ) -> T | Unreadable:
         """The answer, renewed when it is `max_age` old or, given `until`, only when that changes.
 
-        `after` is news that the answer is to explain, so one from before its first mention will not do.
+        `after` is news that the answer is to explain, so one from before its first mention will not do. Nor
+        will one whose read began before `not_before`.
         """
-        now = self._last_asked[query] = self._clock()
+        now = self._last_asked[query] = self.clock()
         entry = self._entries.get(query)
         heard = self._hear(after, now) if after else -math.inf
-        if entry is None or entry.read_at < heard:
+        if entry is None or entry.read_at < heard or entry.began < not_before:
             self.pending[query] = until
             if now - self._awaited_since.setdefault(query, now) < MAX_WAIT:
                 raise NotYet
@@ -144,10 +148,12 @@ class Evidence:
         self._news[news] = (first, now)
         return first
 
-    def store(self, query: Query[T], value: T | Unreadable, stamp: Hashable = None) -> None:
-        self._entries[query] = Entry(value, self._clock(), stamp)
+    def store(
+        self, query: Query[T], value: T | Unreadable, stamp: Hashable = None, began: float = math.inf
+    ) -> None:
+        self._entries[query] = Entry(value, self.clock(), stamp, began)
         # A slow read may outlast the asking, and only what was asked for is ever forgotten.
-        self._last_asked.setdefault(query, self._clock())
+        self._last_asked.setdefault(query, self.clock())
         self.pending.pop(query, None)
         self._awaited_since.pop(query, None)
 
@@ -156,7 +162,7 @@ class Evidence:
 
     def forget_unused(self, age: float) -> None:
         """An answer from an earlier incident must not explain the next one."""
-        horizon = self._clock() - age
+        horizon = self.clock() - age
         self._news = {news: times for news, times in self._news.items() if times[1] >= horizon}
         for query in [query for query, asked in self._last_asked.items() if asked < horizon]:
             del self._last_asked[query]

@@ -67,6 +67,7 @@ class Reason(StrEnum):
     PROVIDER_QUOTA_EXHAUSTED = "ProviderQuotaExhausted"
     ROUTE_FLAKY = "RouteFlaky"
     ROUTE_SLOW = "RouteSlow"
+    REPLICA_FAILING = "ReplicaFailing"
     PROBE_UNAUTHORIZED = "ProbeUnauthorized"
     PROBE_THROTTLED = "ProbeThrottled"
     PROBE_BLOCKED = "ProbeBlocked"
@@ -74,6 +75,8 @@ class Reason(StrEnum):
     PROBE_IMPAIRED = "ProbeImpaired"
     PROBE_UNTRUSTED = "ProbeUntrusted"
     PROBE_UNSUPPORTED = "ProbeUnsupported"
+
+    AUTH_NOT_ENFORCED = "AuthNotEnforced"
 
     CRD_MISSING = "CRDMissing"
     WATCH_FAILING = "WatchFailing"
@@ -111,6 +114,7 @@ class Topic(StrEnum):
     ROUTE = "Probe"
     RECONCILE = "CheckReconcile"
     OBJECT = "ReadObject"
+    AUTH = "CheckAuth"
     CRD = "CheckCRD"
     WATCH = "Watch"
     CONTROLLER = "CheckController"
@@ -156,7 +160,9 @@ class Verdict:
     object_finding: Finding | None = None
     gateway: Subject | None = None
     silenced: bool = False
+    auth_finding: Finding | None = None
 
     @property
     def findings(self) -> list[Finding]:
-        return [f for f in (self.route_finding, self.reconcile_finding, self.object_finding) if f]
+        each = (self.route_finding, self.auth_finding, self.reconcile_finding, self.object_finding)
+        return [finding for finding in each if finding]

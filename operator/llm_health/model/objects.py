@@ -31,6 +31,7 @@ class Parent(NamedTuple):
     refusal: str
     # A route with one bad backend among several has a refusal, and still passes requests to the rest.
     passes: bool
+    has_auth_policy: bool = False
 
 
 class Match(NamedTuple):
@@ -77,6 +78,9 @@ class Workload(NamedTuple):
     has_run: bool = False
     # Why its pods cannot be created, as when a quota refuses them.
     refusal: str = ""
+    runs_prefill: bool = False
+    # Its resourceVersion, which changes when any of its pods comes, goes or turns ready.
+    version: str = ""
     # No controller has written its status.
     unattended: bool = False
 

@@ -1,9 +1,11 @@
 """What to probe, and what a probe saw."""
 
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from llm_health.model.dialects import Dialect
 from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.objects import Headers
 from llm_health.model.target import Task
@@ -42,6 +44,8 @@ class Endpoint(NamedTuple):
     direct: bool = False
     # Upstream lists its address beside a better one, and no client may be able to use it.
     optional: bool = False
+    # Its object, or a policy on its route, says that it needs a credential.
+    needs_auth: bool = False
 
     @property
     def host(self) -> str:
@@ -76,6 +80,8 @@ class Plan(NamedTuple):
     service_host: str = ""
     has_picker: bool = False
     no_ready_replica: bool = False
+    # How many pods should run an engine, decode and prefill together.
+    replicas: int = 0
     # Real requests cost money, or would keep it from scaling to zero.
     billed: bool = False
     may_sleep: bool = False
@@ -85,6 +91,21 @@ class Plan(NamedTuple):
     every_adapter: bool = False
     # A measure of the work that its routes took.
     comparisons: int = 0
+
+
+@dataclass(slots=True)
+class Hints:
+    """How a server likes to be asked. They hold for one spec and rollout, so no fault passes as a habit."""
+
+    revision: tuple[object, ...] = ()
+    # A custom route may offer other tasks than the rest, so its URL is part of the key.
+    dialects: dict[tuple[str, Task | None], Dialect] = field(default_factory=dict)
+    model: str | None = None
+    wants_token: bool = False
+    short_name_only: bool = False
+    # The engine itself wants a key.
+    has_api_key: bool = False
+    scheme: str = "http"
 
 
 class Outcome(StrEnum):
@@ -108,9 +129,12 @@ class Attempt(NamedTuple):
     # What happened, worded to follow the request line.
     detail: str = ""
     status: int = 0
+    # Seconds until the first token, or until a model list.
     first_token: float | None = None
     # Set when the reply itself shows who is at fault.
     layer: Layer | None = None
+    # It was turned away because a queue is full.
+    shed: bool = False
     retry_after: float = 0
     certificate: Certificate | None = None
     endpoint: Endpoint | None = None
@@ -165,24 +189,59 @@ class Attempt(NamedTuple):
         return self.endpoint is not None and self.endpoint.endpoint_class in classes
 
 
-class EngineCheck(NamedTuple):
-    """A direct completion."""
+class ReplicaState(StrEnum):
+    OK = "ok"
+    FAILING = "failing"
+    BUSY = "busy"
+    ASLEEP = "asleep"
+    UNKNOWN = "unknown"
+
+
+class Load(NamedTuple):
+    """What an engine's own metrics show."""
+
+    state: ReplicaState
+    # Worded to follow the pod's name.
+    detail: str
+
+
+class ReplicaCheck(NamedTuple):
+    """A request straight to a pod."""
 
     # Empty if the workload Service was asked.
     pod: str
     attempt: Attempt
-    # How many requests wait, if its metrics showed a queue and tokens advancing.
-    queue: int = 0
+    load: Load | None = None
+    is_prefill: bool = False
+    at: float = 0
+    ended: float = 0
 
     @property
     def name(self) -> str:
         return f"pod {self.pod}" if self.pod else "the workload Service"
 
+    @property
+    def state(self) -> ReplicaState:
+        if self.load:
+            return self.load.state
+        if self.attempt.passed:
+            return ReplicaState.OK
+        return ReplicaState.FAILING if self.attempt.failed else ReplicaState.UNKNOWN
+
+    @property
+    def detail(self) -> str:
+        if self.load and self.state is ReplicaState.FAILING:
+            return f"{self.attempt.detail}, and {self.load.detail}"
+        return (self.load or self.attempt).detail
+
 
 class Diagnosis(NamedTuple):
-    engines: tuple[EngineCheck, ...] = ()
+    replicas: tuple[ReplicaCheck, ...] = ()
     # /v1/models through the route that failed.
     listing: Attempt | None = None
+
+    def that_are(self, *states: ReplicaState) -> list[ReplicaCheck]:
+        return [check for check in self.replicas if check.state in states]
 
 
 class Round(NamedTuple):
@@ -191,7 +250,9 @@ class Round(NamedTuple):
     at: float
     attempts: tuple[Attempt, ...]
     # The engines asked in the route's stead, because we lack the route's token or CA.
-    engines: tuple[EngineCheck, ...] = ()
+    engines: tuple[ReplicaCheck, ...] = ()
+    # One more without our token, to see that the route still refuses it.
+    anonymous: Attempt | None = None
 
     @property
     def may_serve_elsewhere(self) -> bool:

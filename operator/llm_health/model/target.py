@@ -110,6 +110,8 @@ class Target:
     # Its status lacks all that a pass leaves behind once it gets to the end.
     never_built: bool = False
     wants_no_replicas: bool = False
+    # What its owner says of auth, if anything.
+    auth_enabled: bool | None = None
     references: tuple[Reference, ...] = ()
     # Each entry is met by any one of its CRDs.
     needs: tuple[tuple[Resource, ...], ...] = ()

@@ -1,13 +1,13 @@
-"""Asks one target for output through one endpoint, and remembers how it likes to be asked."""
+"""Asks one target for output through one endpoint, in the words that it takes."""
 
-import sys
+import time
 from typing import NamedTuple
 
+from llm_health.model.budget import Budget
 from llm_health.model.dialects import Dialect, lacks_task, refuses_task
 from llm_health.model.findings import Layer, Reason
-from llm_health.model.probing import MODEL, Attempt, Endpoint, EndpointClass, Outcome, Plan
+from llm_health.model.probing import MODEL, Attempt, Endpoint, EndpointClass, Hints, Outcome, Plan
 from llm_health.model.target import Target, Task
-from llm_health.probes.budget import Budget
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.judge import complaint, judge
 from llm_health.probes.output import listed_models
@@ -27,59 +27,31 @@ class Tools(NamedTuple):
     credentials: Credentials
 
 
-class ModelClient:
-    """What it learns holds until the next spec or rollout, so a broken endpoint never passes as another."""
-
-    __slots__ = (
-        "_budget",
-        "_dialects",
-        "_model",
-        "_scheme",
-        "_short_name_only",
-        "_tools",
-        "_verified",
-        "_wants_token",
-        "plan",
-        "target",
-    )
-
-    def __init__(self, tools: Tools, target: Target, plan: Plan, billed: bool) -> None:
-        self._tools, self.target, self.plan = tools, target, plan
-        # Only a caller that has one sends billed requests.
-        self._budget = Budget(tools.settings.external.daily_limit) if billed else None
-        # A custom route may offer other endpoints than the rest, so it has an entry of its own.
-        self._dialects: dict[tuple[str, Task | None], Dialect] = {}
-        self._model: str | None = None
-        self._wants_token = self._short_name_only = False
-        # The origins whose certificate has verified.
-        self._verified: tuple[str, ...] = ()
-        self._scheme = "http"
-
-    def follow(self, target: Target, plan: Plan) -> None:
-        if _what_is_served(target, plan) != _what_is_served(self.target, self.plan):
-            self._dialects, self._model = {}, None
-            self._wants_token = self._short_name_only = False
-        if plan is not self.plan:
-            self._verified = tuple(
-                {endpoint.origin for endpoint in plan.endpoints}.intersection(self._verified)
-            )
-        self.target, self.plan = target, plan
+class ModelClient(NamedTuple):
+    tools: Tools
+    target: Target
+    plan: Plan
+    # It writes down here what it learns.
+    hints: Hints
+    # Only a client that has one sends billed requests.
+    budget: Budget | None = None
+    anonymous: bool = False
 
     @property
     def timeout(self) -> float:
-        return self.target.options.timeout or self._tools.settings.timeout
+        return self.target.options.timeout or self.tools.settings.timeout
 
     @property
     def model(self) -> str:
-        listed = None if self.plan.model_is_certain else self._model
+        listed = None if self.plan.model_is_certain else self.hints.model
         return self.target.options.model or listed or self.plan.model
 
     async def learn_model(self, endpoint: Endpoint) -> None:
         """A name in baseRefs beats the one in the spec, and older releases show it nowhere but here."""
-        if self._model or self.plan.model_is_certain or self.target.options.model:
+        if self.hints.model or self.plan.model_is_certain or self.target.options.model:
             return
         if names := await self._served_names(endpoint):
-            self._model = self.plan.model if self.plan.model in names else names[0]
+            self.hints.model = self.plan.model if self.plan.model in names else names[0]
 
     async def _served_names(self, endpoint: Endpoint) -> list[str]:
         """The short ones first."""
@@ -106,7 +78,7 @@ class ModelClient:
         model = endpoint.model or self.model
         # Clients repeat the model header in the body, and some gateways copy the body's over the header.
         renamed = self.target.options.model and not endpoint.model
-        long_name = "" if self._short_name_only or renamed else endpoint.published.replace(MODEL, model)
+        long_name = "" if self.hints.short_name_only or renamed else endpoint.published.replace(MODEL, model)
         attempt = await self._ask_as(endpoint, long_name or model, fresh)
         if attempt.reason is not Reason.MODEL_NOT_SERVED:
             return attempt
@@ -114,7 +86,7 @@ class ModelClient:
             return await self._ask_old_pods(endpoint, attempt, fresh)
         # A custom template may serve the short name alone.
         if long_name and (again := await self._ask_as(endpoint, model, fresh)).passed:
-            self._short_name_only = True
+            self.hints.short_name_only = True
             return again
         return attempt
 
@@ -131,15 +103,15 @@ class ModelClient:
         """`name` is the model's name in the request's body."""
         fixed = self._fixed_task(endpoint)
         key = (endpoint.url if endpoint.endpoint_class is EndpointClass.CUSTOM else "", fixed)
-        known = self._dialects.get(key)
+        known = self.hints.dialects.get(key)
         dialect: Dialect | None = known or (Dialect(fixed, stream=not self.plan.billed) if fixed else _CHAT)
         first, has_no_task = None, True
         while dialect:
             attempt, reply = await self._try(endpoint, dialect, name, fresh)
             if attempt.passed:
-                self._dialects[key] = dialect if known else self._dialects.get(key, dialect)
+                self.hints.dialects[key] = dialect if known else self.hints.dialects.get(key, dialect)
                 if attempt.generated and not endpoint.model:
-                    self._model = self.model
+                    self.hints.model = self.model
                 if dialect.task is Task.MODELS and not fixed:
                     return attempt._replace(reason=Reason.PROBE_UNSUPPORTED, detail=_NO_TASK)
             if not attempt.failed or not reply.status or attempt.reason is Reason.MODEL_NOT_SERVED:
@@ -156,15 +128,15 @@ class ModelClient:
 
     def _fixed_task(self, endpoint: Endpoint) -> Task | None:
         chosen = self.target.options.task
-        if endpoint.task is Task.MODELS or (self.plan.billed and not self._budget):
+        if endpoint.task is Task.MODELS or (self.plan.billed and not self.budget):
             return Task.MODELS
         return chosen or (Task.MODELS if self.plan.may_sleep else endpoint.task)
 
     async def _try(
         self, endpoint: Endpoint, dialect: Dialect, model: str, fresh: bool
     ) -> tuple[Attempt, Reply]:
-        if self._budget and not self._budget.spend():
-            limit = self._tools.settings.external.daily_limit
+        if self.budget and not self.budget.spend(time.monotonic()):
+            limit = self.tools.settings.external.daily_limit
             detail = f"is not being verified: its {limit} billed probes for these 24 hours are spent"
             detail += ". Raise probe.external.dailyLimit, or probe.external.interval"
             return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BUDGET_EXHAUSTED, detail), Reply()
@@ -177,7 +149,6 @@ class ModelClient:
             and not self.plan.billed
         ):
             attempt = _require_listed(attempt, model, reply)
-        attempt = self._with_trust(endpoint.origin, reply, attempt)
         if request.direct and not reply.status and reply.end is not End.TIMEOUT:
             attempt = self._unreached(attempt)
         return attempt._replace(
@@ -191,15 +162,6 @@ class ModelClient:
             body=request.body or b"",
             with_token=request.token is not None,
         ), reply
-
-    def _with_trust(self, origin: str, reply: Reply, attempt: Attempt) -> Attempt:
-        """A CA that we never knew is our own gap. One that replaces a CA that we know is an outage."""
-        if origin not in self._verified:
-            self._verified += (sys.intern(origin),) if reply.status and reply.certificate else ()
-        elif attempt.reason is Reason.PROBE_UNTRUSTED:
-            detail = f"met a certificate that no longer verifies: {printable(reply.error)}"
-            return Attempt(Outcome.FAILED, Reason.TLS_INVALID, detail)
-        return attempt
 
     def _unreached(self, attempt: Attempt) -> Attempt:
         """Failing to connect to a workload proves nothing, unless it is known to have no ready pod."""
@@ -226,24 +188,24 @@ class ModelClient:
             headers,
             None,
             endpoint.direct,
-            fresh or self._budget is not None,
+            fresh or self.budget is not None,
         )
-        if dialect.task is Task.MODELS and endpoint.published and not self._tools.settings.list_by_header:
+        if dialect.task is Task.MODELS and endpoint.published and not self.tools.settings.list_by_header:
             return request, Reply(End.BLOCKED, "probe.listByHeader is false")
         return await (self._send_direct(request) if endpoint.direct else self._send_routed(request))
 
     async def _send_routed(self, request: Request) -> tuple[Request, Reply]:
-        credentials, namespace = self._tools.credentials, self.target.subject.namespace
-        if self.plan.billed and not self._budget:
+        credentials, namespace = self.tools.credentials, self.target.subject.namespace
+        if self.anonymous or (self.plan.billed and not self.budget):
             return request, await self._exchange(request)
         if token := credentials.from_file(request.url, namespace):
             request = request._replace(token=token)
             return request, await self._exchange(request)
-        if self._wants_token:
+        if self.hints.wants_token:
             request = request._replace(token=await credentials.of_account(request.url, namespace))
         reply = await self._exchange(request)
         if reply.status in (401, 403) and not self.plan.billed:
-            self._wants_token = True
+            self.hints.wants_token = True
             expired = reply.status == 401 and request.token is not None
             token = await credentials.of_account(request.url, namespace, refused=expired)
             if token and token != request.token:
@@ -254,28 +216,22 @@ class ModelClient:
     async def _send_direct(self, request: Request) -> tuple[Request, Reply]:
         """A backend speaks HTTP or TLS, and nothing that we can read says which."""
         tried = []
-        for scheme in ("https", "http") if self._scheme == "https" else ("http", "https"):
+        for scheme in ("https", "http") if self.hints.scheme == "https" else ("http", "https"):
             asked = request._replace(url=scheme + request.url.removeprefix("http"))
             reply = await self._exchange(asked)
             wrong_scheme = reply.status == 400 and "https" in complaint(reply)
             if reply.end is End.TIMEOUT or (reply.status and not wrong_scheme):
-                self._scheme = scheme
+                self.hints.scheme = scheme
                 return asked, reply
             tried.append((asked, reply))
         return tried[0]
 
     async def _exchange(self, request: Request) -> Reply:
-        reply = await self._tools.transport.send(request)
+        reply = await self.tools.transport.send(request)
         # The server may close an idle connection just as we take it from the pool.
         if reply.end is End.CUT and not reply.status and not request.fresh:
-            return await self._tools.transport.send(request._replace(fresh=True))
+            return await self.tools.transport.send(request._replace(fresh=True))
         return reply
-
-
-def _what_is_served(target: Target, plan: Plan) -> tuple[object, ...]:
-    """Other annotations are left out, or silencing a broken model would make us forget what it should do."""
-    options = target.options
-    return target.generation, target.observed_generation, plan.rolling, options.model, options.task
 
 
 def _require_listed(attempt: Attempt, model: str, reply: Reply) -> Attempt:

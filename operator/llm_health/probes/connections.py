@@ -1,5 +1,6 @@
 """Connections on which a server can cost us only so much, whatever it sends and whenever."""
 
+import asyncio
 import ssl
 import time
 from collections.abc import Callable, Mapping
@@ -32,6 +33,10 @@ class _Protocol(ResponseHandler):
     certificate: Certificate | None = None
     _bytes = _lines = _reads = _replies_left = 0
 
+    def __init__(self, loop: asyncio.AbstractEventLoop, scale: int) -> None:
+        super().__init__(loop)
+        self._scale = scale
+
     def set_response_params(self, **params: Any) -> None:
         self._bytes = self._lines = self._reads = 0
         self._replies_left = MAX_INTERIM_REPLIES + 1
@@ -46,7 +51,7 @@ class _Protocol(ResponseHandler):
             piece = data[start : start + _SLICE]
             self._bytes += len(piece)
             self._lines += piece.count(b"\n")
-            if self._bytes > MAX_BYTES or self._lines > MAX_LINES or self._reads > MAX_READS:
+            if max(self._bytes / MAX_BYTES, self._lines / MAX_LINES, self._reads / MAX_READS) > self._scale:
                 self._hang_up()
             if self.transport is None or self.transport.is_closing():
                 break
@@ -67,10 +72,11 @@ class _Protocol(ResponseHandler):
 
 
 class Connector(aiohttp.TCPConnector):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, scale: int = 1, **options: Any) -> None:
+        """`scale` multiplies the limits."""
         super().__init__(limit=0, **options)
         self._factory: Callable[[], ResponseHandler] = partial(  # type: ignore[assignment]
-            _Protocol, loop=self._loop
+            _Protocol, self._loop, scale
         )
 
 

@@ -10,15 +10,17 @@ from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import Attempt, Outcome
 from llm_health.model.target import Task
 from llm_health.probes.output import error_of, listed_models, parse_json, read_output
+from llm_health.probes.signatures import signature
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Reply, Request
 from llm_health.text import printable, span
 
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|unknown model|no such model|(model|adapter)\b.{0,300}(not exist|not found|not served)"
-    r"|not_found_error.{0,30}model:"
+    r"|not_found_error.{0,30}model:|deploymentnotfound|model identifier is invalid"
 )
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|credit balance|usage limits?\b.{0,80}regain|spend(ing)? (cap|limit)"
+    r"|billing_not_active|billing_hard_limit_reached"
 )
 # Envoy's words for a backend that it could not reach, which for an external model is the provider.
 _BEYOND_THE_GATEWAY = re.compile(r"upstream (connect error|request timeout)")
@@ -41,6 +43,10 @@ def judge(request: Request, reply: Reply, dialect: Dialect, external: bool = Fal
     if external and dialect.task is Task.MODELS:
         return _keyless(request, reply)
     if reply.status >= 300:
+        signed = signature(reply.status, reply.headers, complaint(reply))
+        # A provider may run the same engine, and its full queue is the provider's fault.
+        if signed and not (external and signed.shed):
+            return _failed(Reason.ROUTE_ERROR, _answered(request, reply), signed.layer, shed=signed.shed)
         return (_provider_refusal(request, reply) if external else None) or _refusal(request, reply, external)
     if dialect.task is Task.MODELS:
         return _model_list(request, reply)
@@ -105,11 +111,22 @@ def _no_answer(request: Request, reply: Reply) -> Attempt:
 def _keyless(request: Request, reply: Reply) -> Attempt:
     """Providers answer in JSON, and the gateway itself does not."""
     if reply.status >= 500 and parse_json(reply.body) is None:
-        return _failed(Reason.ROUTE_ERROR, _answered(request, reply), _external_layer(reply))
+        return _not_json(request, reply)
     return Attempt(Outcome.ANSWERED, detail=f"answered {reply.status}")
 
 
+def _not_json(request: Request, reply: Reply) -> Attempt:
+    layer = _external_layer(reply)
+    reason = Reason.PROVIDER_UNAVAILABLE if layer is Layer.PROVIDER else Reason.ROUTE_ERROR
+    return _failed(reason, _answered(request, reply), layer)
+
+
 def _external_layer(reply: Reply) -> Layer | None:
+    if (signed := signature(reply.status, reply.headers, complaint(reply))) and not signed.shed:
+        return signed.layer
+    # Envoy adds this to a reply that it has only passed on.
+    if reply.status >= 500 and "x-envoy-upstream-service-time" in reply.headers:
+        return Layer.PROVIDER
     return None if _BEYOND_THE_GATEWAY.search(complaint(reply)) else Layer.GATEWAY
 
 
@@ -120,11 +137,16 @@ def _provider_refusal(request: Request, reply: Reply) -> Attempt | None:
         return _failed(Reason.PROVIDER_QUOTA_EXHAUSTED, detail, Layer.PROVIDER)
     if document is None or "x-ext-auth-reason" in reply.headers:
         return None
-    if reply.status in (401, 403) and request.token:
+    said = complaint(reply)
+    if reply.status == 400 and "could not finish the message" in said:
+        return Attempt(Outcome.GENERATED, detail="generated", first_token=reply.arrivals[-1][1])
+    if reply.status in (400, 403, 404) and _UNKNOWN_MODEL.search(said):
+        return _failed(Reason.MODEL_NOT_SERVED, _answered(request, reply), Layer.PROVIDER)
+    if (reply.status in (401, 403) and request.token) or "api key not valid" in said:
         # Providers echo the key that they refuse, in shapes that no pattern can know.
         detail = f"passed the gateway, but the provider refuses its key ({reply.status})"
         return _failed(Reason.PROVIDER_UNAVAILABLE, detail, Layer.PROVIDER)
-    if reply.status >= 500 or (reply.status == 404 and not _UNKNOWN_MODEL.search(complaint(reply))):
+    if reply.status >= 500 or reply.status == 404:
         detail = f"reached the provider, which {_answered(request, reply)}"
         return _failed(Reason.PROVIDER_UNAVAILABLE, detail, Layer.PROVIDER)
     return None
@@ -132,7 +154,11 @@ def _provider_refusal(request: Request, reply: Reply) -> Attempt | None:
 
 def _refusal(request: Request, reply: Reply, external: bool) -> Attempt:
     if reply.status in (401, 403):
-        return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_UNAUTHORIZED, f"answered {reply.status}")
+        # An auth filter answers in plain text, and vLLM's --api-key in JSON.
+        layer = Layer.ENGINE if error_of(parse_json(reply.body)) == "Unauthorized" else None
+        return Attempt(
+            Outcome.INCONCLUSIVE, Reason.PROBE_UNAUTHORIZED, f"answered {reply.status}", layer=layer
+        )
     detail = _answered(request, reply)
     if reply.status == 429:
         wait = reply.headers.get("Retry-After", "")[:6]
@@ -148,8 +174,8 @@ def _refusal(request: Request, reply: Reply, external: bool) -> Attempt:
     is_json = parse_json(reply.body) is not None
     said = complaint(reply)
     if reply.status in (400, 404) and is_json and _UNKNOWN_MODEL.search(said) and "chat template" not in said:
-        return _failed(Reason.MODEL_NOT_SERVED, detail, Layer.PROVIDER if external else Layer.ENGINE)
-    return _failed(Reason.ROUTE_ERROR, detail, _external_layer(reply) if external and not is_json else None)
+        return _failed(Reason.MODEL_NOT_SERVED, detail, Layer.ENGINE)
+    return _not_json(request, reply) if external and not is_json else _failed(Reason.ROUTE_ERROR, detail)
 
 
 def _timed_out(request: Request, reply: Reply) -> Attempt:
@@ -160,7 +186,7 @@ def _timed_out(request: Request, reply: Reply) -> Attempt:
 
 def _model_list(request: Request, reply: Reply) -> Attempt:
     if listed_models(reply.body) is not None:
-        return Attempt(Outcome.ANSWERED, detail="listed its models")
+        return Attempt(Outcome.ANSWERED, detail="listed its models", first_token=reply.arrivals[-1][1])
     if reply.end is End.TIMEOUT:
         return _timed_out(request, reply)
     return _failed(Reason.ROUTE_BAD_RESPONSE, f"{_answered(request, reply)}, which is no model list")
@@ -177,6 +203,8 @@ def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool
     output = read_output(reply.body)
     if output.error:
         detail = f"answered {reply.status} with an error{_quote(request, output.error)}"
+        if signed := not external and signature(reply.status, {}, output.error.lower()):
+            return _failed(Reason.ROUTE_BAD_RESPONSE, detail, signed.layer, shed=signed.shed)
         return _failed(Reason.ROUTE_BAD_RESPONSE, detail, Layer.PROVIDER if external else None)
     if output.first_token_at is not None:
         # A server that ignores the token limit is still generating when we hang up.

@@ -28,6 +28,9 @@ from llm_health.settings import BadSettings, Probe
 
 MAX_REPLY_BYTES = 1 << 20
 MAX_REPLY_PIECES = 1024
+# vLLM writes some 45 kB of metrics for each rank.
+MAX_PAGE_BYTES = 8 << 20
+_LONGEST_LINE = 2048
 # A NetworkPolicy drops packets silently, and a workload that we cannot reach must not delay a finding.
 DIRECT_CONNECT_TIMEOUT = 2
 # An error's status is the news. Its body gets this long.
@@ -56,6 +59,8 @@ class Request(NamedTuple):
     # To a workload: TLS is not verified, and so no token is ever sent.
     direct: bool = False
     fresh: bool = False
+    # Only the lines that match are kept, so the page may be larger than a reply.
+    keep: re.Pattern[bytes] | None = None
 
 
 class Address(NamedTuple):
@@ -113,7 +118,7 @@ class Transport:
                 raise BadSettings(
                     f"bad settings: probe.caFile: {settings.ca_file}: {error.strerror}"
                 ) from None
-        self._sessions: dict[tuple[bool, bool], aiohttp.ClientSession] = {}
+        self._sessions: dict[tuple[bool, bool, bool], aiohttp.ClientSession] = {}
         # To work out an address is up to a tenth of a probe's cost, and most models share a few.
         self._known_address = lru_cache(_KNOWN_ADDRESSES)(self._address)
         # Read once an interval, however many models are behind one Gateway.
@@ -181,7 +186,7 @@ class Transport:
             headers["Authorization"] = f"Bearer {request.token}"
         began = time.monotonic()
         connect_timeout = min(DIRECT_CONNECT_TIMEOUT, request.timeout / 2)
-        response = await self._session(to.exempt, request.fresh).request(
+        response = await self._session(to.exempt, request.fresh, bool(request.keep)).request(
             "POST" if request.body else "GET",
             URL(f"{to.origin}{path}"),
             data=request.body,
@@ -199,7 +204,11 @@ class Transport:
                 response.certificate,
             )
             async with asyncio.timeout(_ERROR_BODY_TIMEOUT) if response.status >= 300 else nullcontext():
-                await _read_body(response, reply, began)
+                await (
+                    _read_lines(response, reply, request.keep)
+                    if request.keep
+                    else _read_body(response, reply, began)
+                )
 
     def _address(self, written: str, dial: str) -> Address:
         url = URL(written)
@@ -210,19 +219,19 @@ class Transport:
         dialled = url.with_host(to.host).with_port(to.port).origin()
         return Address(dialled, url.host_port_subcomponent or "", name, to.exempt)
 
-    def _session(self, exempt: bool, fresh: bool) -> aiohttp.ClientSession:
-        if (exempt, fresh) not in self._sessions:
+    def _session(self, exempt: bool, fresh: bool, large: bool = False) -> aiohttp.ClientSession:
+        if (key := (exempt, fresh, large)) not in self._sessions:
             life = 2 * self._settings.interval
             factory = None if exempt else guarded_socket
-            self._sessions[exempt, fresh] = aiohttp.ClientSession(
-                connector=Connector(force_close=True, socket_factory=factory)
+            self._sessions[key] = aiohttp.ClientSession(
+                connector=Connector(3 if large else 1, force_close=True, socket_factory=factory)
                 if fresh
                 else Connector(keepalive_timeout=0.6 * life, socket_factory=factory),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
                 response_class=type("Response", (Response,), {"life": life}),
             )
-        return self._sessions[exempt, fresh]
+        return self._sessions[key]
 
 
 async def _read_body(response: aiohttp.ClientResponse, reply: Reply, began: float) -> None:
@@ -233,6 +242,19 @@ async def _read_body(response: aiohttp.ClientResponse, reply: Reply, began: floa
             del reply.body[MAX_REPLY_BYTES:]
             reply.end = End.TOO_LARGE
             return
+
+
+async def _read_lines(response: aiohttp.ClientResponse, reply: Reply, keep: re.Pattern[bytes]) -> None:
+    rest, size = b"\n", 0
+    while piece := await response.content.read(1 << 16):
+        size, text = size + len(piece), rest + piece
+        end = text.rfind(b"\n")
+        reply.body += b"".join(found[0] for found in keep.finditer(text, 0, end + 1))
+        rest = text[max(end, 0) :][:_LONGEST_LINE]
+        if size > MAX_PAGE_BYTES or len(reply.body) > MAX_REPLY_BYTES:
+            reply.end = End.TOO_LARGE
+            return
+    reply.body += rest
 
 
 def _classify(error: Exception) -> tuple[End, str]:

@@ -15,6 +15,7 @@ _PROOFS = {
     Topic.ROUTE: "It generates output again",
     Topic.RECONCILE: "It is reconciled",
     Topic.OBJECT: "It can be read again",
+    Topic.AUTH: "It refuses requests without a credential again",
     Topic.CRD: "It is installed",
     Topic.WATCH: "It can be watched again",
     Topic.CONTROLLER: "It is running again",
@@ -44,7 +45,7 @@ class Event:
 
     @property
     def shared(self) -> bool:
-        return self.about.topic not in (Topic.ROUTE, Topic.RECONCILE, Topic.OBJECT)
+        return self.about.topic not in (Topic.ROUTE, Topic.AUTH, Topic.RECONCILE, Topic.OBJECT)
 
 
 @dataclass
@@ -90,6 +91,10 @@ class Episodes:
             if event.warning:
                 earlier[key].probation = time_to_find(event)
         self._episodes = earlier | self._episodes
+
+    def open_on(self, topic: Topic) -> list[tuple[Subject, str]]:
+        """The subjects that have an open episode, each with its UID."""
+        return [(key[0], episode.uid) for key, episode in self._episodes.items() if key[1] is topic]
 
     def note(self, answer: Answer, now: float, silenced: bool = False) -> Event | None:
         """The Event to write or to write again, if one is owed."""

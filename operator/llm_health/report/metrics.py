@@ -2,11 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from llm_health.detectors.case import Case
+from llm_health.detectors.replicas import count_replicas, probes_replicas
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Finding, Serving, Subject
+from llm_health.model.probing import ReplicaState
+from llm_health.settings import Settings
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 HELP = {
@@ -19,6 +22,7 @@ HELP = {
     "target_info": "1, with the target's Gateway and the labels that metrics.labels lists.",
     "probes_total": "Probe rounds by outcome.",
     "probe_first_token_seconds": "Time to the first token of the last probe, if it succeeded.",
+    "replicas": "The target's engine pods in each state, where it has more than one.",
     "silenced": "1 while the target is silenced.",
     "crd_installed": "Whether the CRD is installed and serves a version that we read.",
     "watch_up": "Whether the resource is being watched.",
@@ -75,10 +79,12 @@ class Page:
                 )
                 samples["finding_cause"].append(f"{{{which},{blamed}}} 1")
 
-    def add_targets(self, cases: Iterable[Case], label_keys: Sequence[str]) -> None:
-        names = {key: "label_" + re.sub(r"[^a-zA-Z0-9]", "_", key) for key in label_keys}
+    def add_targets(self, cases: Iterable[Case], settings: Settings) -> None:
+        names = {key: "label_" + re.sub(r"[^a-zA-Z0-9]", "_", key) for key in settings.metrics.labels}
         for case in cases:
             self._add_target(case, names)
+            if probes_replicas(case, settings.probe):
+                self._add_replicas(case)
 
     def _add_target(self, case: Case, label_names: Mapping[str, str]) -> None:
         samples, verdict, who = self._samples, case.verdict, _identity(case.target.subject)
@@ -91,10 +97,16 @@ class Page:
         samples["target_info"].append(f"{{{who},{info}}} 1")
         if case.plan or case.outcomes:
             samples["probes_total"] += [f'{{{who},outcome="{o}"}} {case.outcomes[o]}' for o in _OUTCOMES]
-        if (seconds := case.record.first_token) is not None:
+        if (seconds := case.record.route.first_token) is not None:
             samples["probe_first_token_seconds"].append(f"{{{who}}} {seconds:.4f}")
         if verdict.silenced:
             samples["silenced"].append(f"{{{who}}} 1")
+
+    def _add_replicas(self, case: Case) -> None:
+        who, counts = _identity(case.target.subject), count_replicas(case)
+        self._samples["replicas"] += [
+            f'{{{who},state="{state}"}} {counts[state]}' for state in ReplicaState if counts
+        ]
 
     def render(self) -> bytes:
         blocks = []

@@ -1,6 +1,5 @@
 """How many billed requests one target may still be sent."""
 
-import time
 from collections import deque
 
 _DAY = 86400
@@ -12,8 +11,7 @@ class Budget:
     def __init__(self, daily_limit: int) -> None:
         self._spent: deque[float] = deque(maxlen=daily_limit)
 
-    def spend(self) -> bool:
-        now = time.monotonic()
+    def spend(self, now: float) -> bool:
         while self._spent and now - self._spent[0] >= _DAY:
             self._spent.popleft()
         if len(self._spent) == self._spent.maxlen:

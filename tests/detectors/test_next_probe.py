@@ -1,25 +1,22 @@
-"""Which of the planned ways are tried in each interval."""
+"""Which of the planned endpoints are tried in each interval."""
 
-from llm_health.model.probing import Endpoint, EndpointClass
-from llm_health.probes.rota import Rota
+from llm_health.detectors.next_probe import choose_endpoints
+from llm_health.detectors.route_record import RouteRecord
+from llm_health.model.probing import Endpoint, EndpointClass, Round
 from tests.detectors.world import GENERATED, HUNG
 
 
 def run(endpoints, *failing):
-    """One round for each string of failing ways. A way is a letter, and an internal one is a capital."""
+    """One round for each string of failing endpoints. Each is a letter, and an internal one is a capital."""
     endpoints = tuple(
         Endpoint(kind, url, "", internal=url.isupper()) for kind, urls in endpoints.items() for url in urls
     )
-    rota, rounds = Rota(), []
-    for broken in failing:
-        chosen = rota.choose(endpoints)
-        rota.note(
-            [
-                (HUNG if endpoint.url in broken else GENERATED)._replace(endpoint=endpoint)
-                for endpoint in chosen
-            ]
-        )
-        rounds.append("".join(endpoint.url for endpoint in chosen))
+    route, rounds = RouteRecord(), []
+    for at, broken in enumerate(failing, start=1):
+        chosen = choose_endpoints(endpoints, route)
+        attempts = ((HUNG if each.url in broken else GENERATED)._replace(endpoint=each) for each in chosen)
+        route.note_endpoints(Round(at, tuple(attempts)))
+        rounds.append("".join(each.url for each in chosen))
     return rounds
 
 
@@ -41,4 +38,4 @@ def test_the_search_goes_on_until_an_address_works():
 
 
 def test_the_other_adapters_still_take_turns_beside_a_failing_one():
-    assert run({EndpointClass.ADAPTER: "xyz"}, *["y"] * 5) == ["x", "y", "yx", "yz", "yx"]
+    assert run({EndpointClass.ADAPTER: "xyz"}, *["y"] * 5) == ["x", "y", "yz", "yx", "yz"]

@@ -1,0 +1,89 @@
+"""Sends one round of requests through a target's route."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from llm_health.detectors import next_probe
+from llm_health.detectors.probe_record import ProbeRecord
+from llm_health.detectors.route_record import RouteRecord
+from llm_health.model.findings import Layer, Reason
+from llm_health.model.probing import Attempt, Endpoint, EndpointClass, Outcome, Plan, ReplicaCheck, Round
+from llm_health.probes.client import ModelClient
+
+_NO_ADDRESS = (
+    "has no address that llm-health can see. Let it read HTTPRoutes and Gateways,"
+    " and add the Gateway's namespace to platformNamespaces"
+)
+
+
+async def send_round(
+    client: ModelClient, record: ProbeRecord, route: RouteRecord, retry: bool, brief: bool
+) -> Round:
+    """A retry takes new connections, so that one bad connection is not mistaken for a bad route.
+
+    A brief round asks one endpoint first, and the others only if that does not fail.
+    """
+    plan, began = client.plan, time.time()
+    usable = next_probe.usable_endpoints(plan, record)
+    if not (chosen := next_probe.choose_endpoints(usable, route)):
+        return Round(began, (_no_endpoint(plan),))
+
+    async def ask(endpoint: Endpoint) -> Attempt:
+        attempt = record.interpret(await client.ask(endpoint, retry))
+        if other := next_probe.instead_of(attempt, usable, route):
+            return record.interpret(await client.ask(other, retry))
+        return attempt
+
+    if not retry:
+        await client.learn_model(next((each for each in chosen if not each.headers), chosen[0]))
+    attempts: list[Attempt] = []
+    if brief:
+        first = next_probe.ask_first(usable, route, client.tools.settings.failure_threshold)
+        attempts += await asyncio.gather(*map(ask, first))
+        chosen = [endpoint for endpoint in chosen if endpoint not in first]
+    if not (attempts and all(attempt.failed for attempt in attempts)):
+        trial = next_probe.trial(plan, record, route)
+        results = await asyncio.gather(*map(ask, chosen), *([_try(client, record, trial)] if trial else ()))
+        attempts += filter(None, results)
+    for endpoint in _other_adapters(plan, chosen) if plan.every_adapter else ():
+        if all(attempt.passed for attempt in attempts if attempt.is_by(EndpointClass.ADAPTER)):
+            attempts.append(await ask(endpoint))
+    return await _behind_auth(client, Round(began, tuple(attempts)), retry)
+
+
+async def _try(client: ModelClient, record: ProbeRecord, closed: Endpoint) -> None:
+    if await client.is_open(closed):
+        record.note_open(closed.origin)
+
+
+async def _behind_auth(client: ModelClient, round_: Round, retry: bool) -> Round:
+    """Where we lack the route's token or CA, the engine is asked instead."""
+    plan, attempts = client.plan, round_.attempts
+    if any(a.generated for a in attempts) or not any(attempt.shut_out for attempt in attempts):
+        return round_
+    # TLS and auth come before routing, so they must not hide a route that is known to be gone.
+    if plan.no_route and client.target.ready is False:
+        return Round(round_.at, (_no_endpoint(plan),))
+    settled = any(attempt.failed for attempt in attempts) and not round_.may_serve_elsewhere
+    if settled or not plan.service_host or plan.endpoints[0].direct:
+        return round_
+    endpoint = Endpoint.to_workload(plan.service_host)
+    if not retry:
+        await client.learn_model(endpoint)
+    return round_._replace(engines=(ReplicaCheck("", await client.ask(endpoint, retry), at=round_.at),))
+
+
+def _other_adapters(plan: Plan, chosen: Sequence[Endpoint]) -> list[Endpoint]:
+    """Those at the address of the one whose turn it is."""
+    adapters = [each for each in plan.endpoints if each.endpoint_class is EndpointClass.ADAPTER]
+    urls = [each.url for each in chosen if each.endpoint_class is EndpointClass.ADAPTER][:1]
+    return [each for each in adapters if each.url in urls and each not in chosen]
+
+
+def _no_endpoint(plan: Plan) -> Attempt:
+    if plan.no_route:
+        return Attempt(
+            Outcome.FAILED, Reason.ROUTE_MISSING, "cannot be reached by any client", layer=Layer.GATEWAY
+        )
+    return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BLOCKED, _NO_ADDRESS)

@@ -1,0 +1,68 @@
+"""Replicas that fail beside others that work."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.context import Context
+from llm_health.detectors.layers import Location, pod_logs
+from llm_health.detectors.states import State, route_finding
+from llm_health.model.findings import Layer, Reason, Serving, Severity
+from llm_health.model.probing import Plan, ReplicaCheck, ReplicaState
+from llm_health.settings import Probe
+from llm_health.text import some
+
+WORKING = (ReplicaState.OK, ReplicaState.BUSY)
+
+
+def probes_replicas(case: Case, settings: Probe) -> bool:
+    plan, record = case.plan, case.record
+    if not (plan and settings.replicas) or (plan.may_sleep and not case.target.options.task):
+        return False
+    # After a scale-down we go on until we have seen the failing pod go.
+    return plan.replicas > 1 or (
+        len(record.pods) > 1 and any(c.failing.open for c in record.replicas.values())
+    )
+
+
+def count_replicas(case: Case) -> Counter[ReplicaState]:
+    """A failure counts once it is confirmed."""
+    states: Counter[ReplicaState] = Counter()
+    for pod in case.record.pods:
+        checks = case.record.replicas.get(pod.name)
+        if checks and checks.failing.open:
+            states[ReplicaState.FAILING] += 1
+        elif pod.ready:
+            settled = checks and checks.latest.state is not ReplicaState.FAILING
+            states[checks.latest.state if checks and settled else ReplicaState.UNKNOWN] += 1
+    return states
+
+
+def failing_replicas(case: Case, plan: Plan, context: Context) -> State | None:
+    """If all fail while the route works, the fault is in how we ask them."""
+    every = [checks for _, checks in sorted(case.record.replicas.items())]
+    working = [checks for checks in every if checks.latest.state in WORKING and not checks.failing.open]
+    # Those that failed together, and recover one by one, never failed beside one that worked.
+    since = min((checks.good_since for checks in working), default=math.inf)
+    failing = [
+        (checks.failing.since, failure)
+        for checks in every
+        if checks.failing.open and (failure := checks.last_failure) and (failure.load or failure.at >= since)
+    ]
+    if not failing or not probes_replicas(case, context.settings.probe):
+        return None
+    first = min(began for began, _ in failing)
+    return replica_state(case, [check for _, check in failing], [c.latest for c in working], first)
+
+
+def replica_state(
+    case: Case, failing: Sequence[ReplicaCheck], working: Sequence[ReplicaCheck], since: float
+) -> State:
+    others = f", while {some(check.name for check in working)} {'works' if len(working) == 1 else 'work'}"
+    symptom = f"Asked directly, {some(check.name for check in failing)} {failing[0].detail}"
+    at = Location(Layer.ENGINE, "Requests that are sent there fail", pod_logs(case.target, failing[0].pod))
+    symptom += others if working else ""
+    return State(
+        Serving.DEGRADED, route_finding(case, Reason.REPLICA_FAILING, Severity.WARNING, since, symptom, at)
+    )

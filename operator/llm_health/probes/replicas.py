@@ -1,0 +1,53 @@
+"""Asks one engine for a token, and reads its metrics if that alone says too little."""
+
+import asyncio
+
+from llm_health.model.probing import Attempt, Endpoint, Load, Outcome, ReplicaState
+from llm_health.probes.client import ModelClient
+from llm_health.probes.load import SAMPLE, Reading, asleep, compare, read_ranks
+from llm_health.probes.transport import End, Request
+
+_METRICS_TIMEOUT = 2
+
+
+async def ask_engine(
+    client: ModelClient, endpoint: Endpoint, slow: float, *, was_asleep: bool, shedding: bool
+) -> tuple[Attempt, Load | None]:
+    """`shedding` says that the route turns requests away."""
+    # A request would wait in its queue, and can even crash it.
+    if was_asleep and (load := asleep(await _read(client, endpoint))):
+        return Attempt(Outcome.INCONCLUSIVE, detail=load.detail), load
+    asking = asyncio.create_task(client.ask(endpoint, fresh=True))
+    before, attempt = await asyncio.gather(_read_if_waiting(client, endpoint, asking, slow), asking)
+    late = attempt.timed_out or (attempt.first_token or 0) > slow
+    has_key = attempt.status == 401
+    if not (late or has_key or shedding or attempt.shed):
+        return attempt, None
+    if not late and (before := await _read(client, endpoint)) and not asleep(before):
+        # To call it hung by its metrics alone, we must outwait its slowest step.
+        await asyncio.sleep(client.timeout / (2 if has_key else 10))
+    after = await _read(client, endpoint) if before else {}
+    load = asleep(after) or compare(before, after, attempt.shed)
+    return attempt, None if load and load.state is ReplicaState.FAILING and attempt.passed else load
+
+
+async def _read_if_waiting(
+    client: ModelClient, endpoint: Endpoint, asking: asyncio.Task[Attempt], slow: float
+) -> Reading:
+    """The page is large, and says nothing of an engine that answers at once."""
+    await asyncio.wait([asking], timeout=min(slow, client.timeout) / 10)
+    return {} if asking.done() else await _read(client, endpoint)
+
+
+async def _read(client: ModelClient, endpoint: Endpoint) -> Reading:
+    for scheme in dict.fromkeys((client.hints.scheme, "http", "https")):
+        url, timeout = (
+            f"{scheme}{endpoint.url.removeprefix('http')}/metrics",
+            min(_METRICS_TIMEOUT, client.timeout),
+        )
+        request = Request(url, endpoint.dial, timeout, direct=True, fresh=True, keep=SAMPLE)
+        reply = await client.tools.transport.send(request)
+        # Part of a page may lack the very rank that hangs.
+        if reply.status == 200 or reply.end is End.TIMEOUT:
+            return read_ranks(reply.body) if reply.end is End.COMPLETE else {}
+    return {}
