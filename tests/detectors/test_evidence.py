@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.model.probing import ReplicaCheck, Round
+from llm_health.model.probing import Load, ReplicaCheck, ReplicaState, Round
 from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_stack
@@ -75,3 +75,14 @@ def test_a_billed_success_from_before_an_outage_does_not_end_it(new_world):
     assert states(case.record.free, HUNG, HUNG, HUNG) == "down"
     assert states(case.record.free, ANSWERED, ANSWERED) == "unknown"
     assert states(case.record.billed, GENERATED) == "ok"
+
+
+def test_the_queue_of_an_engine_that_has_thawed_does_not_explain_its_hang(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.probe("chat", *[HUNG] * 3, engines=[ReplicaCheck("pod", HUNG)])
+    busy = [ReplicaCheck("pod", HUNG, Load(ReplicaState.BUSY, "is making progress"))]
+
+    world.probe("chat", HUNG, engines=busy)
+    assert world.finding("RouteTimeout").layer == "engine"
+    world.probe("chat", HUNG, engines=busy)
+    assert world.reasons() == ["EngineSaturated"]

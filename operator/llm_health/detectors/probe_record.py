@@ -59,6 +59,9 @@ class Checks:
         """What it says of a fault that was seen from `start` to `end`. A later recovery clears no one."""
         late_success = self.latest.state is ReplicaState.OK and self.good_since > end
         check = self.last_bad if late_success else self.latest
+        # An engine that thaws has a queue to work off, which is not why the requests hung.
+        if self.failing.open and check and check.state is ReplicaState.BUSY:
+            check = self.last_failure
         return check if check and check.at >= start else None
 
 
