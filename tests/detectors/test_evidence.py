@@ -2,8 +2,9 @@
 
 import pytest
 
-from llm_health.model.probing import Load, ReplicaCheck, ReplicaState, Round
-from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, UNAVAILABLE
+from llm_health.detectors.checks import Checks
+from llm_health.model.probing import Endpoint, EndpointClass, Load, ReplicaCheck, ReplicaState, Round
+from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, UNAUTHORIZED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_stack
 
@@ -86,3 +87,92 @@ def test_the_queue_of_an_engine_that_has_thawed_does_not_explain_its_hang(world)
     assert world.finding("RouteTimeout").layer == "engine"
     world.probe("chat", HUNG, engines=busy)
     assert world.reasons() == ["EngineSaturated"]
+
+
+BUSY = Load(ReplicaState.BUSY, "is making progress")
+HUNG_POD, GOOD_POD, BUSY_POD = (
+    ReplicaCheck("a", HUNG),
+    ReplicaCheck("b", GENERATED),
+    ReplicaCheck("b", HUNG, BUSY),
+)
+
+
+@pytest.fixture
+def pair(world):
+    world.apply(*llm_stack("llm", "chat", replicas=2, adapters=["sql"], scheduler=True, age=HOUR))
+    return world
+
+
+def gist(world):
+    return world.verdict("chat").serving, *((f.reason, f.layer) for f in world.evaluator.findings())
+
+
+@pytest.mark.parametrize("blip", [BUSY_POD, ReplicaCheck("b", UNAVAILABLE)])
+def test_what_the_survivor_does_is_no_recovery(pair, blip):
+    pair.probe("chat", *[GENERATED] * 3, engines=[HUNG_POD, GOOD_POD])
+    for check in (blip, GOOD_POD):
+        pair.probe("chat", GENERATED, engines=[check])
+        assert gist(pair) == ("degraded", ("ReplicaFailing", "engine"))
+
+
+def test_an_earlier_hang_does_not_turn_a_rush_into_an_outage(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.probe("chat", *[HUNG] * 3, engines=[ReplicaCheck("b", HUNG)])
+    world.probe("chat", *[GENERATED] * 3)
+    world.probe("chat", HUNG, engines=[BUSY_POD])
+    world.probe("chat", HUNG, HUNG)
+    assert world.reasons() == ["EngineSaturated"]
+
+
+def test_a_pod_that_wants_a_key_is_cleared_by_its_metrics(pair):
+    for state, expected in ((ReplicaState.FAILING, "degraded"), (ReplicaState.UNKNOWN, "ok")):
+        pair.probe("chat", *[GENERATED] * 3, engines=[ReplicaCheck("a", UNAUTHORIZED, Load(state, "so"))])
+        assert pair.verdict("chat").serving == expected
+
+
+@pytest.mark.parametrize(
+    ("route", "engines"),
+    [(UNAVAILABLE, [HUNG_POD, GOOD_POD]), (HUNG, [ReplicaCheck("a", GENERATED), BUSY_POD])],
+    ids=["a hung pod", "a busy pod"],
+)
+def test_one_pod_does_not_explain_a_gateway_that_passes_nothing(pair, route, engines):
+    pair.probe("chat", *[route] * 3, engines=engines, listing=route)
+    assert gist(pair) == ("down", (route.reason, "gateway"))
+
+
+def test_pods_that_always_refuse_us_are_not_blamed_for_an_outage(pair):
+    refusing = [ReplicaCheck(name, UNAVAILABLE) for name in "ab"]
+    pair.probe("chat", *[GENERATED] * 4, engines=refusing)
+    assert (gist(pair), pair.case("chat").record.failing_replicas) == (("ok",), [])
+    pair.probe("chat", *[HUNG] * 3, engines=refusing)
+    assert gist(pair) == ("down", ("RouteTimeout", "unknown"))
+
+
+def test_the_base_model_does_not_clear_an_engine_of_an_adapters_fault(pair):
+    for_adapter = UNAVAILABLE._replace(endpoint=Endpoint.to_workload("192.0.2.1")._replace(model="sql"))
+    round_ = {EndpointClass.PATH: GENERATED, EndpointClass.ADAPTER: UNAVAILABLE}
+    pair.probe("chat", round_, engines=[ReplicaCheck(name, for_adapter) for name in "ab"], listing=ANSWERED)
+    pair.probe("chat", round_, round_, engines=[ReplicaCheck(name, GENERATED) for name in "ab"])
+    assert gist(pair) == ("degraded", ("RouteError", "engine"))
+
+
+def test_a_request_that_hangs_beside_another_neither_counts_nor_delays():
+    checks, opened = Checks(HUNG_POD), []
+    for at in (30, 40, 53, 76):
+        checks.add(HUNG_POD._replace(at=at, ended=at + 20), 3)
+        opened.append(checks.failing.open)
+    assert opened == [False, False, False, True]
+
+
+def test_turning_auth_on_again_waits_for_new_probes(world):
+    def set_auth(value):
+        world.apply(
+            *llm_stack("llm", "chat", age=HOUR, annotations={"security.opendatahub.io/enable-auth": value})
+        )
+
+    set_auth("true")
+    world.probe("chat", UNAUTHORIZED)
+    set_auth("false")
+    world.probe("chat", *[GENERATED] * 3)
+    set_auth("true")
+    assert world.reasons() == []

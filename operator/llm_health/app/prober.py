@@ -72,11 +72,11 @@ class Prober:
     async def probe_replicas(self) -> None:
         record, once = self.case.record, self._services.evaluator.context.once
         # Then the route's own rounds ask them.
-        if record.asleep or ((record.free.dead.open or record.free.dead.confirming) and not once):
+        if record.asleep or (record.free.dead.open and not once and not record.confirming_replica):
             return
         await self._services.admission.wait_turn()
         began = time.time()
-        await self._read_pods(any(c.failing.open or c.failing.streak for c in record.replicas.values()))
+        await self._read_pods(record.confirming_replica or bool(record.failing_replicas))
         await self._ask_replicas(began, or_service=False)
 
     def _client(self, billed: bool = False) -> ModelClient | None:

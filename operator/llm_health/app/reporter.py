@@ -97,9 +97,11 @@ class Reporter:
             if about.topic is Topic.ROUTE and served:
                 self._inventory.evaluator.note_served(about.subject, about.uid, event.last)
         self._episodes.resume(earlier, self._time_to_find)
-        for subject, uid in self._episodes.open_on(Topic.AUTH):
-            if (case := self._inventory.evaluator.cases.get(subject)) and case.target.uid == uid:
-                case.record.expects_auth = True
+        for event in self._episodes.open_on(Topic.AUTH):
+            case = self._inventory.evaluator.cases.get(event.about.subject)
+            if case and case.target.uid == event.about.uid:
+                # Its note starts with the URL.
+                case.record.expects_auth = event.note.partition(" ")[0]
         held, self._held, self._resumed = self._held, {}, True
         for entry in sorted(held.values(), key=lambda entry: entry[1]):
             self._note(*entry)

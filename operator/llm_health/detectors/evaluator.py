@@ -124,7 +124,7 @@ class Evaluator:
         was_steady, certificate = route.calm and route.proven, route.certificate
         failed, was_unguarded = failures(round_), any(latch.open for latch in record.unguarded.values())
         record.note_endpoints(route, round_)
-        if case.plan and not case.plan.billed:
+        if case.plan and not case.plan.billed and case.target.auth_enabled is not False:
             record.note_auth(round_, case.plan, 1 if self.context.once else _TOKENS_THAT_PROVE_NO_AUTH)
         if failed and self.excuses(case, round_):
             route.excuse(round_)
@@ -152,7 +152,7 @@ class Evaluator:
             self._due.add(case.target.subject)
 
     def note_listing(self, case: Case, attempt: Attempt, at: float) -> None:
-        case.record.note_listing(attempt, at)
+        case.record.note_listing(attempt, at, self.context.settings.probe.failure_threshold)
         self._due.add(case.target.subject)
 
     def excuses(self, case: Case, round_: Round) -> bool:

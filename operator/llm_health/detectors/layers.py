@@ -82,10 +82,12 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Pla
     listed = diagnosis.listing is not None and diagnosis.listing.passed
     direct = failure.endpoint is not None and failure.endpoint.direct
     stopped_short = failure.never_connected and failure.layer is None and not direct
-    # The reply itself shows that the request never got as far as an engine.
-    turned_away = stopped_short or failure.layer not in (None, Layer.ENGINE)
+    # Then a pod that fails beside one that works is not the cause.
+    turned_away = stopped_short or failure.layer is Layer.ENDPOINT_PICKER or diagnosis.listing_is_broken
 
-    if plan.no_ready_replica and not working and not stopped_short and failure.layer not in _BEFORE_THE_POOL:
+    if failure.layer in _BEFORE_THE_POOL:
+        return Location(failure.layer, _NAMED_BY_THE_REPLY.get(failure.layer, ""))
+    if plan.no_ready_replica and not working and not stopped_short:
         return Location(Layer.WORKLOAD, "Its workload has no ready replica")
     if failing and not (turned_away and working):
         others = f", while {some(check.name for check in working)} answered" if working else ""

@@ -4,8 +4,9 @@ import math
 import sys
 from dataclasses import dataclass, field
 
+from llm_health.detectors.checks import Checks, compare_replicas
 from llm_health.detectors.latch import Latch
-from llm_health.detectors.route_record import RouteRecord
+from llm_health.detectors.route_record import RouteRecord, failures
 from llm_health.model.budget import Budget
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.objects import Pod
@@ -13,6 +14,7 @@ from llm_health.model.probing import (
     Attempt,
     Diagnosis,
     Endpoint,
+    EndpointClass,
     Hints,
     Outcome,
     Plan,
@@ -21,48 +23,6 @@ from llm_health.model.probing import (
     Round,
 )
 from llm_health.model.target import Target
-
-
-class Checks:
-    """The results of one request that is repeated: to a replica, or for the route's model list."""
-
-    __slots__ = ("_excused", "failing", "good_since", "last_bad", "last_failure", "latest")
-
-    def __init__(self, first: ReplicaCheck) -> None:
-        self.latest = first._replace(ended=0)
-        self.last_bad: ReplicaCheck | None = None
-        self.last_failure: ReplicaCheck | None = None
-        # Since when it has not failed.
-        self.good_since = first.at
-        self.failing = Latch()
-        self._excused = False
-
-    def add(self, check: ReplicaCheck, threshold: int) -> None:
-        before = self.latest
-        # A busy engine's queue empties now and then, so it takes two looks to call it hung.
-        in_doubt = check.attempt.timed_out and not check.load and before.state is ReplicaState.BUSY
-        self._excused = in_doubt and not self._excused
-        self.latest = check = check._replace(load=before.load) if self._excused else check
-        if check.state is not ReplicaState.OK:
-            self.last_bad = check
-        if check.state is ReplicaState.FAILING:
-            self.last_failure = check
-        if before.state is not ReplicaState.OK and not (before.state is check.state is ReplicaState.BUSY):
-            self.good_since = check.at
-        if check.state is ReplicaState.UNKNOWN:
-            self.failing.streak = 0
-        # Two requests that hang side by side are one piece of news.
-        elif check.at >= before.ended:
-            self.failing.note(check.state is ReplicaState.FAILING, check.at, threshold)
-
-    def during(self, start: float, end: float) -> ReplicaCheck | None:
-        """What it says of a fault that was seen from `start` to `end`. A later recovery clears no one."""
-        late_success = self.latest.state is ReplicaState.OK and self.good_since > end
-        check = self.last_bad if late_success else self.latest
-        # An engine that thaws has a queue to work off, which is not why the requests hung.
-        if self.failing.open and check and check.state is ReplicaState.BUSY:
-            check = self.last_failure
-        return check if check and check.at >= start else None
 
 
 @dataclass(slots=True, eq=False)
@@ -80,11 +40,13 @@ class ProbeRecord:
     pods_as_of: float | None = None
     # By pod. The empty name stands for the workload Service.
     replicas: dict[str, Checks] = field(default_factory=dict)
+    # The same, where they were asked for an adapter that the route failed for.
+    adapter_checks: dict[str, Checks] = field(default_factory=dict)
     listing: Checks | None = None
     # For each endpoint that should refuse a request without a credential, whether it no longer does.
     unguarded: dict[Endpoint, Latch] = field(default_factory=dict)
-    # An earlier process reported that auth has gone.
-    expects_auth: bool = False
+    # The URL for which an earlier process reported that auth has gone.
+    expects_auth: str = ""
 
     @property
     def route(self) -> RouteRecord:
@@ -98,7 +60,11 @@ class ProbeRecord:
 
     @property
     def confirming_replica(self) -> bool:
-        return any(checks.failing.confirming for checks in self.replicas.values())
+        return any(checks.failing.confirming for name, checks in self.replicas.items() if name)
+
+    @property
+    def failing_replicas(self) -> list[Checks]:
+        return [c for name, c in sorted(self.replicas.items()) if name and c.failing.open and c.at_fault]
 
     @property
     def diagnosis(self) -> Diagnosis:
@@ -108,9 +74,15 @@ class ProbeRecord:
         # After a single failure, what came just after it is all that we have.
         repeated = route.last_failing and route.last_failing.at > max(start, route.broken.since)
         end = route.last_failing.at if route.last_failing and repeated and route.broken.open else math.inf
-        replicas = (checks.during(start, end) for _, checks in sorted(self.replicas.items()))
-        listing = self.listing.during(start, end) if self.listing else None
-        return Diagnosis(tuple(filter(None, replicas)), listing.attempt if listing else None)
+        by_adapter = route.last_failing and failures(route.last_failing)[0].is_by(EndpointClass.ADAPTER)
+        asked = self.adapter_checks if by_adapter and self.adapter_checks else self.replicas
+        replicas = tuple(filter(None, (checks.during(start, end) for _, checks in sorted(asked.items()))))
+        if not self.listing or not (listing := self.listing.during(start, end)):
+            return Diagnosis(replicas)
+        # One that hangs, or gets the error that a pod gives, may only have met that pod.
+        by_gateway = listing.attempt.status not in (0, *(check.attempt.status for check in replicas))
+        broken = listing.attempt.failed and (by_gateway or self.listing.failing.open)
+        return Diagnosis(replicas, listing.attempt, broken)
 
     def emptied(self) -> "ProbeRecord":
         """What was spent outlives a pause in probing or in leading."""
@@ -126,6 +98,8 @@ class ProbeRecord:
             if self.hints.has_api_key:
                 self.unguarded = {key: latch for key, latch in self.unguarded.items() if latch.open}
             self.hints = Hints(revision, scheme=self.hints.scheme)
+        if target.auth_enabled is False:
+            self.unguarded, self.expects_auth = {}, ""
         planned = set(plan.endpoints)
         origins = {endpoint.origin for endpoint in planned}
         self.worked = tuple(origins.intersection(self.worked))
@@ -170,7 +144,7 @@ class ProbeRecord:
             key, by_engine = attempt.endpoint._replace(needs_auth=False), attempt.layer is Layer.ENGINE
             self.hints.has_api_key |= attempt.shut_out and by_engine
             refused = attempt.status == 401 and not (by_engine and plan.rolling)
-            if refused or attempt.endpoint.needs_auth or self.expects_auth:
+            if refused or attempt.endpoint.needs_auth or key.url == self.expects_auth:
                 self.unguarded.setdefault(key, Latch())
             if key in self.unguarded and (attempt.generated or attempt.reason is Reason.PROBE_UNAUTHORIZED):
                 self.unguarded[key].note(attempt.generated, round_.at, threshold)
@@ -186,6 +160,7 @@ class ProbeRecord:
         for name, checks in list(self.replicas.items()):
             if name not in kept or (name in unready and not checks.failing.open):
                 self._forget_replica(name)
+        self.adapter_checks = {name: checks for name, checks in self.adapter_checks.items() if name in kept}
         self.pods, self.pods_as_of = engines, as_of
 
     def _forget_replica(self, name: str) -> None:
@@ -193,20 +168,26 @@ class ProbeRecord:
             self.free.forget_flakiness()
 
     def note_replica(self, check: ReplicaCheck, threshold: int) -> None:
-        was_asleep = self.asleep
+        if check.attempt.endpoint and check.attempt.endpoint.model:
+            self.adapter_checks.setdefault(check.pod, Checks(check)).add(check, threshold)
+            return
+        was_asleep, route = self.asleep, self.free
         checks = self.replicas.setdefault(check.pod, Checks(check))
         was_failing = checks.failing.open
         checks.add(check, threshold)
+        compare_replicas(self.replicas.values())
+        if checks.failing.open and check.attempt.failed and route.calm and route.proven and route.last:
+            checks.misasked |= route.last.at > checks.failing.since
         if was_asleep and not self.asleep:
             self.free = RouteRecord()
         # The route's odd failures were this pod's, and have ended with it.
         elif was_failing and not checks.failing.open and len(self.replicas) > 1:
             self.free.forget_flakiness()
 
-    def note_listing(self, attempt: Attempt, at: float) -> None:
+    def note_listing(self, attempt: Attempt, at: float, threshold: int) -> None:
         check = ReplicaCheck("", attempt, at=at)
         self.listing = self.listing or Checks(check)
-        self.listing.add(check, 1)
+        self.listing.add(check, threshold)
 
 
 def _identity(pod: Pod) -> tuple[object, ...]:

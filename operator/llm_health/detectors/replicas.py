@@ -1,10 +1,10 @@
 """Replicas that fail beside others that work."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
 from llm_health.detectors.case import Case
+from llm_health.detectors.checks import WORKING
 from llm_health.detectors.context import Context
 from llm_health.detectors.layers import Location, pod_logs
 from llm_health.detectors.states import State, route_finding
@@ -13,17 +13,13 @@ from llm_health.model.probing import Plan, ReplicaCheck, ReplicaState
 from llm_health.settings import Probe
 from llm_health.text import some
 
-WORKING = (ReplicaState.OK, ReplicaState.BUSY)
-
 
 def probes_replicas(case: Case, settings: Probe) -> bool:
     plan, record = case.plan, case.record
     if not (plan and settings.replicas) or (plan.may_sleep and not case.target.options.task):
         return False
     # After a scale-down we go on until we have seen the failing pod go.
-    return plan.replicas > 1 or (
-        len(record.pods) > 1 and any(c.failing.open for c in record.replicas.values())
-    )
+    return plan.replicas > 1 or (len(record.pods) > 1 and bool(record.failing_replicas))
 
 
 def count_replicas(case: Case) -> Counter[ReplicaState]:
@@ -40,20 +36,13 @@ def count_replicas(case: Case) -> Counter[ReplicaState]:
 
 
 def failing_replicas(case: Case, plan: Plan, context: Context) -> State | None:
-    """If all fail while the route works, the fault is in how we ask them."""
-    every = [checks for _, checks in sorted(case.record.replicas.items())]
-    working = [checks for checks in every if checks.latest.state in WORKING and not checks.failing.open]
-    # Those that failed together, and recover one by one, never failed beside one that worked.
-    since = min((checks.good_since for checks in working), default=math.inf)
-    failing = [
-        (checks.failing.since, failure)
-        for checks in every
-        if checks.failing.open and (failure := checks.last_failure) and (failure.load or failure.at >= since)
-    ]
-    if not failing or not probes_replicas(case, context.settings.probe):
+    record = case.record
+    if not (failing := record.failing_replicas) or not probes_replicas(case, context.settings.probe):
         return None
-    first = min(began for began, _ in failing)
-    return replica_state(case, [check for _, check in failing], [c.latest for c in working], first)
+    others = (checks for _, checks in sorted(record.replicas.items()) if checks not in failing)
+    working = [checks.latest for checks in others if checks.latest.state in WORKING]
+    since = min(checks.failing.since for checks in failing)
+    return replica_state(case, [checks.last_failure or checks.latest for checks in failing], working, since)
 
 
 def replica_state(

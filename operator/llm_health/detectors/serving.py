@@ -3,10 +3,11 @@
 from urllib.parse import urlsplit
 
 from llm_health.detectors.case import Case
+from llm_health.detectors.checks import WORKING
 from llm_health.detectors.context import Context
 from llm_health.detectors.doubts import doubted, unsupported
 from llm_health.detectors.layers import Location, locate, next_step, unknown_layer_if_intermittent
-from llm_health.detectors.replicas import WORKING, failing_replicas, probes_replicas, replica_state
+from llm_health.detectors.replicas import failing_replicas, probes_replicas, replica_state
 from llm_health.detectors.route_record import RouteRecord, failures, successes
 from llm_health.detectors.slowness import slow
 from llm_health.detectors.states import State, request_line, route_finding
@@ -65,7 +66,10 @@ def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
     # An engine whose queue is full at times may have room for the request that we send it.
     if failure and failure.shed and failure.layer is Layer.ENGINE:
         busy = busy or diagnosis.that_are(ReplicaState.OK)
-    if not busy or diagnosis.that_are(ReplicaState.FAILING):
+    if not busy or diagnosis.that_are(ReplicaState.FAILING) or diagnosis.listing_is_broken:
+        return None
+    # Some of so many requests would have reached a pod that answers at once.
+    if failure and not failure.shed and diagnosis.that_are(ReplicaState.OK) and _is_beyond_bad_luck(route):
         return None
     cause = f"The engine is busy, not hung: {busy[0].name} {busy[0].detail}"
     at = Location(Layer.ENGINE, cause, "Add replicas, or limit the load")
@@ -163,6 +167,10 @@ def _only_the_adapter(failure: Attempt, success: Attempt) -> bool:
     )
 
 
+def _is_beyond_bad_luck(route: RouteRecord) -> bool:
+    return route.window.endswith(_BEYOND_BAD_LUCK)
+
+
 def _some_replicas_serve(diagnosis: Diagnosis, route: RouteRecord) -> bool:
     """A request needs a working pod of each role."""
     working, broken = (
@@ -171,5 +179,5 @@ def _some_replicas_serve(diagnosis: Diagnosis, route: RouteRecord) -> bool:
     )
     covered = {check.is_prefill for check in broken} <= {check.is_prefill for check in working}
     # Requests to a busy pod time out as well.
-    unlucky = diagnosis.that_are(ReplicaState.BUSY) or not route.window.endswith(_BEYOND_BAD_LUCK)
+    unlucky = diagnosis.that_are(ReplicaState.BUSY) or not _is_beyond_bad_luck(route)
     return bool(broken and covered and unlucky)

@@ -239,6 +239,8 @@ class Diagnosis(NamedTuple):
     replicas: tuple[ReplicaCheck, ...] = ()
     # /v1/models through the route that failed.
     listing: Attempt | None = None
+    # It fails in a way that no single pod explains.
+    listing_is_broken: bool = False
 
     def that_are(self, *states: ReplicaState) -> list[ReplicaCheck]:
         return [check for check in self.replicas if check.state in states]

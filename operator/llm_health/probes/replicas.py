@@ -28,6 +28,8 @@ async def ask_engine(
         await asyncio.sleep(client.timeout / (2 if has_key else 10))
     after = await _read(client, endpoint) if before else {}
     load = asleep(after) or compare(before, after, attempt.shed)
+    if has_key and after and not load:
+        load = Load(ReplicaState.UNKNOWN, f"{attempt.detail}, and its metrics show no stuck request")
     return attempt, None if load and load.state is ReplicaState.FAILING and attempt.passed else load
 
 

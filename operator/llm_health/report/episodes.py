@@ -92,9 +92,9 @@ class Episodes:
                 earlier[key].probation = time_to_find(event)
         self._episodes = earlier | self._episodes
 
-    def open_on(self, topic: Topic) -> list[tuple[Subject, str]]:
-        """The subjects that have an open episode, each with its UID."""
-        return [(key[0], episode.uid) for key, episode in self._episodes.items() if key[1] is topic]
+    def open_on(self, topic: Topic) -> list[Event]:
+        """The latest Event of each episode that is open."""
+        return [episode.events[-1] for key, episode in self._episodes.items() if key[1] is topic]
 
     def note(self, answer: Answer, now: float, silenced: bool = False) -> Event | None:
         """The Event to write or to write again, if one is owed."""
