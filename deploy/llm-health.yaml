@@ -60,6 +60,8 @@ data:
     requiredCRDs:
     - llminferenceservices.serving.kserve.io
     selector: ""
+    slo:
+      objective: 0.99
     stuck:
       after: 5m
       startup: 20m
@@ -228,7 +230,7 @@ spec:
         app.kubernetes.io/name: llm-health
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "8ffb2ce569df1634d7f8a999c9ac11204720a8a3885bc1607becfd961e8d87d7"
+        checksum/config: "c7fc15530903761d9a6cd8002f75f47c7b2e21112cac38b304469be695fd0985"
     spec:
       serviceAccountName: "llm-health"
       automountServiceAccountToken: true

@@ -29,6 +29,8 @@ IN_ORDER = [
     "Insufficient nvidia.com/gpu",
     "$ llm-health check -A NAMESPACE NAME KIND SERVING RECONCILE",
     "chat llama llmisvc down ok",
+    "$ llm-health status llama -n chat",
+    "critical RouteTimeout [engine]",
     "$ kubectl describe llmisvc llama -n chat",
     "Warning RouteTimeout",
     "llmhealth_serving_up{",

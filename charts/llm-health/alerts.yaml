@@ -9,100 +9,104 @@ alerts:
     severity: critical
     for: down
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
-    description: &describe >-
-      {{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run:
-      kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }}
-      {{ $labels.name }}
+    description: &cause >-
+      {{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}
 
   - alert: LLMGatewayDown
-    findings: reason="GatewayDown", priority=""
+    findings: topic="gateway", priority=""
     severity: critical
     for: down
     summary: The models behind Gateway {{ $labels.target_namespace }}/{{ $labels.name }} are down
-    description: *describe
+    description: *cause
 
   - alert: LLMControllerDownCritical
-    findings: reason="ControllerDown", severity="critical"
+    findings: topic="controller", severity="critical"
     severity: critical
     for: down
     summary: Deployment {{ $labels.target_namespace }}/{{ $labels.name }} is down, and requests pass through it
-    description: *describe
+    description: *cause
 
   - alert: LLMCRDMissingCritical
-    findings: reason="CRDMissing", severity="critical"
+    findings: topic="crd", severity="critical"
     severity: critical
     for: down
     summary: The CRD {{ $labels.name }} is missing, and requests fail without it
-    description: &events >-
-      {{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run:
-      kubectl get events -n default --field-selector involvedObject.name={{ $labels.name }}
+    description: *cause
 
   - alert: LLMLowPriorityDown
     findings: priority="low"
     severity: warning
     for: down
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
-    description: *describe
+    description: *cause
+
+  - alert: LLMErrorBudgetBurn
+    expr: llmhealth:burn:alerting{$JOB} and on ($SUBJECT) $CRITICAL
+    severity: critical
+    for: warning
+    summary: &burning "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} fails too many requests"
+    description: &burn >-
+      It has been failing {{ $value | printf "%.0f" }} times as many requests as its objective allows.
+      Run: kubectl llm-health status -n {{ $labels.target_namespace }} {{ $labels.name }}
+
+  - alert: LLMLowPriorityBudgetBurn
+    expr: llmhealth:burn:alerting{$JOB} unless on ($SUBJECT) $CRITICAL
+    severity: warning
+    for: warning
+    summary: *burning
+    description: *burn
 
   - alert: LLMModelDegraded
-    findings: topic="route", severity="warning", reason!~"ProbeUnauthorized|ProbeUntrusted"
+    findings: topic="route", severity="warning"
     severity: warning
     for: warning
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
-    description: *describe
+    description: *cause
 
   - alert: LLMAuthNotEnforced
     findings: topic="auth"
     severity: warning
     for: warning
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} serves requests without a credential"
-    description: *describe
+    description: *cause
 
   - alert: LLMReconcileStuck
     findings: topic="reconcile"
     severity: warning
     for: warning
     summary: The reconcile of {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is stuck
-    # A terminating namespace takes no Event.
-    description: >-
-      {{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run:
-      {{ if eq $labels.reason "NamespaceTerminating" -}}
-      kubectl get events -n default --field-selector involvedObject.name={{ $labels.target_namespace }}
-      {{- else -}}
-      kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }}
-      {{ $labels.name }}
-      {{- end }}
+    description: *cause
 
   - alert: LLMControllerDown
-    findings: reason="ControllerDown", severity="warning"
+    findings: topic="controller", severity="warning"
     severity: warning
     for: warning
     summary: The controller {{ $labels.target_namespace }}/{{ $labels.name }} is down
-    description: *describe
+    description: *cause
 
   - alert: LLMCRDMissing
-    findings: reason="CRDMissing", severity="warning"
+    findings: topic="crd", severity="warning"
     severity: warning
     for: warning
     summary: The CRD {{ $labels.name }} is missing
-    description: *events
+    description: *cause
 
   - alert: LLMWebhookUnavailable
-    findings: reason="WebhookUnavailable"
+    findings: topic="webhook"
     severity: warning
     for: warning
     summary: The webhook of {{ $labels.kind }} {{ $labels.name }} does not answer
-    description: *events
+    description: *cause
 
   - alert: LLMCertificateExpiring
-    findings: reason="CertificateExpiring"
+    findings: topic="certificate"
     severity: warning
     for: warning
     summary: The certificate of Gateway {{ $labels.target_namespace }}/{{ $labels.name }} is about to expire
-    description: *describe
+    description: *cause
 
   - alert: LLMHealthLockedOut
-    expr: count by (job) (llmhealth:finding:open{$JOB, reason="ProbeUnauthorized"})
+    expr: count by (job) (llmhealth:finding:open{$JOB, topic="credential"})
     severity: warning
     for: warning
     summary: A credential that llm-health probes with has stopped working
@@ -114,8 +118,8 @@ alerts:
   - alert: LLMHealthCAMissing
     expr: |
       count by (job) (
-        llmhealth:finding:open{$JOB, reason="ProbeUntrusted"} > 0
-        or llmhealth:finding:open{$JOB, reason="ProbeUntrusted"}
+        llmhealth:finding:open{$JOB, topic="ca"} > 0
+        or llmhealth:finding:open{$JOB, topic="ca"}
           and on () $FIRING
           unless on ($SUBJECT) llmhealth_serving_up{$JOB} == 1
       )
@@ -126,18 +130,9 @@ alerts:
       It cannot test those routes, so an outage may go unseen. Give it the CA with the chart's extraCA. Run:
       kubectl get events -A --field-selector reason=ProbeUntrusted
 
-  # A target that is unknown by choice, such as one that opted out of probes, has no such finding.
-  # A missing CA has its own alert.
   - alert: LLMHealthModelsUnverified
     expr: |
-      count by (job) (
-        llmhealth_serving_state{$JOB, state="unknown"} $CURRENT
-        and on ($SUBJECT) llmhealth_finding{$JOB, reason=~"Probe.+|ObjectUnreadable", reason!="ProbeUntrusted"}
-        unless on ($SUBJECT) llmhealth:target:quiet{$JOB}
-      ) / count by (job) (
-        llmhealth_serving_state{$JOB, kind!="ExternalProvider"} $CURRENT
-        unless on ($SUBJECT) llmhealth:target:quiet{$JOB}
-      ) > $UNVERIFIED_SHARE
+      max by (job) (llmhealth_unverified_targets{$JOB} / llmhealth_running_targets{$JOB} $CURRENT) > $UNVERIFIED_SHARE
       or (max by (job) ($FIRING) unless on () llmhealth:leader:settled{$JOB})
     severity: warning
     for: unverified

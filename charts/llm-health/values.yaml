@@ -79,6 +79,9 @@ config:
   metrics:
     # Labels of the monitored objects to copy to llmhealth_target_info, for routing alerts to owners.
     labels: []
+  slo:
+    # The share of a model's requests that should succeed. The annotation llm-health/objective overrides it.
+    objective: 0.99
   leaderElection:
     # Required for more than one replica. It also keeps two pods from reporting during a rollout.
     enabled: true
@@ -124,6 +127,9 @@ serviceAccount:
   name: ""
   # Added to the account.
   annotations: {}
+
+# Groups that may run `llm-health status`, such as system:authenticated. They can read /metrics too.
+statusReaders: []
 
 service:
   # The port of the ClusterIP Service in front of /metrics.

@@ -21,53 +21,21 @@ groups:
             unless on (instance) llmhealth:leader:deposed{job="llm-health"}
           )
 
-      - record: llmhealth:target:quiet
-        expr: |
-          max by (job, group, kind, target_namespace, name) (
-            (llmhealth_silenced{job="llm-health"} or llmhealth_serving_state{job="llm-health", state=~"stopped|idle|starting"})
-            unless on (instance) llmhealth:leader:deposed{job="llm-health"}
-          )
-
-      # The findings that deserve an alert, one per subject and topic, free of the labels of our pods.
+      # What the operator says deserves an alert, one per subject and topic, free of the labels of our pods.
       - record: llmhealth:finding:reported
         expr: |
-          topk by (group, kind, target_namespace, name, topic) (1, max by (job, group, kind, target_namespace, name, topic, reason, severity, layer) (
-            label_replace(label_replace(label_replace(label_replace(
-              llmhealth_finding{job="llm-health", severity!="info", reason!="WatchFailing"}
-              unless on (instance) llmhealth:leader:deposed{job="llm-health"},
-              "topic", "route", "kind", "LLMInferenceService|ExternalModel|ExternalProvider"),
-              "topic", "reconcile", "reason", "Reconcile.+|.+Stuck|.+Stalled|NotReady|ReferenceMissing|NamespaceTerminating"),
-              "topic", "certificate", "reason", "CertificateExpiring"),
-              "topic", "auth", "reason", "AuthNotEnforced")
+          topk by (group, kind, target_namespace, name, topic) (1, max by (job, group, kind, target_namespace, name, topic, reason, severity, layer, detail, command, id, cause) (
+            llmhealth_problem{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
           ))
-          unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
-
-      # Those that can explain others. A legacy model cannot, and would pass for its twin of the same name.
-      - record: llmhealth:finding:cause
-        expr: |
-          label_replace(label_replace(label_replace(
-            llmhealth:finding:reported{job="llm-health", topic!~"reconcile|certificate|auth", group!="maas.opendatahub.io"},
-            "cause_kind", "$1", "kind", "(.*)"),
-            "cause_namespace", "$1", "target_namespace", "(.*)"),
-            "cause_name", "$1", "name", "(.*)")
-
-      # Those whose cause is reported too, and at least as loudly.
-      - record: llmhealth:finding:explained
-        expr: |
-          max by (job, group, kind, target_namespace, name, reason) (
-            llmhealth_finding_cause{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
-              and on (cause_kind, cause_namespace, cause_name) llmhealth:finding:cause{job="llm-health", severity="critical"}
-            or llmhealth_finding_cause{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
-              and on (cause_kind, cause_namespace, cause_name) llmhealth:finding:cause{job="llm-health"}
-              and on (group, kind, target_namespace, name, reason) llmhealth:finding:reported{job="llm-health", severity="warning"}
-          )
 
       # Left from the last evaluation, while no leader has had the time to confirm or to refute them.
       - record: llmhealth:finding:held
         expr: |
           llmhealth:finding:open{job="llm-health"}
           unless on () llmhealth:leader:settled{job="llm-health"}
-          unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
+          unless on (group, kind, target_namespace, name) (
+            (llmhealth_silenced{job="llm-health"} or llmhealth_serving_state{job="llm-health", state=~"stopped|idle"})
+            unless on (instance) llmhealth:leader:deposed{job="llm-health"})
           unless (llmhealth:finding:open{job="llm-health", severity="critical"}
             and on (group, kind, target_namespace, name) (llmhealth_serving_up{job="llm-health"} == 1 unless on (instance) llmhealth:leader:deposed{job="llm-health"}))
           unless (llmhealth:finding:open{job="llm-health", topic="reconcile"}
@@ -80,8 +48,6 @@ groups:
       - record: llmhealth:finding:open
         expr: |
           llmhealth:finding:reported{job="llm-health"}
-            unless on (group, kind, target_namespace, name, reason) llmhealth:finding:explained{job="llm-health"}
-          or on (group, kind, target_namespace, name, topic) 0 * llmhealth:finding:reported{job="llm-health"}
           or on (group, kind, target_namespace, name, topic) 0 * llmhealth:finding:held{job="llm-health"}
 
       - alert: LLMModelDown
@@ -92,10 +58,10 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMModelDown", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmmodeldown"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -103,15 +69,15 @@ groups:
       - alert: LLMGatewayDown
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", reason="GatewayDown", priority=""} > 0
-            or llmhealth:finding:open{job="llm-health", reason="GatewayDown", priority=""}
+            llmhealth:finding:open{job="llm-health", topic="gateway", priority=""} > 0
+            or llmhealth:finding:open{job="llm-health", topic="gateway", priority=""}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMGatewayDown", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The models behind Gateway {{ $labels.target_namespace }}/{{ $labels.name }} are down"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmgatewaydown"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -119,15 +85,15 @@ groups:
       - alert: LLMControllerDownCritical
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", reason="ControllerDown", severity="critical"} > 0
-            or llmhealth:finding:open{job="llm-health", reason="ControllerDown", severity="critical"}
+            llmhealth:finding:open{job="llm-health", topic="controller", severity="critical"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="controller", severity="critical"}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMControllerDownCritical", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "Deployment {{ $labels.target_namespace }}/{{ $labels.name }} is down, and requests pass through it"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmcontrollerdowncritical"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -135,15 +101,15 @@ groups:
       - alert: LLMCRDMissingCritical
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", reason="CRDMissing", severity="critical"} > 0
-            or llmhealth:finding:open{job="llm-health", reason="CRDMissing", severity="critical"}
+            llmhealth:finding:open{job="llm-health", topic="crd", severity="critical"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="crd", severity="critical"}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCRDMissingCritical", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The CRD {{ $labels.name }} is missing, and requests fail without it"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl get events -n default --field-selector involvedObject.name={{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmcrdmissingcritical"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -156,26 +122,46 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMLowPriorityDown", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmlowprioritydown"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
+      - alert: LLMErrorBudgetBurn
+        expr: |
+          llmhealth:burn:alerting{job="llm-health"} and on (group, kind, target_namespace, name) llmhealth:budget{job="llm-health"}
+        for: 5m
+        labels: {severity: critical, namespace: "llm-health"}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} fails too many requests"
+          description: "It has been failing {{ $value | printf \"%.0f\" }} times as many requests as its objective allows. Run: kubectl llm-health status -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmerrorbudgetburn"
+
+      - alert: LLMLowPriorityBudgetBurn
+        expr: |
+          llmhealth:burn:alerting{job="llm-health"} unless on (group, kind, target_namespace, name) llmhealth:budget{job="llm-health"}
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health"}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} fails too many requests"
+          description: "It has been failing {{ $value | printf \"%.0f\" }} times as many requests as its objective allows. Run: kubectl llm-health status -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          runbook_url: "docs/runbook.md#llmlowprioritybudgetburn"
+
       - alert: LLMModelDegraded
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", topic="route", severity="warning", reason!~"ProbeUnauthorized|ProbeUntrusted"} > 0
-            or llmhealth:finding:open{job="llm-health", topic="route", severity="warning", reason!~"ProbeUnauthorized|ProbeUntrusted"}
+            llmhealth:finding:open{job="llm-health", topic="route", severity="warning"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="route", severity="warning"}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMModelDegraded", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmmodeldegraded"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -188,10 +174,10 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMAuthNotEnforced", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} serves requests without a credential"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmauthnotenforced"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -204,10 +190,10 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMReconcileStuck", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The reconcile of {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is stuck"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: {{ if eq $labels.reason \"NamespaceTerminating\" -}} kubectl get events -n default --field-selector involvedObject.name={{ $labels.target_namespace }} {{- else -}} kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }} {{- end }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmreconcilestuck"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -215,15 +201,15 @@ groups:
       - alert: LLMControllerDown
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", reason="ControllerDown", severity="warning"} > 0
-            or llmhealth:finding:open{job="llm-health", reason="ControllerDown", severity="warning"}
+            llmhealth:finding:open{job="llm-health", topic="controller", severity="warning"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="controller", severity="warning"}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMControllerDown", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The controller {{ $labels.target_namespace }}/{{ $labels.name }} is down"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmcontrollerdown"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -231,15 +217,15 @@ groups:
       - alert: LLMCRDMissing
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", reason="CRDMissing", severity="warning"} > 0
-            or llmhealth:finding:open{job="llm-health", reason="CRDMissing", severity="warning"}
+            llmhealth:finding:open{job="llm-health", topic="crd", severity="warning"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="crd", severity="warning"}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCRDMissing", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The CRD {{ $labels.name }} is missing"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl get events -n default --field-selector involvedObject.name={{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmcrdmissing"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -247,15 +233,15 @@ groups:
       - alert: LLMWebhookUnavailable
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", reason="WebhookUnavailable"} > 0
-            or llmhealth:finding:open{job="llm-health", reason="WebhookUnavailable"}
+            llmhealth:finding:open{job="llm-health", topic="webhook"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="webhook"}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMWebhookUnavailable", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The webhook of {{ $labels.kind }} {{ $labels.name }} does not answer"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl get events -n default --field-selector involvedObject.name={{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmwebhookunavailable"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
@@ -263,22 +249,22 @@ groups:
       - alert: LLMCertificateExpiring
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", reason="CertificateExpiring"} > 0
-            or llmhealth:finding:open{job="llm-health", reason="CertificateExpiring"}
+            llmhealth:finding:open{job="llm-health", topic="certificate"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="certificate"}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCertificateExpiring", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The certificate of Gateway {{ $labels.target_namespace }}/{{ $labels.name }} is about to expire"
-          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. Its Events give the cause and the next step. Run: kubectl describe {{ $labels.kind | toLower }}.{{ $labels.group }} -n {{ $labels.target_namespace }} {{ $labels.name }}"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           runbook_url: "docs/runbook.md#llmcertificateexpiring"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
       - alert: LLMHealthLockedOut
         expr: |
-          count by (job) (llmhealth:finding:open{job="llm-health", reason="ProbeUnauthorized"})
+          count by (job) (llmhealth:finding:open{job="llm-health", topic="credential"})
         for: 5m
         labels: {severity: warning, namespace: "llm-health"}
         annotations:
@@ -289,8 +275,8 @@ groups:
       - alert: LLMHealthCAMissing
         expr: |
           count by (job) (
-            llmhealth:finding:open{job="llm-health", reason="ProbeUntrusted"} > 0
-            or llmhealth:finding:open{job="llm-health", reason="ProbeUntrusted"}
+            llmhealth:finding:open{job="llm-health", topic="ca"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="ca"}
               and on () ALERTS{job="llm-health", alertname="LLMHealthCAMissing", alertstate="firing"}
               unless on (group, kind, target_namespace, name) llmhealth_serving_up{job="llm-health"} == 1
           )
@@ -303,14 +289,7 @@ groups:
 
       - alert: LLMHealthModelsUnverified
         expr: |
-          count by (job) (
-            llmhealth_serving_state{job="llm-health", state="unknown"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
-            and on (group, kind, target_namespace, name) llmhealth_finding{job="llm-health", reason=~"Probe.+|ObjectUnreadable", reason!="ProbeUntrusted"}
-            unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
-          ) / count by (job) (
-            llmhealth_serving_state{job="llm-health", kind!="ExternalProvider"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
-            unless on (group, kind, target_namespace, name) llmhealth:target:quiet{job="llm-health"}
-          ) > 0.25
+          max by (job) (llmhealth_unverified_targets{job="llm-health"} / llmhealth_running_targets{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}) > 0.25
           or (max by (job) (ALERTS{job="llm-health", alertname="LLMHealthModelsUnverified", alertstate="firing"}) unless on () llmhealth:leader:settled{job="llm-health"})
         for: 30m
         labels: {severity: warning, namespace: "llm-health"}
@@ -374,12 +353,52 @@ groups:
         expr: vector(1)
         labels: {job: "llm-health"}
 
+  - name: llm-health.objectives
+    interval: 1m
+    rules:
+      - record: llmhealth:budget
+        expr: 1 - max by (job, group, kind, target_namespace, name) (llmhealth_objective{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"})
+      - record: llmhealth:failed:ratio_5m
+        expr: |
+          sum by (job, group, kind, target_namespace, name) (rate(llmhealth_slo_requests_total{job="llm-health", outcome="failure"}[5m]) unless on (instance) llmhealth:leader:deposed{job="llm-health"})
+          / (sum by (job, group, kind, target_namespace, name) (rate(llmhealth_slo_requests_total{job="llm-health"}[5m]) unless on (instance) llmhealth:leader:deposed{job="llm-health"}) > 0)
+      # How many times faster than its objective allows a model fails. Time with no data counts as no failure,
+      # so that one bad minute of a new model is no bad hour.
+      - record: llmhealth:burn:rate_5m
+        expr: |
+          1 / llmhealth:budget{job="llm-health"} * on (group, kind, target_namespace, name) group_left () llmhealth:failed:ratio_5m{job="llm-health"}
+      - record: llmhealth:burn:rate_30m
+        expr: |
+          1 / llmhealth:budget{job="llm-health"} * on (group, kind, target_namespace, name) group_left () sum_over_time(llmhealth:failed:ratio_5m{job="llm-health"}[30m:1m]) / 30
+      - record: llmhealth:burn:rate_1h
+        expr: |
+          1 / llmhealth:budget{job="llm-health"} * on (group, kind, target_namespace, name) group_left () sum_over_time(llmhealth:failed:ratio_5m{job="llm-health"}[1h:1m]) / 60
+      - record: llmhealth:burn:rate_6h
+        expr: |
+          1 / llmhealth:budget{job="llm-health"} * on (group, kind, target_namespace, name) group_left () sum_over_time(llmhealth:failed:ratio_5m{job="llm-health"}[6h:1m]) / 360
+      # One that fires stays until a half hour is good, so failures that come in fits are one alert.
+      # After an outage that had an alert, its own or its cause's, the short windows must pass before a burn counts.
+      - record: llmhealth:burn:alerting
+        expr: |
+          (
+            llmhealth:burn:rate_1h{job="llm-health"} > 14.4 and llmhealth:burn:rate_5m{job="llm-health"} > 14.4
+            or llmhealth:burn:rate_6h{job="llm-health"} > 6 and llmhealth:burn:rate_30m{job="llm-health"} > 6
+            or llmhealth:burn:rate_30m{job="llm-health"} > 6
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname=~"LLM.*BudgetBurn", alertstate="firing"}
+          )
+          unless on (group, kind, target_namespace, name) max_over_time(
+            ALERTS{job="llm-health", alertname=~"LLMModelDown|LLMLowPriorityDown", alertstate="firing"}[40m])
+          unless on (group, kind, target_namespace, name) min_over_time(llmhealth:finding:open{job="llm-health", severity="critical"}[40m]) == 0
+          unless on (group, kind, target_namespace, name) llmhealth_silenced{job="llm-health"}
+
   # Less often, since these read a day of samples for each model.
   - name: llm-health.availability
     interval: 4m
     rules:
       - record: llmhealth:availability:ratio_1h
         expr: avg_over_time(llmhealth:serving_up:min{job="llm-health"}[1h])
+      - record: llmhealth:success:ratio_1h
+        expr: 1 - avg_over_time(llmhealth:failed:ratio_5m{job="llm-health"}[1h])
       - record: llmhealth:verified:ratio_1h
         expr: |
           count_over_time(llmhealth:serving_up:min{job="llm-health"}[1h])
@@ -387,6 +406,8 @@ groups:
           or on (group, kind, target_namespace, name) 0 * max by (job, group, kind, target_namespace, name) (llmhealth_target_info{job="llm-health"})
       - record: llmhealth:availability:ratio_1d
         expr: avg_over_time(llmhealth:serving_up:min{job="llm-health"}[1d])
+      - record: llmhealth:success:ratio_1d
+        expr: 1 - avg_over_time(llmhealth:failed:ratio_5m{job="llm-health"}[1d])
       - record: llmhealth:verified:ratio_1d
         expr: |
           count_over_time(llmhealth:serving_up:min{job="llm-health"}[1d])

@@ -29,6 +29,7 @@ def play(stack: ExitStack, directory: Path, keep: bool) -> None:
     incidents.no_gpu(stage)
 
     views.check(stage)
+    views.status(stage)
     heading("The Event, where people look first")
     views.describe(stage, "RouteTimeout")
     heading("The metrics, for alerts")
@@ -54,7 +55,7 @@ def set_up(stack: ExitStack, directory: Path) -> Stage:
     say("Shortened: a probe times out after 3 s, not 20 s; stuck means 3 s, not 5 minutes.", hang=11)
     say()
     say("Starting etcd and kube-apiserver ...")
-    cluster = stack.enter_context(Cluster(directory, without=incidents.NEW_CRDS, chart=False))
+    cluster = stack.enter_context(Cluster(directory, without=incidents.NEW_CRDS, chart=False, tunnel=True))
     say(f"Installing the chart on Kubernetes {cluster.api.request('GET', '/version')['gitVersion']} ...")
     cluster.install_chart()
 
@@ -70,6 +71,7 @@ def set_up(stack: ExitStack, directory: Path) -> Stage:
         gateway.when(route=route).reply(503, "no healthy upstream")
     operator = Operator(cluster, directory / "operator", gateway=gateway, engine=engine, **SETTINGS)
     stack.enter_context(operator).wait_ready(PATIENCE)
+    cluster.expose(operator.url)
     for service, *_ in serving:
         wait_for(partial(operator.serving, service["metadata"]["name"]), PATIENCE, equals="ok")
     say(

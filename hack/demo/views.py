@@ -1,4 +1,4 @@
-"""The three places where a user looks: the command, kubectl and the metrics."""
+"""Where a user looks: the commands, kubectl and the metrics."""
 
 import re
 
@@ -39,6 +39,15 @@ def check(stage: Stage) -> None:
     expect("the exit status of check", result.code, 1)
     rows = {cells[1]: tuple(cells[3:]) for cells in map(str.split, table.splitlines()[1:])}
     expect("the table", rows, TABLE)
+
+
+def status(stage: Stage) -> None:
+    heading("What the operator sees now, with no probe from this machine")
+    command("llm-health status llama -n chat")
+    access = ("--kubeconfig", stage.cluster.kubeconfig)
+    result = run_cli("status", "llama", "-n", "chat", *access, env={"COLUMNS": str(WIDTH - 2)})
+    verbatim("\n".join(line.rstrip() for line in (result.stdout + result.stderr).splitlines()))
+    expect("the exit status of status", result.code, 1)
 
 
 def describe(stage: Stage, *reasons: str) -> None:

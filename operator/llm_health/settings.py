@@ -52,6 +52,16 @@ def parse_duration(text: object) -> float:
     return duration.total_seconds()
 
 
+def parse_objective(written: object) -> float:
+    try:
+        share = float(str(written).removesuffix("%")) / (100 if str(written).endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise ValueError("write a share such as 99.9% or 0.999")
+    return round(share, 9)
+
+
 def split_host_port(text: str) -> tuple[str, int]:
     parts = urlsplit(f"//{text}")
     if parts.port is None:
@@ -128,6 +138,10 @@ class Metrics(Section):
     labels: list[str] = Field(default=[], max_length=20)
 
 
+class Slo(Section):
+    objective: Annotated[float, BeforeValidator(parse_objective)] = 0.99
+
+
 class LeaderElection(Section):
     enabled: bool = False
     namespace: Name | None = None
@@ -178,6 +192,7 @@ class Settings(BaseSettings):
     probe: Probe = Probe()
     events: Events = Events()
     metrics: Metrics = Metrics()
+    slo: Slo = Slo()
     leader_election: LeaderElection = LeaderElection()
     watch: Watch = Watch()
     controllers: list[Controller] = []

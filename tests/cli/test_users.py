@@ -22,10 +22,14 @@ def test_a_user_who_may_read_one_kind_in_one_namespace(cluster, namespace, cli):
     other = cli("check", "-n", "default", **as_tenant)
 
     assert (own.code, own.stderr) == (0, "")
-    assert "may not list deployments.apps, events, externalmodels.inference" in " ".join(own.stdout.split())
+    assert own.stdout.count("may not") == 1
     assert own.stdout.endswith("Verified 1 of 1 target.\n")
     assert (other.code, other.stdout, other.stderr.count("\n")) == (2, "", 1)
     assert "403" in other.stderr
+
+    cluster.apply(*objects.llm_stack(namespace, "chat", replicas=2))
+    gate = cli("check", "-n", namespace, "--wait", "1m", **as_tenant)
+    assert (gate.code, "the old revision may be" in " ".join(gate.stdout.split())) == (3, True)
 
 
 def test_a_fault_elsewhere_does_not_fail_a_named_check(cluster, namespace, platform, cli):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.model.evidence import DefinitionOf, Names, NamespaceDeleted, Unreadable, WorkloadPods
+from llm_health.model.evidence import DefinitionOf, Names, NamespaceOf, Unreadable, WorkloadPods
 from llm_health.model.objects import Definition, Hook
 from llm_health.model.resources import CRDS, LLM_CONFIGS
 from tests.detectors.world import DAY, GENERATED, HOUR, MINUTE, UNAVAILABLE
@@ -167,7 +167,7 @@ def test_a_config_counts_beside_the_service_or_its_controller(world, home, reaso
     assert world.reasons() == [reason]
 
 
-@pytest.mark.parametrize("query", [NamespaceDeleted("llm"), Names(LLM_CONFIGS, "")])
+@pytest.mark.parametrize("query", [NamespaceOf("llm"), Names(LLM_CONFIGS, "")])
 def test_a_message_says_what_could_not_be_read(world, query):
     world.evidence[query] = Unreadable(f"llm-health may not read {query}")
     world.apply(with_spec(UNCOMBINED, baseRefs=[{"name": "gone"}]))

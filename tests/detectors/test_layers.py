@@ -25,7 +25,7 @@ def pods(*attempts, load=None):
         (True, UNAVAILABLE, ANSWERED, pods(GENERATED), "endpoint-picker", "router-scheduler"),
         (False, HUNG, ANSWERED, pods(GENERATED), "gateway", "the engine answers when asked directly"),
         (True, HUNG, HUNG, pods(GENERATED), "gateway", "the engine answers when asked directly"),
-        (True, REFUSED, REFUSED, pods(OUT_OF_REACH), "gateway", "kubectl describe gateway."),
+        (True, REFUSED, REFUSED, pods(OUT_OF_REACH), "gateway", "gateway-name=llm"),
         (True, BAD_CERTIFICATE, BAD_CERTIFICATE, pods(GENERATED), "gateway", "probe.caFile"),
         (False, HUNG, ANSWERED, pods(OUT_OF_REACH), "engine", "lists its models through the same route"),
         (True, HUNG, ANSWERED, pods(OUT_OF_REACH), "unknown", "the engine or the endpoint picker"),

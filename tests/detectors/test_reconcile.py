@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_health.model.evidence import NamespaceDeleted
+from llm_health.model.evidence import Namespace, NamespaceOf
 from llm_health.model.objects import Blindness
 from llm_health.model.resources import LLM_SERVICES
 from tests.detectors.world import DAY, HOUR, MINUTE
@@ -105,7 +105,7 @@ def test_not_ready_counts_from_the_fall_and_ends_with_it(world):
 
 
 def test_a_terminating_namespace_explains_whatever_is_stuck_in_it(world):
-    world.evidence[NamespaceDeleted("llm")] = float(world.now - HOUR)
+    world.evidence[NamespaceOf("llm")] = Namespace(deleted=world.now - HOUR)
     world.apply(llm_service("llm", "chat", failing=ROUTE_ERROR, age=HOUR), llm_service("llm", "fine"))
 
     assert world.reasons() == ["NamespaceTerminating"]

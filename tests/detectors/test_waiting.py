@@ -59,3 +59,30 @@ def test_a_missing_crd_ends_the_wait_at_once(world):
     world.remove_crds(crds.POOLS)
     world.apply(*llm_stack("llm", "chat", scheduler=True, ready=False), age=0)
     assert seen(world) == "HOPELESS"
+
+
+@pytest.mark.parametrize(
+    ("new_pod", "expected"), [({"ready": False}, "PENDING"), ({"waiting": "ErrImagePull"}, "HOPELESS")]
+)
+def test_a_repair_is_judged_by_its_own_pod(world, new_pod, expected):
+    service, deployment, route = llm_stack("llm", "chat", ready=False, age=3600)
+    world.apply(service, deployment, route, pod(deployment, waiting="ErrImagePull"))
+    world.probe("chat", *[UNAVAILABLE] * 3)
+    assert seen(world) == "HOPELESS"
+    world.apply(service, generation=2)
+    assert seen(world) == "PENDING"
+
+    service["status"]["observedGeneration"] = 2
+    world.apply(service, generation=2)
+    world.apply(pod(deployment, 2, labels={"pod-template-hash": "new"}, **new_pod), age=0)
+    world.probe("chat", *[UNAVAILABLE] * 4)
+    assert seen(world) == expected
+
+
+def test_a_replica_that_was_added_after_the_rollout_is_not_waited_for(world):
+    service, deployment, route = llm_stack("llm", "chat", age=3600)
+    deployment["spec"]["replicas"] = 2
+    deployment["status"] |= {"replicas": 2, "updatedReplicas": 2}
+    world.apply(service, deployment, route)
+    world.probe("chat", GENERATED)
+    assert seen(world) == "SERVES"

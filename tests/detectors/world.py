@@ -176,6 +176,8 @@ class World:
                 return [parse_pod(pod) for pod in pods if _has_labels(pod["metadata"]["labels"], selector)]
             case evidence.Names(resource, namespace):
                 return frozenset(body["metadata"]["name"] for body in stored(resource.kind, namespace))
+            case evidence.NamespaceOf():
+                return evidence.Namespace()
             case evidence.HooksNamed():
                 return []
             case evidence.ServiceFault():

@@ -5,11 +5,26 @@ Times are seconds. Prometheus scrapes and evaluates every 30, and a span include
 
 import json
 import subprocess
+from collections import defaultdict
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
-from llm_health.model.findings import Subject, crd_subject
+from llm_health.model.findings import (
+    Finding,
+    Layer,
+    Reason,
+    Serving,
+    Severity,
+    Subject,
+    Topic,
+    Verdict,
+    crd_subject,
+)
+from llm_health.report.metrics import Page
+from llm_health.report.problems import problems, worth_alerting
 from tests.chart.helm import only, render
+from tests.rig.metrics import Metrics
 from tests.rig.tools import tool
 
 STEP = 30
@@ -21,6 +36,20 @@ CONTROLLER = Subject("apps", "Deployment", "kserve", "controller")
 WEBHOOK = Subject("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "", "hook")
 PROVIDER = Subject("inference.opendatahub.io", "ExternalProvider", "llm", "provider")
 CRD = crd_subject("crd")
+
+SHARED = {
+    "CRDMissing": Topic.CRD,
+    "ControllerDown": Topic.CONTROLLER,
+    "WebhookUnavailable": Topic.WEBHOOK,
+    "GatewayDown": Topic.GATEWAY,
+    "CertificateExpiring": Topic.CERTIFICATE,
+    "WatchFailing": Topic.WATCH,
+}
+RECONCILE = [r for r in list(Reason)[: list(Reason).index(Reason.ROUTE_MISSING)] if r not in SHARED]
+FIELDS = dict.fromkeys(RECONCILE, "reconcile_finding") | {
+    "AuthNotEnforced": "auth_finding",
+    "AnnotationInvalid": "object_finding",
+}
 
 
 def model(name="chat", namespace="llm"):
@@ -62,7 +91,7 @@ class Story:
 
     def __init__(self, *processes, job="llm-health"):
         self.processes, self.job = processes or [Process()], job
-        self._targets, self._spans = {}, []
+        self._targets, self._spans, self._findings = {}, [], []
 
     def target(self, subject, end=END, **owners):
         self._targets.setdefault(subject, (end, owners))
@@ -72,12 +101,23 @@ class Story:
         self.target(subject)
         self._spans.append((start, end, subject, states))
 
-    def finding(self, subject, reason, severity, start, end=END, *, layer="unknown", cause=None):
-        which = identity(subject) | {"reason": reason}
-        self.series("finding", which | {"severity": severity, "layer": layer}, 1, start, end)
-        if cause:
-            blamed = {"cause_kind": cause.kind, "cause_namespace": cause.namespace, "cause_name": cause.name}
-            self.series("finding_cause", which | {k: v for k, v in blamed.items() if v}, 1, start, end)
+    def finding(self, subject, reason, severity, start, end=END, *, layer="unknown", **more):
+        if reason not in SHARED:
+            self.target(subject)
+        words = Reason(reason), Severity(severity), Layer(layer), "Run: kubectl get pods"
+        self._findings.append((start, end, Finding(subject, *words, start, **more)))
+
+    def requests(self, subject, failed):
+        """One request a second, of which `failed(now)` is the share that fails."""
+        self.target(subject)
+        self.series("objective", identity(subject), 0.99, 0)
+        lost = 0
+        for now in range(0, END, STEP):
+            for outcome, count in (("success", now - lost), ("failure", lost)):
+                self.series(
+                    "slo_requests_total", identity(subject) | {"outcome": outcome}, count, now, now + STEP
+                )
+            lost += round(STEP * failed(now))
 
     def down(self, subject, start, end=END, reason="RouteTimeout", **more):
         self.state(subject, start, end, serving="down")
@@ -136,6 +176,12 @@ class Story:
                 states[subject] |= what
             elif start <= now < end:
                 yield what
+        findings = tuple(finding for start, end, finding in self._findings if start <= now < end)
+        targets = tuple(
+            (subject, state["serving"], state.get("silenced", False), *self._targets[subject][1].items())
+            for subject, state in states.items()
+        )
+        yield from _problems(findings, targets)
         for subject, state in states.items():
             who = identity(subject)
             yield "target_info", who | self._targets[subject][1], 1
@@ -145,6 +191,33 @@ class Story:
                 yield "serving_up", who, int(state["serving"] != "down")
             if state.get("silenced"):
                 yield "silenced", who, 1
+
+
+@cache
+def _problems(findings, targets):
+    """The product's own code says which findings deserve an alert."""
+    own = defaultdict(dict)
+    for finding in findings:
+        if finding.reason not in SHARED:
+            own[finding.subject][FIELDS.get(finding.reason, "route_finding")] = finding
+    verdicts = {
+        subject: Verdict(Serving(serving), silenced=silenced, **own[subject])
+        for subject, serving, silenced, *_ in targets
+    }
+    owners = {
+        subject: [(key.removeprefix("label_"), value) for key, value in labels if key.startswith("label_")]
+        for subject, _, _, *labels in targets
+    }
+    found = [(SHARED[finding.reason], finding) for finding in findings if finding.reason in SHARED]
+    page = Page()
+    page.add_problems(problems([*found, *chain(*map(worth_alerting, verdicts.values()))]), owners)
+    page.add_counts(verdict for subject, verdict in verdicts.items() if subject.kind != PROVIDER.kind)
+    scrape = Metrics(page.render().decode())
+    return [
+        (name, {key: value for key, value in sample.labels.items() if value}, sample.value)
+        for name in ("problem", "running_targets", "unverified_targets")
+        for sample in scrape.samples(f"llmhealth_{name}")
+    ]
 
 
 def _values(samples):

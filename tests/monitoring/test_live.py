@@ -9,7 +9,7 @@ import pytest
 
 from tests.chart.helm import CHART
 from tests.monitoring.story import rules
-from tests.rig import GENERATION, objects, wait_for
+from tests.rig import GENERATION, call_cli, objects, wait_for
 from tests.rig.prometheus import Alertmanager, Prometheus
 from tests.rig.scene import Scene
 
@@ -57,8 +57,9 @@ def test_a_broken_route_pages_once_through_a_restart_and_then_resolves(
         "label_example_com_team": "search",
     }
     assert page["annotations"]["reason"] == "RouteError"
-    next_step = shlex.split(page["annotations"]["description"].partition("Run: kubectl ")[2])
-    wait_for(lambda: "RouteError" in cluster.kubectl(*next_step))
+    cause, _, next_step = page["annotations"]["description"].partition(" Run: kubectl ")
+    assert "Requests get status 500." in cause
+    cluster.kubectl(*shlex.split(next_step))
 
     operator.stop()
     wait_for_rules('count_over_time((llmhealth:finding:open{name="chat"} == 0)[1m:1s]) > 3')
@@ -107,6 +108,7 @@ def fleet(shared_cluster, tmp_path_factory):
 
 def filled(query, namespace):
     chosen = {"job": ".*", "namespace": namespace, "kind": "LLMInferenceService"}
+    query = query.replace("offset 1d", "offset 1s")
     return Template(query).substitute(chosen, __range="5m", __interval="1s")
 
 
@@ -122,6 +124,8 @@ SHOWN = {
     "Serving state": {"broken", "one", "two", "parked"},
     "Availability": {"broken", "one", "two"},
     "Time to first token": {"one", "two"},
+    "Error budget left": {"broken", "one", "two"},
+    "Time to first token against a day ago": {"one", "two"},
 }
 
 
@@ -146,3 +150,24 @@ def test_every_filter_has_choices(fleet):
             match = {"match[]": filled(series, namespace)}
             choices[variable["name"]] = prometheus.api(f"label/{label}/values", **match)
     assert choices == {"job": ["llm-health"], "namespace": [namespace], "kind": ["LLMInferenceService"]}
+
+
+def test_the_report_gives_the_budget_and_the_incident_and_says_what_it_lacks(fleet):
+    prometheus, namespace = fleet
+
+    def report(*flags):
+        return call_cli("report", "--prometheus", f"http://{prometheus.address}", "--since", "1h", *flags)
+
+    def budgets():
+        return {model["name"]: model["budgetLeft"] for model in report("-o", "json").json["models"]}
+
+    wait_for(budgets, equals={"broken": pytest.approx(-99), "one": 1, "two": 1, "parked": None})
+    [incident] = report("-o", "json", "-n", namespace).json["incidents"]
+    assert {"name": "broken", "reason": "RouteError", "ongoing": True}.items() <= incident.items()
+    assert incident["cause"].startswith("Requests get status 500.")
+    table, markdown = report().stdout, report("-o", "markdown").stdout
+    print(table, markdown)
+    assert re.search(r"/broken +0.00% +0.00% +99.00% +-9900% +\?+X+\n", table)
+    assert "The data covers only" in table
+    assert "| RouteError | engine | Requests get status 500." in markdown
+    assert report("-o", "json", "-n", "elsewhere").json["incidents"] == []

@@ -30,7 +30,7 @@ def test_every_alert_says_what_to_run_and_has_a_name_of_its_own():
     assert len({rule["alert"] for rule in alerts}) == len(alerts)
     for rule in alerts:
         assert rule["annotations"]["summary"]
-        assert re.search(r"Run: (\{\{ if [^}]*\}\} )?kubectl ", rule["annotations"]["description"])
+        assert re.search(r"Run: (kubectl |\{\{ \$labels.command \}\}$)", rule["annotations"]["description"])
         assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['alert'].lower()}"
         assert rule["labels"]["namespace"] == "llm-health"
     documented = re.findall(

@@ -72,7 +72,7 @@ def test_every_reason_has_its_alert(fires):
 
 def test_a_quiet_target_a_blip_and_an_info_finding_fire_nothing(fires):
     story = Story()
-    for state in ("stopped", "idle", "starting"):
+    for state in ("stopped", "idle"):
         story.state(model(state), 0, serving=state)
         story.stuck(model(state), 0)
     story.down(model("silenced"), 0)
@@ -355,7 +355,7 @@ def test_a_service_that_never_served_gets_a_ticket_and_no_page(fires, values):
     story.finding(unrouted, "RouteMissing", "warning", 1200)
     fires(
         story,
-        ("LLMReconcileStuck", "stalled", 1500, END),
+        ("LLMReconcileStuck", "stalled", 600, END),
         ("LLMCRDMissing", "crd", 300, END),
         ("LLMModelDegraded", "unrouted", 1500, END),
         **values,
@@ -377,14 +377,13 @@ def test_releases_in_one_prometheus_keep_apart(tmp_path):
 def test_labels_name_the_owner_and_annotations_the_reason(tmp_path):
     story = Story()
     story.target(CHAT, label_example_com_team="search", gateway="ingress/gateway")
-    story.down(CHAT, 0, layer="engine")
+    story.down(CHAT, 0, layer="engine", detail="Requests hang.")
     labels = {"job": "llm-health", "namespace": "llm-health", "severity": "critical"}
     alert = {
         "exp_labels": labels | identity(CHAT) | {"label_example_com_team": "search"},
         "exp_annotations": {
             "summary": "LLMInferenceService llm/chat is down",
-            "description": "RouteTimeout, layer engine. Its Events give the cause and the next step."
-            " Run: kubectl describe llminferenceservice.serving.kserve.io -n llm chat",
+            "description": "RouteTimeout, layer engine. Requests hang. Run: kubectl get pods",
             "runbook_url": "https://example.com/runbook#llmmodeldown",
             "reason": "RouteTimeout",
             "layer": "engine",
@@ -396,31 +395,41 @@ def test_labels_name_the_owner_and_annotations_the_reason(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("reason", "command"),
-    [
-        ("ReconcileFailing", "describe llminferenceservice.serving.kserve.io -n llm chat"),
-        ("NamespaceTerminating", "get events -n default --field-selector involvedObject.name=llm"),
-    ],
-)
-def test_the_command_leads_to_where_the_event_is(tmp_path, reason, command):
+def test_outages_that_recur_are_one_page_that_stays(fires):
     story = Story()
-    story.target(CHAT)
-    story.finding(CHAT, reason, "warning", 0, layer="controller")
-    labels = {"job": "llm-health", "namespace": "llm-health", "severity": "warning"}
-    alert = {
-        "exp_labels": labels | identity(CHAT),
-        "exp_annotations": {
-            "summary": "The reconcile of LLMInferenceService llm/chat is stuck",
-            "description": f"{reason}, layer controller. Its Events give the cause and the next step."
-            f" Run: kubectl {command}",
-            "runbook_url": "docs/runbook.md#llmreconcilestuck",
-            "reason": reason,
-            "layer": "controller",
-        },
-    }
-    check = {"alertname": "LLMReconcileStuck", "eval_time": "10m", "exp_alerts": [alert]}
-    promtool(tmp_path, [story], [rules()], alerts=[check])
+    for start in range(600, END, 210):
+        story.down(CHAT, start, start + 60)
+        story.degraded(CHAT, start + 60, start + 210, "RouteFlaky", recurs=True)
+    fires(story, ("LLMModelDown", "chat", 720, END))
+
+
+def test_a_silenced_gateway_and_a_change_of_words_page_nobody(fires):
+    story = Story()
+    story.finding(GATEWAY, "GatewayDown", "critical", 0, silenced=True)
+    story.down(CHAT, 0, 900, detail="Requests hang.")
+    story.down(CHAT, 900, detail="Requests get status 503.")
+    fires(story, ("LLMModelDown", "chat", 120, END))
+
+
+@pytest.mark.parametrize(
+    ("values", "alert"), [({}, "LLMErrorBudgetBurn"), (NARROW, "LLMLowPriorityBudgetBurn")]
+)
+def test_the_budget_burns_only_where_no_outage_has_paged(fires, values, alert):
+    story = Story()
+    story.requests(model("half"), lambda now: 0.5)
+    story.requests(model("within"), lambda now: 0.03)
+    story.requests(model("blip"), lambda now: 60 <= now < 120)
+    story.requests(CHAT, lambda now: 300 <= now < 1500)
+    story.down(CHAT, 360, 1500)
+    # These outages are too short to page, and too far apart to count as recurring.
+    story.requests(model("fits"), lambda now: now % 420 < 120)
+    for start in range(30, END, 420):
+        story.down(model("fits"), start, start + 90)
+    outage = "LLMLowPriorityDown" if values else "LLMModelDown"
+    # Half of the requests for 18 minutes are 15 hours' worth of a budget of 1%.
+    fires(
+        story, (alert, "half", 1410, END), (alert, "fits", 2070, END), (outage, "chat", 480, 1500), **values
+    )
 
 
 @pytest.mark.parametrize("window", ["1h", "1d"])

@@ -75,7 +75,7 @@ class Client:
         client = ModelClient(self.tools, self.target, plan, record.hints)
         round_ = self.run(send_round(client, record, record.free, retry, brief))
         record.note_endpoints(record.free, round_)
-        record.free.add(round_, self.settings.failure_threshold, None)
+        record.free.add(round_, self.settings, None)
         return round_
 
     def get(self, url, dial, **fields):

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import yaml
 
@@ -38,8 +38,9 @@ class Cluster(ControlPlane):
         chart: bool = True,
         values: dict | None = None,
         controllers: Sequence[str] = (),
+        tunnel: bool = False,
     ):
-        super().__init__(directory)
+        super().__init__(directory, tunnel)
         self.crd_set = crd_set
         self._without = without
         self._chart = chart
@@ -146,6 +147,19 @@ class Cluster(ControlPlane):
         values_file.write_text(json.dumps(values or {}))
         flags = ["--namespace", RELEASE, "--create-namespace", "--values", values_file]
         self.helm("upgrade", "--install", RELEASE, CHART, *flags)
+
+    def expose(self, *urls: str) -> None:
+        """Put local operators behind the chart's Service. It takes a cluster with a `tunnel`."""
+        subsets = []
+        for number, url in enumerate(urls, 1):
+            pod = self.apply(objects.pod(objects.controller_deployment(RELEASE, RELEASE), number))
+            target = {"kind": "Pod", "namespace": RELEASE, "name": pod["metadata"]["name"]}
+            address = {"ip": pod["status"]["podIP"], "targetRef": target}
+            subsets.append(
+                {"addresses": [address], "ports": [{"name": "metrics", "port": urlsplit(url).port}]}
+            )
+        metadata = {"namespace": RELEASE, "name": RELEASE}
+        self.apply({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": subsets})
 
     def kubeconfig_for(self, namespace: str = RELEASE, account: str = RELEASE) -> Path:
         """A ServiceAccount's kubeconfig, by default the chart's. Asking again rotates its token."""

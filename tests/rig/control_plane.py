@@ -11,12 +11,14 @@ from tests.rig.ports import free_port
 from tests.rig.process import Process
 from tests.rig.tls import Authority
 from tests.rig.tools import tool
+from tests.rig.tunnel import Tunnel
 from tests.rig.waiting import wait_for
 
 
 class ControlPlane:
-    def __init__(self, directory: Path):
+    def __init__(self, directory: Path, tunnel: bool = False):
         self.directory = directory
+        self._tunnel = Tunnel(directory) if tunnel else None
         self._authority = Authority(directory)
         self._port = free_port()
         self._etcd_url = f"http://127.0.0.1:{free_port()}"
@@ -48,6 +50,8 @@ class ControlPlane:
     def stop(self) -> None:
         for process in reversed(self._processes.values()):
             process.kill()
+        if self._tunnel:
+            self._tunnel.stop()
 
     def start_api_server(self) -> None:
         """Start it, or start it again on the same port and data, and wait until it is ready."""
@@ -73,6 +77,7 @@ class ControlPlane:
             "--endpoint-reconciler-type=none",
             # It would refuse every pod, since no controller makes a namespace's default account.
             "--disable-admission-plugins=ServiceAccount",
+            *([self._tunnel.flag] if self._tunnel else []),
         )
         wait_for(self._is_ready, timeout=90)
 

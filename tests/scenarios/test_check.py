@@ -117,4 +117,6 @@ def test_it_finds_the_incidents_with_no_operator_and_writes_nothing(cluster, nam
     }
     requests = cluster.audit.product_requests(OPERATOR_USER, since)
     assert requests
-    assert [request.uri for request in requests if request.writes or request.resource == "secrets"] == []
+    # An access review stores nothing.
+    touched = {request.resource for request in requests if request.writes or request.resource == "secrets"}
+    assert touched <= {"selfsubjectaccessreviews"}

@@ -4,8 +4,8 @@
 {{- $job := printf "job=%q" $jobName }}
 {{- /* Follows each series of a leader's, to leave out those of one that another has replaced. */}}
 {{- $current := printf "unless on (instance) llmhealth:leader:deposed{%s}" $job }}
+{{- $words := "topic, reason, severity, layer, detail, command, id, cause" }}
 {{- $subject := "group, kind, target_namespace, name" }}
-{{- $cause := "cause_kind, cause_namespace, cause_name" }}
 
 {{- $owners := list }}
 {{- range .Values.config.metrics.labels }}
@@ -50,50 +50,12 @@ spec:
               {{ $current }}
             )
 
-        - record: llmhealth:target:quiet
-          expr: |
-            max by (job, {{ $subject }}) (
-              (llmhealth_silenced{ {{- $job }}} or llmhealth_serving_state{ {{- $job }}, state=~"stopped|idle|starting"})
-              {{ $current }}
-            )
-
-        # The findings that deserve an alert, one per subject and topic, free of the labels of our pods.
+        # What the operator says deserves an alert, one per subject and topic, free of the labels of our pods.
         - record: llmhealth:finding:reported
           expr: |
-            topk by ({{ $subject }}, topic) (1, max by (job, {{ $subject }}, topic, reason, severity, layer{{ range $owners }}, {{ . }}{{ end }}) (
-              label_replace(label_replace(label_replace(label_replace(
-                llmhealth_finding{ {{- $job }}, severity!="info", reason!="WatchFailing"}
-                {{ $current }},
-                "topic", "route", "kind", "LLMInferenceService|ExternalModel|ExternalProvider"),
-                "topic", "reconcile", "reason", "Reconcile.+|.+Stuck|.+Stalled|NotReady|ReferenceMissing|NamespaceTerminating"),
-                "topic", "certificate", "reason", "CertificateExpiring"),
-                "topic", "auth", "reason", "AuthNotEnforced")
-              {{- with $owners }}
-              * on ({{ $subject }}) group_left ({{ join ", " . }}) topk by ({{ $subject }}) (1,
-                llmhealth_target_info{ {{- $job }}} or on ({{ $subject }}) llmhealth_finding{ {{- $job }}})
-              {{- end }}
+            topk by ({{ $subject }}, topic) (1, max by (job, {{ $subject }}, {{ $words }}{{ range $owners }}, {{ . }}{{ end }}) (
+              llmhealth_problem{ {{- $job }}} {{ $current }}
             ))
-            unless on ({{ $subject }}) llmhealth:target:quiet{ {{- $job }}}
-
-        # Those that can explain others. A legacy model cannot, and would pass for its twin of the same name.
-        - record: llmhealth:finding:cause
-          expr: |
-            label_replace(label_replace(label_replace(
-              llmhealth:finding:reported{ {{- $job }}, topic!~"reconcile|certificate|auth", group!="maas.opendatahub.io"},
-              "cause_kind", "$1", "kind", "(.*)"),
-              "cause_namespace", "$1", "target_namespace", "(.*)"),
-              "cause_name", "$1", "name", "(.*)")
-
-        # Those whose cause is reported too, and at least as loudly.
-        - record: llmhealth:finding:explained
-          expr: |
-            max by (job, {{ $subject }}, reason) (
-              llmhealth_finding_cause{ {{- $job }}} {{ $current }}
-                and on ({{ $cause }}) llmhealth:finding:cause{ {{- $job }}, severity="critical"}
-              or llmhealth_finding_cause{ {{- $job }}} {{ $current }}
-                and on ({{ $cause }}) llmhealth:finding:cause{ {{- $job }}}
-                and on ({{ $subject }}, reason) llmhealth:finding:reported{ {{- $job }}, severity="warning"}
-            )
         {{- if $chosen }}
 
         - record: llmhealth:target:critical
@@ -104,17 +66,15 @@ spec:
               {{- end }}
             )
 
-        # Outages that are not of a critical target, explain none, and have not paged already.
+        # Outages that are not of a critical target, are the cause of none, and have not paged already.
         - record: llmhealth:finding:low_priority
           labels: {priority: low}
           expr: |
-            llmhealth:finding:reported{ {{- $job }}, severity="critical", reason!~"ControllerDown|CRDMissing"}
+            llmhealth:finding:reported{ {{- $job }}, severity="critical", topic=~"route|gateway"}
             unless on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}}
-            unless on ({{ $subject }}) (llmhealth:finding:cause{ {{- $job }}} and on ({{ $cause }}) (
-              llmhealth_finding_cause{ {{- $job }}}
-              and on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}}
-              and on ({{ $subject }}, reason) llmhealth:finding:reported{ {{- $job }}}
-            ))
+            unless on (id) label_replace(
+              llmhealth:finding:reported{ {{- $job }}} and on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}},
+              "id", "$1", "cause", "(.*)")
             unless on ({{ $subject }}) ALERTS{ {{- $job }}, severity="critical", alertstate="firing"}
         {{- end }}
         {{- $reported := printf "llmhealth:finding:reported{%s}" $job }}
@@ -127,7 +87,9 @@ spec:
           expr: |
             llmhealth:finding:open{ {{- $job }}}
             unless on () llmhealth:leader:settled{ {{- $job }}}
-            unless on ({{ $subject }}) llmhealth:target:quiet{ {{- $job }}}
+            unless on ({{ $subject }}) (
+              (llmhealth_silenced{ {{- $job }}} or llmhealth_serving_state{ {{- $job }}, state=~"stopped|idle"})
+              {{ $current }})
             unless (llmhealth:finding:open{ {{- $job }}, severity="critical"}
               and on ({{ $subject }}) (llmhealth_serving_up{ {{- $job }}} == 1 {{ $current }}))
             unless (llmhealth:finding:open{ {{- $job }}, topic="reconcile"}
@@ -140,10 +102,10 @@ spec:
         - record: llmhealth:finding:open
           expr: |
             {{ $reported }}
-              unless on ({{ $subject }}, reason) llmhealth:finding:explained{ {{- $job }}}
-            or on ({{ $subject }}, topic) 0 * {{ $reported }}
             or on ({{ $subject }}, topic) 0 * llmhealth:finding:held{ {{- $job }}}
 
+        {{- $critical := printf "llmhealth:budget{%s}" $job }}
+        {{- if $chosen }}{{ $critical = printf "llmhealth:target:critical{%s}" $job }}{{ end }}
         {{- $deployment := printf "-n %s deployment/%s" .Release.Namespace (include "llm-health.fullname" .) }}
         {{- range (.Files.Get "alerts.yaml" | fromYaml).alerts }}
         {{- $firing := printf "ALERTS{%s, alertname=%q, alertstate=\"firing\"}" $job .alert }}
@@ -158,14 +120,14 @@ spec:
             )
             {{- else }}
             {{- .expr | trim | replace "$JOB" $job | replace "$SUBJECT" $subject | replace "$FIRING" $firing
-              | replace "$CURRENT" $current
+              | replace "$CURRENT" $current | replace "$CRITICAL" $critical
               | replace "$PROBE_GAP" $rule.probeGap | replace "$UNVERIFIED_SHARE" (toString $rule.unverifiedShare)
               | nindent 12 }}
             {{- end }}
           for: {{ get $rule.for .for }}
           {{- /* An empty value drops the label, so that the alert is the same one after a change of reason. */}}
           labels: {severity: {{ .severity }}, namespace: {{ quote $.Release.Namespace }}
-            {{- if .findings }}, reason: "", layer: "", topic: "", priority: ""{{ end }}}
+            {{- if .findings }}, reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""{{ end }}}
           annotations:
             summary: {{ quote .summary }}
             description: {{ .description | replace "$DEPLOYMENT" $deployment | quote }}
@@ -186,6 +148,40 @@ spec:
           expr: vector(1)
           labels: {job: {{ quote $jobName }}}
 
+    - name: {{ $jobName }}.objectives
+      interval: 1m
+      rules:
+        - record: llmhealth:budget
+          expr: 1 - max by (job, {{ $subject }}{{ range $owners }}, {{ . }}{{ end }}) (llmhealth_objective{ {{- $job }}} {{ $current }})
+        - record: llmhealth:failed:ratio_5m
+          expr: |
+            sum by (job, {{ $subject }}) (rate(llmhealth_slo_requests_total{ {{- $job }}, outcome="failure"}[5m]) {{ $current }})
+            / (sum by (job, {{ $subject }}) (rate(llmhealth_slo_requests_total{ {{- $job }}}[5m]) {{ $current }}) > 0)
+        # How many times faster than its objective allows a model fails. Time with no data counts as no failure,
+        # so that one bad minute of a new model is no bad hour.
+        {{- range list (list "5m" 5) (list "30m" 30) (list "1h" 60) (list "6h" 360) }}
+        - record: llmhealth:burn:rate_{{ first . }}
+          expr: |
+            1 / llmhealth:budget{ {{- $job }}} * on ({{ $subject }}) group_left ()
+            {{- if eq (first .) "5m" }} llmhealth:failed:ratio_5m{ {{- $job }}}
+            {{- else }} sum_over_time(llmhealth:failed:ratio_5m{ {{- $job }}}[{{ first . }}:1m]) / {{ last . }}
+            {{- end }}
+        {{- end }}
+        # One that fires stays until a half hour is good, so failures that come in fits are one alert.
+        # After an outage that had an alert, its own or its cause's, the short windows must pass before a burn counts.
+        - record: llmhealth:burn:alerting
+          expr: |
+            (
+              llmhealth:burn:rate_1h{ {{- $job }}} > 14.4 and llmhealth:burn:rate_5m{ {{- $job }}} > 14.4
+              or llmhealth:burn:rate_6h{ {{- $job }}} > 6 and llmhealth:burn:rate_30m{ {{- $job }}} > 6
+              or llmhealth:burn:rate_30m{ {{- $job }}} > 6
+                and on ({{ $subject }}) ALERTS{ {{- $job }}, alertname=~"LLM.*BudgetBurn", alertstate="firing"}
+            )
+            unless on ({{ $subject }}) max_over_time(
+              ALERTS{ {{- $job }}, alertname=~"LLMModelDown|LLMLowPriorityDown", alertstate="firing"}[40m])
+            unless on ({{ $subject }}) min_over_time(llmhealth:finding:open{ {{- $job }}, severity="critical"}[40m]) == 0
+            unless on ({{ $subject }}) llmhealth_silenced{ {{- $job }}}
+
     # Less often, since these read a day of samples for each model.
     - name: {{ $jobName }}.availability
       interval: 4m
@@ -193,6 +189,8 @@ spec:
         {{- range list "1h" "1d" }}
         - record: llmhealth:availability:ratio_{{ . }}
           expr: avg_over_time(llmhealth:serving_up:min{ {{- $job }}}[{{ . }}])
+        - record: llmhealth:success:ratio_{{ . }}
+          expr: 1 - avg_over_time(llmhealth:failed:ratio_5m{ {{- $job }}}[{{ . }}])
         - record: llmhealth:verified:ratio_{{ . }}
           expr: |
             count_over_time(llmhealth:serving_up:min{ {{- $job }}}[{{ . }}])

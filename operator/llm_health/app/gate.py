@@ -16,26 +16,29 @@ log = logging.getLogger(__name__)
 
 async def wait_until_served(look: Look, limit: float, show: Progress) -> bool:
     """False if the time ran out. It counts from the start of the look that was taken already."""
-    context, failure = look.evaluator.context, None
+    context, failure, confirmed = look.evaluator.context, None, False
     while True:
         results = {case: wait_result(case, context) for case in (*look.cases, *look.probed)}
         pending = [case for case, found in results.items() if found is WaitResult.PENDING]
-        if not pending or WaitResult.HOPELESS in results.values():
+        if WaitResult.HOPELESS in results.values() or (not pending and confirmed):
             return True
         left = look.began + limit - time.monotonic()
         # What we saw before the API server went away is no verdict on the model.
         if left <= 0 and failure:
             raise failure
         if left <= 0:
-            return False
+            return not pending
         states = (f"{case.target.subject.name} ({case.verdict.serving})" for case in pending)
         show(f"Waiting up to {span(left)} more for {some(states)}")
         pause = context.settings.probe.interval / _LOOKS_PER_INTERVAL
         try:
             async with asyncio.timeout(left):
-                await asyncio.sleep(max(pause, failure.retry_after if failure else 0))
-                await look.take()
-                failure = None
+                await asyncio.sleep(
+                    max(pause, failure.retry_after if failure else 0) if pending or failure else 0
+                )
+                # Lists are not taken at one moment, so a rollout may have begun between two of them.
+                await (look.take() if pending else look.read())
+                failure, confirmed = None, not pending
         # An API server that is away for a moment must not fail a pipeline.
         except ApiError as error:
             if not failure:

@@ -2,11 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 
 from llm_health.app.admission import Admission
 from llm_health.app.inventory import Inventory
 from llm_health.app.prober import Prober, Services
+from llm_health.app.selection import Wanted, selects
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.feeds import Feed
 from llm_health.cluster.gatherer import Gatherer
@@ -14,10 +16,11 @@ from llm_health.detectors.case import Case
 from llm_health.detectors.causes import bearing_on
 from llm_health.detectors.replicas import probes_replicas
 from llm_health.detectors.route_record import RouteRecord
+from llm_health.detectors.waiting import is_outdated
 from llm_health.errors import CouldNotLook
 from llm_health.kinds import KINDS
 from llm_health.model.findings import Finding, Reason, Serving, Subject
-from llm_health.model.resources import Resource
+from llm_health.model.resources import NAMESPACES
 from llm_health.probes.client import Tools
 from llm_health.settings import Settings
 from llm_health.text import count, printable
@@ -28,6 +31,11 @@ _MAX_PASSES = 100
 _GATE_PATIENCE = 60
 # One confirms a failure. The second is for a fault that has grown from one endpoint to all.
 _MAX_RETRIES = 2
+
+CUT_OFF = (
+    "Nothing could be connected to from this machine, which may only mean that it is outside the cluster."
+    " For what the operator sees, run kubectl llm-health status"
+)
 
 Progress = Callable[[str], None]
 
@@ -48,30 +56,22 @@ class Look:
     """Can be taken again and again, and then remembers what it saw before."""
 
     def __init__(
-        self,
-        api: Api,
-        tools: Tools,
-        settings: Settings,
-        name: str | None,
-        resources: Collection[Resource] = KINDS.keys(),
+        self, api: Api, tools: Tools, settings: Settings, wanted: Sequence[Wanted] = (), gate: bool = False
     ) -> None:
-        self._api, self._settings = api, settings
-        self._name, self._resources = name, resources
+        self._api, self._settings, self._wanted = api, settings, wanted
+        self._resources = {resource for each in wanted for resource in each.resources} or set(KINDS)
         self.began = time.monotonic()
         # The clock stands still while we judge, or on a slow link evidence would age as fast as it is read.
         self._now = time.time()
         self._inventory = Inventory(settings, once=True, clock=lambda: self._now)
         self.evaluator, self.facts = self._inventory.evaluator, self._inventory.facts
+        self.evaluator.context.eager = not gate
         self._gatherer = Gatherer(api, self.facts)
         self._services = Services(tools, self.evaluator, self._gatherer, Admission())
 
     @property
     def cases(self) -> list[Case]:
-        return [
-            case
-            for subject, case in self.evaluator.cases.items()
-            if self._name in (None, subject.name) and case.target.resource in self._resources
-        ]
+        return [case for subject, case in self.evaluator.cases.items() if selects(self._wanted, subject)]
 
     @property
     def probed(self) -> list[Case]:
@@ -82,7 +82,11 @@ class Look:
 
     @property
     def findings(self) -> list[Finding]:
-        return self.findings_of(self.cases) if self._name else list(self.evaluator.findings())
+        return (
+            self.findings_of(self.cases)
+            if self._wanted or self._settings.selector
+            else list(self.evaluator.findings())
+        )
 
     def findings_of(self, cases: Collection[Case]) -> list[Finding]:
         """Their own, and the shared ones that bear on them."""
@@ -114,29 +118,47 @@ class Look:
             for template, resources in lists.items()
             if resources
         )
-        return [*sentences, *sorted(facts.evidence.unreadable())]
+        return [*sentences, *sorted(facts.evidence.unreadable()), *[CUT_OFF] * self.evaluator.context.cut_off]
 
     async def take(self, show: Progress = lambda doing: None) -> None:
+        await self.read()
+        stale = (c for c in self.probed if c.verdict.serving is not Serving.OK or is_outdated(c))
+        await self._probe(list(stale), show)
+        attempts = [attempt for case in self.probed for attempt in case.record.attempts if attempt.url]
+        cut_off = bool(attempts) and all(attempt.unanswered for attempt in attempts)
+        if cut_off != self.evaluator.context.cut_off:
+            self.evaluator.context.cut_off = cut_off
+            self.evaluator.note_wide_change()
+        await self._judge()
+
+    async def read(self) -> None:
+        """Lists and judges, and sends no probe."""
         await self._inventory.discover(self._api)
         errors = await asyncio.gather(*map(self._list, self._inventory.feeds))
         if self._inventory.learn_crds():
             await self._inventory.discover(self._api)
-        self._inventory.update_sight(time.time())
-        if not self.cases:
-            self._refuse_if_blind(dict(zip(self._inventory.feeds, errors, strict=True)))
-        await self._judge()
-        await self._probe([case for case in self.probed if case.verdict.serving is not Serving.OK], show)
+        self._now = time.time()
+        self._inventory.update_sight(self._now)
+        await self._require_targets(dict(zip(self._inventory.feeds, errors, strict=True)))
         await self._judge()
 
-    def _refuse_if_blind(self, errors: Mapping[Feed, ApiError | None]) -> None:
+    async def _require_targets(self, errors: Mapping[Feed, ApiError | None]) -> None:
+        absent = [each.name for each in self._wanted if not any(map(each.matches, self.evaluator.cases))]
+        if self.cases and not absent:
+            return
         installed = [resource for resource in self._resources if self.facts.installed(resource)]
         failed = [error for feed, error in errors.items() if error and feed.resource in installed]
         if failed and len(failed) == len(installed):
             raise failed[0]
-        if self._name:
+        for namespace in self._settings.namespaces:
+            # Whoever may not read it still has the rest of our answer.
+            with suppress(ApiError):
+                if not await self._api.get(NAMESPACES.path(name=namespace)):
+                    raise CouldNotLook(f"there is no namespace {namespace}")
+        if absent:
             where = ", ".join(self._settings.namespaces) or "any namespace"
             doubt = ", among the kinds that could be listed" if failed else ""
-            raise CouldNotLook(f"no model named {printable(self._name)} in {where}{doubt}")
+            raise CouldNotLook(f"no model named {printable(', '.join(absent))} in {where}{doubt}")
 
     async def _list(self, feed: Feed) -> ApiError | None:
         inventory, version, failure = self._inventory, feed.version(self.facts), None

@@ -12,9 +12,12 @@ from llm_health.app.scheduler import Scheduler
 from llm_health.cluster.api import Api
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.cluster.lease import Election
+from llm_health.kinds import KINDS
 from llm_health.model.findings import Subject
 from llm_health.probes.client import Tools
 from llm_health.report.metrics import Page
+from llm_health.report.problems import problems, worth_alerting
+from llm_health.report.status import status_page
 from llm_health.settings import Settings
 
 # Without a tick for this long we are of no use, and the kubelet should restart us.
@@ -101,4 +104,17 @@ class Monitor:
             page.add("last_probe_timestamp_seconds", round(self.scheduler.last_probe))
             page.add_targets(self._evaluator.cases.values(), self._settings)
             page.add_findings(self._evaluator.findings())
+            self._add_problems(page)
         return page.render()
+
+    def _add_problems(self, page: Page) -> None:
+        cases, shared = self._evaluator.cases, self._evaluator.context.shared.values()
+        found = [(answer.topic, answer.finding) for answer in shared if answer.finding]
+        found += [each for case in cases.values() for each in worth_alerting(case.verdict)]
+        owners = {f.subject: cases[f.subject].target.labels for _, f in found if f.subject in cases}
+        page.add_problems(problems(found), owners)
+        page.add_counts(case.verdict for case in cases.values() if KINDS[case.target.resource].plan)
+
+    def status(self, namespace: str) -> bytes | None:
+        """None on a standby."""
+        return status_page(self._evaluator, namespace) if self._leading else None

@@ -62,6 +62,10 @@ async def _serve(monitor: Monitor, listen: str) -> web.AppRunner:
         body = monitor.metrics() + generate_latest(process)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
+    async def status(request: web.Request) -> web.Response:
+        page = monitor.status(request.query.get("namespace", ""))
+        return web.Response(body=page or b'{"standby":true}', content_type="application/json")
+
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n") if monitor.healthy else web.Response(status=503, text="stalled\n")
 
@@ -69,7 +73,7 @@ async def _serve(monitor: Monitor, listen: str) -> web.AppRunner:
         return web.Response(text="ok\n") if monitor.ready else web.Response(status=503, text="listing\n")
 
     app = web.Application()
-    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes(web.get(f"/{page.__name__}", page) for page in (metrics, status, healthz, readyz))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     host, port = split_host_port(listen)

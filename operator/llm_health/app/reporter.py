@@ -64,7 +64,7 @@ class Reporter:
         if not self._resumed and (not self._resuming or self._resuming.done()):
             self._resuming = asyncio.create_task(self._resume())
         for answer in shared.values():
-            self._note(answer, now, False)
+            self._note(answer, now, bool(answer.finding and answer.finding.silenced))
         for case in cases:
             for answer in _answers(case):
                 self._note(answer, now, case.verdict.silenced)

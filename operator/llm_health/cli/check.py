@@ -3,19 +3,22 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from rich.console import Console
-
 from llm_health.app.gate import wait_until_served
 from llm_health.app.look import Look, settings_for_cli
 from llm_health.app.memory import tune_memory
+from llm_health.app.selection import Wanted
 from llm_health.app.tools import probe_tools
 from llm_health.cli.exit_status import Exit, exit_status
+from llm_health.cli.formats import junit, markdown
 from llm_health.cli.json_output import finding_json, print_json
-from llm_health.cli.table import print_targets, worst_first
-from llm_health.cli.terminal import print_findings, print_wrapped, progress
+from llm_health.cli.rights import in_one_line, with_runnable_commands
+from llm_health.cli.table import print_report, worst_first
+from llm_health.cli.terminal import progress
 from llm_health.cluster.api import Api
 from llm_health.detectors.trace import why_unprobed
-from llm_health.model.findings import Serving
+from llm_health.detectors.waiting import hides_its_rollout
+from llm_health.errors import CouldNotLook
+from llm_health.model.findings import Finding, Serving
 from llm_health.settings import Settings
 from llm_health.text import count, some, span
 
@@ -23,53 +26,69 @@ _VERIFIED = (Serving.OK, Serving.DEGRADED, Serving.DOWN)
 
 
 class Check(NamedTuple):
-    name: str | None
+    names: list[str]
+    selector: str
     namespace: str | None
     all_namespaces: bool
     allow_billed: bool
-    as_json: bool
+    output: str
     wait: float | None
 
     async def run(self, api: Api, settings: Settings) -> Exit:
         tune_memory()
+        wanted, gate = list(map(Wanted.parse, self.names)), self.wait is not None
         namespaces = [self.namespace] if self.namespace else settings.namespaces or [api.connection.namespace]
         namespaces = settings.namespaces if self.all_namespaces else namespaces
-        settings = settings_for_cli(settings, namespaces, self.allow_billed, gate=self.wait is not None)
+        settings = settings_for_cli(settings, namespaces, self.allow_billed, gate)
+        selector = ",".join(filter(None, (settings.selector, self.selector)))
         async with probe_tools(api, settings.probe) as tools:
-            look = Look(api, tools, settings, self.name)
+            look = Look(api, tools, settings.model_copy(update={"selector": selector}), wanted, gate)
             with progress() as show:
                 await look.take(show)
+                if gate and not look.cases:
+                    raise CouldNotLook(
+                        f"there is no model to wait for in {some(namespaces) or 'any namespace'}"
+                    )
                 in_time = self.wait is None or await wait_until_served(look, self.wait, show)
-        self._print(look, "" if in_time else f"Gave up after {span(self.wait or 0)}.", namespaces)
+        findings = await with_runnable_commands(api, look.findings)
+        self._print(look, findings, "" if in_time else f"Gave up after {span(self.wait or 0)}.", namespaces)
         states = [case.verdict.serving for case in look.cases]
         # A gate passes on output alone, and to see no target is not to see that there is none.
-        if (self.wait and self.name and Serving.OK not in states) or (not states and look.misses_targets):
+        served = [case.target.subject for case in look.cases if case.verdict.serving is Serving.OK]
+        unproven = gate and not all(any(map(each.matches, served)) for each in wanted)
+        if unproven or self._hidden_rollouts(look) or (not states and look.misses_targets):
             states.append(Serving.UNKNOWN)
-        return exit_status(look.findings, states) if in_time else Exit.FINDING
+        return exit_status(findings, states) if in_time else Exit.FINDING
 
-    def _print(self, look: Look, outcome: str, namespaces: list[str]) -> None:
+    def _hidden_rollouts(self, look: Look) -> list[str]:
+        hidden = [c.target.subject.path for c in look.cases if hides_its_rollout(c, look.evaluator.context)]
+        why = "you may not list its workloads, so the old revision may be what answers"
+        return [f"Unverified: {some(hidden)}, since {why}"] if hidden and self.wait is not None else []
+
+    def _print(self, look: Look, findings: list[Finding], gave_up: str, namespaces: list[str]) -> None:
         verdicts = worst_first({case.target.subject: case.verdict for case in look.cases})
-        if self.as_json:
-            print_json(verdicts, map(finding_json, look.findings), unseen=look.unseen)
-            return
-        console = Console(highlight=False)
-        if verdicts:
-            print_targets(console, verdicts)
-        else:
-            print_wrapped(console, f"No models in {some(namespaces) or 'any namespace'}.")
-        print_findings(console, look.findings)
-        console.print()
-        for sentence in (*_unverified(look), *look.unseen):
-            print_wrapped(console, f"{sentence}.", style="dim")
+        notes = [
+            f"{sentence}."
+            for sentence in (*_unverified(look), *self._hidden_rollouts(look), *in_one_line(look.unseen))
+        ]
         verified = sum(verdict.serving in _VERIFIED for verdict in verdicts.values())
-        print_wrapped(console, f"{outcome} Verified {verified} of {count(len(verdicts), 'target')}.")
+        total = f"{gave_up} Verified {verified} of {count(len(verdicts), 'target')}.".lstrip()
+        if self.output == "json":
+            print_json(verdicts, map(finding_json, findings), unseen=look.unseen)
+        elif self.output == "junit":
+            print(junit(verdicts, findings, gave_up))
+        elif self.output == "markdown":
+            print(markdown(verdicts, findings, [*notes, total]))
+        else:
+            print_report(verdicts, findings, notes, total, namespaces)
 
 
 def _unverified(look: Look) -> list[str]:
     """Why targets are unknown, where no finding says so."""
     by_reason = defaultdict(list)
     for case in look.cases:
-        if case.verdict.serving is not Serving.UNKNOWN or case.verdict.route_finding:
+        explained = case.verdict.route_finding or (case.plan and look.evaluator.context.cut_off)
+        if case.verdict.serving is not Serving.UNKNOWN or explained:
             continue
         if not case.plan:
             why = why_unprobed(case, look.evaluator.context)

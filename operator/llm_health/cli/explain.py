@@ -6,20 +6,18 @@ from rich.console import Console
 from rich.text import Text
 
 from llm_health.app.look import Look, settings_for_cli
+from llm_health.app.selection import Wanted
 from llm_health.app.tools import probe_tools
 from llm_health.cli.curl import curl
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
+from llm_health.cli.rights import in_one_line, with_runnable_commands
 from llm_health.cli.terminal import print_command, print_findings, print_wrapped, progress, short_kind, styled
 from llm_health.cluster.api import Api
 from llm_health.detectors.case import Case
 from llm_health.detectors.route_record import failures
 from llm_health.detectors.trace import Mark, Step, replicas_of, trace
-from llm_health.errors import CouldNotLook
-from llm_health.kinds import KINDS
-from llm_health.model.resources import Resource
 from llm_health.settings import Settings
-from llm_health.text import printable
 
 _SIGNS = {Mark.OK: "ok", Mark.BROKEN: "BROKEN", Mark.UNKNOWN: "?", Mark.UNUSED: "-"}
 _MARGIN = 25
@@ -33,16 +31,15 @@ class Explain(NamedTuple):
     as_json: bool
 
     async def run(self, api: Api, settings: Settings) -> Exit:
-        kind, _, name = self.target.rpartition("/")
-        resources, namespace = _resources(kind.lower()), self.namespace or api.connection.namespace
+        wanted, namespace = Wanted.parse(self.target), self.namespace or api.connection.namespace
         settings = settings_for_cli(settings, [namespace], self.allow_billed)
         async with probe_tools(api, settings.probe) as tools:
-            look = Look(api, tools, settings, name, resources)
+            look = Look(api, tools, settings, [wanted])
             with progress() as show:
                 await look.take(show)
-        case = min(look.cases, key=lambda case: resources.index(case.target.resource))
+        case = min(look.cases, key=lambda case: wanted.resources.index(case.target.resource))
         probed = min(look.probed, key=lambda case: not case.verdict.route_finding, default=None)
-        findings = look.findings_of([case])
+        findings = await with_runnable_commands(api, look.findings_of([case]), running="explain")
         steps = trace(case, probed, findings, look.evaluator.context)
         command = _repeat(probed, settings) if probed else ""
         if self.as_json:
@@ -60,27 +57,13 @@ class Explain(NamedTuple):
             _print_path(console, case, steps)
             if look.unseen:
                 console.print()
-            for sentence in look.unseen:
+            for sentence in in_one_line(look.unseen):
                 print_wrapped(console, f"{sentence}.", style="dim")
             print_findings(console, findings)
             if command:
                 console.print("\nTo repeat the probe:")
                 print_command(console, command)
         return exit_status(findings, [case.verdict.serving])
-
-
-def _resources(kind: str) -> list[Resource]:
-    """The two kinds named ExternalModel share a name, and the newer leads."""
-
-    def names(resource: Resource) -> tuple[str, ...]:
-        singular = resource.kind.lower()
-        return (singular, resource.plural, resource.name, f"{singular}.{resource.group}")
-
-    found = [r for r, known in KINDS.items() if not kind or kind in (*names(r), *known.aliases)]
-    if not found:
-        choices = ", ".join(short_kind(resource.subject("", "")) for resource in KINDS)
-        raise CouldNotLook(f'no kind is named "{printable(kind)}"; choose from {choices}')
-    return found
 
 
 def _repeat(probed: Case, settings: Settings) -> str:

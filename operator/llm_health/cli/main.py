@@ -12,6 +12,8 @@ from llm_health import __version__
 from llm_health.cli.exit_status import Exit
 from llm_health.errors import CouldNotLook
 
+_LONGEST_REPORT = 400 * 86400
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -24,6 +26,25 @@ app = typer.Typer(
 class Output(StrEnum):
     TABLE = "table"
     JSON = "json"
+
+
+class CheckOutput(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    JUNIT = "junit"
+    MARKDOWN = "markdown"
+
+
+class ReportOutput(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+def _check_operator(service: str | None) -> str | None:
+    if service and not re.fullmatch(r"[-a-z0-9]{1,63}/[-a-z0-9]{1,63}", service):
+        raise CouldNotLook("write --operator as NAMESPACE/NAME")
+    return service
 
 
 def _check_name(namespace: str | None) -> str | None:
@@ -41,7 +62,13 @@ Namespace = Annotated[
     str | None,
     typer.Option("--namespace", "-n", metavar="NS", callback=_check_name, help="Instead of the context's."),
 ]
+Names = Annotated[
+    list[str] | None, typer.Argument(metavar="[NAME | KIND/NAME]...", help="Only these targets.")
+]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look everywhere.")]
 Format = Annotated[Output, typer.Option("--output", "-o", help="How to print the result.")]
+# Taken and ignored, so that one alias can give every command the same flags.
+Unused = Annotated[str | None, typer.Option(hidden=True)]
 AllowBilled = Annotated[
     bool, typer.Option("--allow-billed", help="Send external models a request that costs money.")
 ]
@@ -75,15 +102,22 @@ def run(config: Config = None, kubeconfig: Kubeconfig = None, context: KubeConte
 
 @app.command()
 def check(
-    name: Annotated[str | None, typer.Argument(help="Only the targets of this name.")] = None,
+    names: Names = None,
     namespace: Namespace = None,
-    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look everywhere.")] = False,
+    all_namespaces: AllNamespaces = False,
+    selector: Annotated[
+        str, typer.Option("--selector", "-l", help="Only the targets with these labels.")
+    ] = "",
     wait: Annotated[
         str | None,
-        typer.Option(metavar="DURATION", help="Wait until all serve, or until waiting cannot help."),
+        typer.Option(
+            metavar="DURATION", help="Wait until all are rolled out and serve, or until waiting cannot help."
+        ),
     ] = None,
     allow_billed: AllowBilled = False,
-    output: Format = Output.TABLE,
+    output: Annotated[
+        CheckOutput, typer.Option("--output", "-o", help="How to print the result.")
+    ] = CheckOutput.TABLE,
     config: Config = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
@@ -96,17 +130,18 @@ def check(
     from llm_health.cli.check import Check
     from llm_health.cli.session import Access, with_cluster
 
-    command = Check(name, namespace, all_namespaces, allow_billed, output is Output.JSON, _seconds(wait))
+    limit = None if wait is None else _seconds("--wait", wait)
+    command = Check(names or [], selector, namespace, all_namespaces, allow_billed, output, limit)
     raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
 
 
-def _seconds(wait: str | None) -> float | None:
+def _seconds(flag: str, duration: str) -> float:
     from llm_health.settings import parse_duration
 
     try:
-        return None if wait is None else parse_duration(wait)
+        return parse_duration(duration)
     except ValueError as error:
-        raise CouldNotLook(f"bad --wait: {error}") from None
+        raise CouldNotLook(f"bad {flag}: {error}") from None
 
 
 @app.command()
@@ -131,15 +166,70 @@ def explain(
 
 
 @app.command()
+def status(
+    names: Names = None,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    operator: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NS/NAME", callback=_check_operator, help="The operator's Service, if it is not found."
+        ),
+    ] = None,
+    output: Format = Output.TABLE,
+    config: Config = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Show what the operator sees now. It sends no probe, and exits as check does."""
+    from llm_health.cli.session import Access, with_cluster
+    from llm_health.cli.status import Status
+
+    command = Status(names or [], namespace, all_namespaces, operator, output is Output.JSON)
+    raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
+
+
+@app.command()
+def report(
+    prometheus: Annotated[str, typer.Option(metavar="URL", help="The Prometheus that scrapes the operator.")],
+    since: Annotated[str, typer.Option(metavar="DURATION", help="How far back to look.")] = "7d",
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", metavar="NS", callback=_check_name, help="Only its models."),
+    ] = None,
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A bearer token, instead of $PROMETHEUS_TOKEN.")
+    ] = None,
+    ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The CA of its certificate.")] = None,
+    output: Annotated[
+        ReportOutput, typer.Option("--output", "-o", help="How to print the result.")
+    ] = ReportOutput.TABLE,
+    config: Unused = None,
+    kubeconfig: Unused = None,
+    context: Unused = None,
+) -> None:
+    """Give each model's availability and error budget, and the incidents.
+
+    Exits 0, or 2 if Prometheus could not be read.
+    """
+    import asyncio
+
+    from llm_health.cli.report import Report
+
+    if not 1 <= (seconds := _seconds("--since", since)) <= _LONGEST_REPORT:
+        raise CouldNotLook("bad --since: it must be from 1s to 400d")
+    asyncio.run(Report(prometheus, seconds, namespace or "", token_file, ca_file, output).run())
+
+
+@app.command()
 def logs(
     files: Annotated[
         list[str], typer.Argument(metavar="FILE...", help="Plain or gzip; - is standard input.")
     ],
     output: Format = Output.TABLE,
     config: Config = None,
-    # Taken and ignored, so that one alias can give every command the same flags.
-    kubeconfig: Annotated[str | None, typer.Option(hidden=True)] = None,
-    context: Annotated[str | None, typer.Option(hidden=True)] = None,
+    kubeconfig: Unused = None,
+    context: Unused = None,
 ) -> None:
     """Diagnose a controller from its logs, with no cluster.
 

@@ -1,13 +1,14 @@
-"""The table that `check` prints."""
+"""What `check` and `status` print."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from llm_health.cli.terminal import short_kind, styled
-from llm_health.model.findings import Reconcile, Serving, Subject, Verdict
+from llm_health.cli.terminal import print_findings, print_wrapped, short_kind, styled
+from llm_health.model.findings import Finding, Reconcile, Serving, Subject, Verdict
+from llm_health.text import some
 
 
 def worst_first(verdicts: Mapping[Subject, Verdict]) -> dict[Subject, Verdict]:
@@ -28,3 +29,22 @@ def print_targets(console: Console, verdicts: Mapping[Subject, Verdict]) -> None
         names = map(Text, (subject.namespace, subject.name, short_kind(subject)))
         table.add_row(*names, styled(verdict.serving), styled(verdict.reconcile))
     console.print(table)
+
+
+def print_report(
+    verdicts: Mapping[Subject, Verdict],
+    findings: Iterable[Finding],
+    notes: Iterable[str],
+    total: str,
+    namespaces: list[str],
+) -> None:
+    console = Console(highlight=False)
+    if verdicts:
+        print_targets(console, verdicts)
+    else:
+        print_wrapped(console, f"No models in {some(namespaces) or 'any namespace'}.")
+    print_findings(console, findings)
+    console.print()
+    for note in notes:
+        print_wrapped(console, note, style="dim")
+    print_wrapped(console, total)

@@ -137,7 +137,9 @@ class Api:
                 return
 
     async def may_list_everywhere(self, resource: Resource) -> bool:
-        attributes = {"group": resource.group, "resource": resource.plural, "verb": "list"}
+        return await self.may(group=resource.group, resource=resource.plural, verb="list")
+
+    async def may(self, **attributes: str) -> bool:
         review = await self.request(
             "POST",
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from llm_health.cluster.api import Api, ApiError
 from llm_health.kinds import KINDS
+from llm_health.kinds.annotations import silence_until
 from llm_health.kinds.fields import Body, dig, items, moment, number, text
 from llm_health.kinds.pods import NODE_IS_COMING, is_live, parse_pod, unschedulable
 from llm_health.kinds.workloads import CHILD_SELECTOR
@@ -80,8 +81,9 @@ class Gatherer:
         raise TypeError(query)
 
     @_read.register
-    async def _namespace(self, query: evidence.NamespaceDeleted) -> float | None:
-        return moment(await self._api.get(NAMESPACES.path(name=query.name)), "metadata", "deletionTimestamp")
+    async def _namespace(self, query: evidence.NamespaceOf) -> evidence.Namespace:
+        body = await self._api.get(NAMESPACES.path(name=query.name))
+        return evidence.Namespace(moment(body, "metadata", "deletionTimestamp"), silence_until(body or {}))
 
     @_read.register
     async def _workload_pods(self, query: evidence.WorkloadPods) -> dict[str, list[Pod]]:

@@ -25,7 +25,15 @@ def judge_auth(case: Case) -> Finding | None:
         "Run: kubectl get authpolicies -A",
     )
     subject = target.subject
-    return Finding(subject, Reason.AUTH_NOT_ENFORCED, Severity.WARNING, Layer.AUTH, message, latch.since)
+    return Finding(
+        subject,
+        Reason.AUTH_NOT_ENFORCED,
+        Severity.WARNING,
+        Layer.AUTH,
+        message,
+        latch.since,
+        detail=sentences(expected),
+    )
 
 
 def auth_is_enforced(case: Case) -> bool:

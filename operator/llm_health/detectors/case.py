@@ -18,6 +18,9 @@ class Case:
     history: History = field(default_factory=History)
     record: ProbeRecord = field(default_factory=ProbeRecord)
     outcomes: Counter[str] = field(default_factory=Counter)
+    # Requests that passed and that failed: for the objective, and those whose silence is not known yet.
+    counted: tuple[int, int] = (0, 0)
+    uncounted: tuple[int, int] = (0, 0)
     verdict: Verdict = field(default_factory=Verdict)
     starting: bool = False
     # Since when it has been waiting for its controller to do something.
@@ -27,3 +30,9 @@ class Case:
     # Why it could not be planned, or judged in full, the last time.
     plan_error: str = ""
     judge_error: str = ""
+
+    def count_requests(self) -> None:
+        """Silenced time is in neither count."""
+        if not self.verdict.silenced:
+            self.counted = (self.counted[0] + self.uncounted[0], self.counted[1] + self.uncounted[1])
+        self.uncounted = (0, 0)

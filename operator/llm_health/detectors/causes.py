@@ -24,6 +24,8 @@ class Cause(NamedTuple):
     layer: Layer
     sentence: str
     next_step: str
+    # For a page. See Finding.detail.
+    brief: str = ""
 
 
 def bearing_on(case: Case, context: Context) -> set[Subject | None]:
@@ -60,6 +62,7 @@ def missing_crd(resource: Resource) -> Cause:
         Layer.CRD,
         f"It needs the CRD {resource.name} ({resource.wanted}), which is missing",
         "Install it, then restart the controller, which looks for CRDs only when it starts",
+        f"It needs the CRD {resource.name}, which is missing",
     )
 
 

@@ -10,6 +10,11 @@ def describe(subject: Subject) -> str:
     return f"Run: kubectl describe {kind}{namespace} {subject.name}"
 
 
+def gateway_pods(gateway: Subject) -> str:
+    label = f"gateway.networking.k8s.io/gateway-name={gateway.name}"
+    return f"Run: kubectl get pods -n {gateway.namespace} -l {label}"
+
+
 def diagnose_log(deployment: Subject) -> str:
     """We read no logs ourselves: they would leak into tenants' Events."""
     return f"Run: kubectl logs -n {deployment.namespace} deployment/{deployment.name} | llm-health logs -"

@@ -18,6 +18,10 @@ class Context:
     now: float = 0
     # `check` looks once, so it cannot wait to see whether a shared fault lasts.
     once: bool = False
+    # It is no gate, and so fails nothing by being early.
+    eager: bool = False
+    # Nothing at all could be connected to from this machine.
+    cut_off: bool = False
     # They may show that a young service has served, and so is not starting.
     awaits_earlier_events: bool = False
     shared: dict[tuple[Subject, Topic], Answer] = field(default_factory=dict)

@@ -1,10 +1,11 @@
 """Controllers that are away for longer than a restart takes."""
 
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from llm_health.detectors.clocks import Clocks
-from llm_health.detectors.commands import describe, diagnose_log
+from llm_health.detectors.commands import diagnose_log
 from llm_health.detectors.context import Context
 from llm_health.detectors.duties import duties, known_deployments
 from llm_health.model.evidence import (
@@ -26,6 +27,8 @@ class Fault(NamedTuple):
     # At the latest, if a timestamp shows it.
     since: float | None
     next_step: str
+    # For a page. See Finding.detail.
+    brief: str
 
 
 def controller_pods(
@@ -91,6 +94,7 @@ def _finding(deployment: ControllerDeployment, fault: Fault, since: float, conte
         ),
         since,
         cause,
+        detail=sentences(fault.brief, effect),
     )
 
 
@@ -116,16 +120,21 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
     subject = deployment.subject
     if deleted := context.facts.deleted_controllers.get(subject):
         said = "It was deleted, and objects that it reconciles remain"
-        return Fault(said, deleted[1], "Install it again, or delete those objects")
+        return Fault(said, deleted[1], "Install it again, or delete those objects", "It was deleted")
     if not deployment.desired:
         step = f"Run: kubectl scale -n {subject.namespace} deployment/{subject.name} --replicas 1"
-        return Fault("It is scaled to zero replicas", None, step)
+        return Fault("It is scaled to zero replicas", None, step, "It is scaled to zero replicas")
     found = controller_pods(deployment, context, closely)
     pods = [] if isinstance(found, Unreadable) else found
     if pods and all(exits_again_and_again(pod, context) for pod in pods):
         pod = pods[0]
         said = f"It restarts in a loop: pod {pod.name} has restarted {pod.restarts} times"
-        return Fault(said, (pod.last_crash or context.now) - pod.last_run, diagnose_log(subject))
+        return Fault(
+            said,
+            (pod.last_crash or context.now) - pod.last_run,
+            diagnose_log(subject),
+            f"Pod {pod.name} restarts in a loop",
+        )
     if not deployment.available:
         why = (
             found.why
@@ -135,12 +144,13 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
             else ""
         )
         said = sentences("It has no available replica", why)
-        return Fault(said, deployment.unavailable_since, describe(subject))
+        step = f"Run: kubectl describe pods -n {subject.namespace} -l {shlex.quote(deployment.pod_selector)}"
+        return Fault(said, deployment.unavailable_since, step, said.partition(": ")[0])
     if name := context.controllers[deployment.controller].lease:
         query, ask = LeaseOf(subject.namespace, name), context.facts.evidence.ask
         # A Lease lapses in silence, so what was read before the trouble says nothing.
         lease = ask(query, after=subject) if closely else ask(query, until=deployment.revision)
         if isinstance(lease, Lease) and lease.overdue > 0:
             said = f"Its pod runs, but its Lease {name} lapsed {span(lease.overdue)} ago, so no replica leads"
-            return Fault(said, lease.expiry, diagnose_log(subject))
+            return Fault(said, lease.expiry, diagnose_log(subject), f"Its Lease {name} has lapsed")
     return None

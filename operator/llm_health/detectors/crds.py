@@ -10,7 +10,7 @@ from llm_health.kinds import KINDS
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
 from llm_health.model.objects import Blindness, Presence
 from llm_health.model.resources import custom_resource
-from llm_health.text import sentences, some, span
+from llm_health.text import count, sentences, some, span
 
 VANISHED_FOR = 3600
 # A watch that reconnects within this time, as in a rolling restart of the API servers, is no news.
@@ -68,6 +68,7 @@ def _missing(
             "Install it from the release that ships it, then restart the controllers that use it",
         ),
         presence.since,
+        detail=sentences(symptom, f"It is needed by {count(len(users), 'object')}" if users else ""),
     )
 
 

@@ -14,13 +14,14 @@ from llm_health.detectors.controllers import check_controllers
 from llm_health.detectors.crds import check_crds, check_watches
 from llm_health.detectors.gateways import check_gateways
 from llm_health.detectors.needs import unmet_needs
-from llm_health.detectors.objects import is_silenced, judge_object
+from llm_health.detectors.objects import judge_object
 from llm_health.detectors.outages import attribute
 from llm_health.detectors.planning import StalePlans, update_plan
 from llm_health.detectors.providers import judge_provider, judge_twin
 from llm_health.detectors.reconcile import judge_reconcile
-from llm_health.detectors.route_record import RouteRecord, failures
-from llm_health.detectors.serving import bare_state, judge_serving
+from llm_health.detectors.route_record import RouteRecord, failures, tally
+from llm_health.detectors.serving import bare_state, judge_serving, never_served
+from llm_health.detectors.silences import is_silenced
 from llm_health.detectors.slowness import too_slow
 from llm_health.detectors.states import State
 from llm_health.detectors.webhooks import check_webhooks
@@ -129,7 +130,11 @@ class Evaluator:
         if failed and self.excuses(case, round_):
             route.excuse(round_)
         else:
-            route.add(round_, settings.failure_threshold, too_slow(case, round_, settings))
+            route.add(round_, settings, too_slow(case, round_, settings))
+            # What has never served loses nobody's requests.
+            if not (failed and never_served(case, self.context)):
+                passed, lost = tally(round_)
+                case.uncounted = (case.uncounted[0] + passed, case.uncounted[1] + lost)
         # A billed success from before an outage does not show that it has ended.
         if record.billed and record.free.broken.open:
             record.billed.proven = False
@@ -140,6 +145,8 @@ class Evaluator:
         unguarded = was_unguarded or any(latch.open for latch in record.unguarded.values())
         if unguarded or not (was_steady and route.calm and route.proven):
             self._due.add(case.target.subject)
+        elif not case.uncounted[1]:
+            case.count_requests()
 
     def note_replica(self, case: Case, check: ReplicaCheck) -> None:
         case.record.note_replica(check, self.context.settings.probe.failure_threshold)
@@ -245,18 +252,22 @@ class Evaluator:
             route_finding = None
         elif unserved and not reconciled:
             route_finding = old.route_finding
-        case.verdict = Verdict(
+        verdict = Verdict(
             serving,
             reconcile,
             route_finding,
             reconcile_finding,
             self._try(case, lambda: judge_object(case, context.now), lambda: old.object_finding),
             gateway,
-            bool(self._try(case, lambda: is_silenced(target, context.now), lambda: old.silenced)),
-            self._try(case, lambda: judge_auth(case), lambda: old.auth_finding),
+            auth_finding=self._try(case, lambda: judge_auth(case), lambda: old.auth_finding),
         )
-        self._gateways_changed |= (serving, gateway) != (old.serving, old.gateway)
-        if not (served and reconciled):
+        silenced = self._try(case, lambda: is_silenced(case, verdict, context), lambda: old.silenced)
+        # A new warning waits until we know whether anyone wants it.
+        if silenced is not None:
+            case.verdict = replace(verdict, silenced=True) if silenced else verdict
+            case.count_requests()
+        self._gateways_changed |= _gist(case.verdict) != _gist(old)
+        if not (served and reconciled) or silenced is None:
             self._due.add(target.subject)
         elif any((self._try(case, lambda: self._time_matters(case), lambda: True), case.judge_error)):
             self._restless[target.subject] = None
@@ -295,6 +306,7 @@ class Evaluator:
             or history.clocks
             or target.successors
             or not KINDS[target.resource].plan
+            or verdict.silenced
             or target.options.silence_until > now
             or self.context.facts.warnings.of(target.subject)
             or unmet_needs(target, self.context)
@@ -339,3 +351,13 @@ class Evaluator:
 
 def _last_if_stuck(old: Verdict) -> tuple[Reconcile, Finding | None]:
     return (Reconcile.STUCK if old.reconcile_finding else Reconcile.UNKNOWN), old.reconcile_finding
+
+
+def _gist(verdict: Verdict) -> tuple[object, ...]:
+    """What its Gateway's findings depend on."""
+    return (
+        verdict.serving,
+        verdict.gateway,
+        verdict.silenced,
+        verdict.route_finding and verdict.route_finding.pages,
+    )

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from llm_health.detectors.case import Case
-from llm_health.detectors.commands import describe
+from llm_health.detectors.commands import gateway_pods
 from llm_health.detectors.context import Context
+from llm_health.detectors.layers import CHECK_AUTH
 from llm_health.detectors.outages import MAY_BE_THE_GATEWAY, carrier_down
+from llm_health.detectors.silences import gateway_is_silenced
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Serving, Severity, Subject, Topic
 from llm_health.model.probing import Certificate, ReplicaState
 from llm_health.model.resources import GATEWAYS
@@ -39,9 +41,8 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     failing = [
         finding
         for case in members
-        if case.verdict.serving is Serving.DOWN
-        and (finding := case.verdict.route_finding)
-        and finding.severity is Severity.CRITICAL
+        if (finding := case.verdict.route_finding)
+        and finding.pages
         and finding.layer in MAY_BE_THE_GATEWAY
         and finding.reason is not Reason.ROUTE_MISSING
     ]
@@ -57,14 +58,22 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     if len(paths) < share * probed:
         return None
     first = min(proofs, key=lambda finding: finding.since)
-    message = sentences(
-        f"{len(paths)} of the {probed} models behind it fail before they reach the model server:"
-        f" {some(sorted(paths))}",
-        f"For one, {first.symptom}",
-        describe(gateway),
-    )
+    how_many = f"{len(paths)} of the {probed} models behind it fail before they reach the model server"
+    step = CHECK_AUTH if first.layer is Layer.AUTH else gateway_pods(gateway)
+    message = sentences(f"{how_many}: {some(sorted(paths))}", f"For one, {first.symptom}", step)
+    loud = {case.target.subject for case in members if not case.verdict.silenced}
     cause = carrier_down(gateway, context)
-    return Finding(gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, first.layer, message, first.since, cause)
+    return Finding(
+        gateway,
+        Reason.GATEWAY_DOWN,
+        Severity.CRITICAL,
+        first.layer,
+        message,
+        first.since,
+        cause,
+        detail=sentences(how_many, first.detail.partition(".")[0]),
+        silenced=not any(finding.subject in loud for finding in failing),
+    )
 
 
 def _is_about_to_follow(case: Case) -> bool:
@@ -92,7 +101,16 @@ def _expiring(gateway: Subject, certificate: Certificate, context: Context) -> F
         f"Its certificate ends at {rfc3339(end)}"
         + (f", in {span(end - context.now)}" if end > context.now else ""),
         "Its renewal is overdue, and clients will refuse to connect",
-        describe(gateway),
+        f"Run: kubectl get certificates,certificaterequests -n {gateway.namespace}",
     )
     since = end - min(_WEEK, life / 10)
-    return Finding(gateway, Reason.CERTIFICATE_EXPIRING, Severity.WARNING, Layer.GATEWAY, message, since)
+    return Finding(
+        gateway,
+        Reason.CERTIFICATE_EXPIRING,
+        Severity.WARNING,
+        Layer.GATEWAY,
+        message,
+        since,
+        detail=f"It ends at {rfc3339(end)}.",
+        silenced=gateway_is_silenced(gateway, context),
+    )

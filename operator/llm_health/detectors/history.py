@@ -23,6 +23,7 @@ class History:
         "rewrites",
         "seen",
         "served",
+        "spec_changed",
         "stopped",
         "was_ready",
         "woke",
@@ -39,7 +40,7 @@ class History:
         # Both since it last woke.
         self.was_ready = False
         self.served = False
-        self.became_ready = 0.0
+        self.became_ready = self.spec_changed = 0.0
         self.workloads_changed, self.workloads_version = 0.0, 0
         self.migrated = False
         self.flips: tuple[float, ...] = ()
@@ -49,6 +50,8 @@ class History:
         self.rewrites = (0.0, 0.0, 0)
 
     def note_change(self, old: Target, new: Target, now: float) -> None:
+        if new.generation != old.generation:
+            self.spec_changed = now
         if new.generation != old.generation or new.stopped != old.stopped:
             self.flips, self.rewrites = (), (0, 0, 0)
             return
@@ -68,6 +71,9 @@ class History:
         idle = not any(engine.desired for engine in engines) if engines else target.wants_no_replicas
         self.stopped = target.stopped and (target.reported_stopped or not engines)
         first_sight, self.seen = not self.seen, True
+        if first_sight and target.generation > 1:
+            # The API server's clock may be ahead of ours.
+            self.spec_changed = min(target.spec_written or 0, now)
         if self.stopped or idle:
             self.asleep, self.was_ready, self.served = True, False, False
             return

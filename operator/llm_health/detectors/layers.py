@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from llm_health.detectors.commands import describe
+from llm_health.detectors.commands import gateway_pods
 from llm_health.detectors.context import Context
 from llm_health.detectors.pods import pod_cause
 from llm_health.model.findings import Layer, Reason, Topic
@@ -18,8 +18,9 @@ _NAMED_BY_THE_REPLY = {
     Layer.ENDPOINT_PICKER: "That reply is the endpoint picker's own: it has no pod to choose, or sheds load",
     Layer.AUTH: "That reply is the auth filter's own, and says that it cannot do its work",
 }
+CHECK_AUTH = "Check Authorino and Limitador, and the route's policy. Run: kubectl get authpolicies -A"
 _NEXT_STEPS = {
-    Layer.AUTH: "Check Authorino and Limitador, and the route's policy. Run: kubectl get authpolicies -A",
+    Layer.AUTH: CHECK_AUTH,
     Layer.ENGINE: "Run: kubectl logs -n {namespace} -c main --tail 50"
     " -l app.kubernetes.io/name={name},kserve.io/component=workload",
     Layer.ENDPOINT_PICKER: "Run: kubectl logs -n {namespace} -c main --tail 50"
@@ -34,6 +35,8 @@ class Location(NamedTuple):
     layer: Layer
     cause: str = ""
     next_step: str = ""
+    # For a page. See Finding.detail.
+    brief: str = ""
 
 
 _GATEWAY = Location(Layer.GATEWAY, "The gateway is at fault: the engine answers when asked directly")
@@ -50,10 +53,11 @@ def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, c
     # The models that had a full diagnosis stand for those that did not.
     if found is _GATEWAY_OR_PICKER and gateway and context.open_finding(gateway, Topic.GATEWAY):
         found = _GATEWAY
+    found = found._replace(brief=found.cause)
     if found.layer in (Layer.WORKLOAD, Layer.UNKNOWN):
         pods = pod_cause(target, context)
         if pods.layer and (found.layer is Layer.WORKLOAD or not diagnosis.replicas):
-            return Location(pods.layer, pods.sentence, pods.next_step)
+            return Location(pods.layer, pods.sentence, pods.next_step, pods.brief)
         if not pods.layer and pods.sentence:
             found = found._replace(cause=f"{found.cause}. {pods.sentence}")
     step = found.next_step or next_step(found.layer, target)
@@ -61,7 +65,7 @@ def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, c
         step = "Renew or correct the certificate. If it has a new private CA, add that to probe.caFile"
     # A Gateway that gives no status at all has more wrong with it than one route.
     elif found.layer is Layer.GATEWAY and gateway and not (diagnosis.listing or failure).status:
-        step = describe(gateway)
+        step = gateway_pods(gateway)
     return found._replace(next_step=step)
 
 

@@ -1,15 +1,9 @@
 """What is wrong with the object as we read it: its annotations, or its shape."""
 
 from llm_health.detectors.case import Case
+from llm_health.detectors.silences import MAX_SILENCE
 from llm_health.model.findings import Finding, Layer, Reason, Severity
-from llm_health.model.target import Target
 from llm_health.text import printable, sentences
-
-MAX_SILENCE = 30 * 86400
-
-
-def is_silenced(target: Target, now: float) -> bool:
-    return now < target.options.silence_until <= now + MAX_SILENCE
 
 
 def judge_object(case: Case, now: float) -> Finding | None:

@@ -19,11 +19,17 @@ _ON_THE_REQUEST_PATH = (HTTP_ROUTES, GATEWAYS, POOLS, ALPHA_POOLS)
 
 
 def attribute(finding: Finding, target: Target, gateway: Subject | None, context: Context) -> Finding:
-    if finding.severity is not Severity.CRITICAL or finding.cause:
+    if not finding.pages or finding.cause:
         return finding
     if finding.layer in _BY_ELIMINATION and (known := _known_cause(finding, target, gateway, context)):
         message = sentences(finding.symptom, known.sentence, known.next_step)
-        return replace(finding, cause=known.subject, layer=known.layer, message=message)
+        return replace(
+            finding,
+            cause=known.subject,
+            layer=known.layer,
+            message=message,
+            detail=known.brief or finding.detail,
+        )
     if gateway and finding.layer in MAY_BE_THE_GATEWAY and context.open_finding(gateway, Topic.GATEWAY):
         return replace(finding, cause=gateway)
     if finding.layer in (Layer.PROVIDER, Layer.UNKNOWN):
@@ -41,10 +47,16 @@ def _known_cause(finding: Finding, target: Target, gateway: Subject | None, cont
     for condition in target.failing:
         if condition.fault is Fault.REFERENCE and condition.layer in _BY_ELIMINATION:
             sentence = f"It names something that does not exist. {condition}"
-            return Cause(None, Layer.GATEWAY, sentence, "Create it, or correct the name in the spec")
+            return Cause(
+                None,
+                Layer.GATEWAY,
+                sentence,
+                "Create it, or correct the name in the spec",
+                "It names something that does not exist",
+            )
     if carrier := carrier_down(gateway, context):
         sentence = f"Every request passes {carrier}, which is down"
-        return Cause(carrier, Layer.CONTROLLER, sentence, describe(carrier))
+        return Cause(carrier, Layer.CONTROLLER, sentence, describe(carrier), sentence)
     return None
 
 

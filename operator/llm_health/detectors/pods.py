@@ -16,6 +16,8 @@ class PodCause(NamedTuple):
     next_step: str = ""
     layer: Layer | None = None
     hopeless: bool = False
+    # The sentence without its age, and without what the kubelet or the pod wrote.
+    brief: str = ""
 
 
 def pod_cause(target: Target, context: Context) -> PodCause:
@@ -38,6 +40,7 @@ def pod_cause(target: Target, context: Context) -> PodCause:
     if not unready:
         return PodCause()
     pod = max(unready, key=lambda p: (p.hopeless, p.role != "scheduler", p.created))
+    newest = max((p for p in pods if p.role == pod.role), key=lambda p: p.created)
     # The age of a service's first pod is no news.
     is_newer = pod.created - target.created > context.patience and not pod.hopeless
     age = f"was created {span(max(context.now - pod.created, 1))} ago and " if is_newer else ""
@@ -45,17 +48,20 @@ def pod_cause(target: Target, context: Context) -> PodCause:
         f"Pod {pod.name} {age}{pod.state}",
         f"Run: kubectl describe pod -n {namespace} {pod.name}",
         Layer.ENDPOINT_PICKER if pod.role == "scheduler" else Layer.WORKLOAD,
-        pod.hopeless,
+        # A rollout that is replacing it may be the repair.
+        pod.hopeless and pod.revision == newest.revision,
+        f"Pod {pod.name} {pod.state.partition(': ')[0]}",
     )
 
 
 def _no_pods(workload: Workload, context: Context) -> PodCause | None:
     subject, layer = workload.subject, Layer.ENDPOINT_PICKER if workload.runs_picker else Layer.WORKLOAD
     if workload.refusal:
-        return PodCause(
-            f"{subject} cannot create its pods: {workload.refusal}", describe(subject), layer, True
-        )
+        said = f"{subject} cannot create its pods"
+        return PodCause(f"{said}: {workload.refusal}", describe(subject), layer, True, said)
     if workload.unattended and context.now - workload.created >= context.patience:
         said = f"Nothing creates its pods: no controller has acted on {subject}"
-        return PodCause(said, f"Check that the {subject.kind} controller is installed and runs", layer, True)
+        return PodCause(
+            said, f"Check that the {subject.kind} controller is installed and runs", layer, True, said
+        )
     return None

@@ -84,6 +84,12 @@ class ProbeRecord:
         broken = listing.attempt.failed and (by_gateway or self.listing.failing.open)
         return Diagnosis(replicas, listing.attempt, broken)
 
+    @property
+    def attempts(self) -> list[Attempt]:
+        """The latest, through the route and directly."""
+        routed = self.free.last.attempts if self.free.last else ()
+        return [*routed, *(checks.latest.attempt for checks in self.replicas.values())]
+
     def emptied(self) -> "ProbeRecord":
         """What was spent outlives a pause in probing or in leading."""
         return ProbeRecord(budget=self.budget)

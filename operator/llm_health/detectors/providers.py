@@ -24,7 +24,7 @@ def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
     message = (
         f"Its models fail ({some(sorted(finding.subject.name for finding in findings))}). {first.message}"
     )
-    return State(Serving.DOWN, replace(first, subject=provider, message=message, cause=None))
+    return State(Serving.DOWN, replace(first, subject=provider, message=message, cause=None, recurs=False))
 
 
 def judge_twin(legacy: Subject, migrated: Case) -> State:

@@ -12,8 +12,9 @@ from llm_health.detectors.duties import deployments_of, log_step
 from llm_health.detectors.layers import next_step
 from llm_health.detectors.migration import schema_objection
 from llm_health.detectors.pods import pod_cause
+from llm_health.detectors.states import recent_change
 from llm_health.detectors.symptoms import Symptom, may_exist, symptoms
-from llm_health.model.evidence import NamespaceDeleted, NotYet
+from llm_health.model.evidence import Namespace, NamespaceOf, NotYet
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity
 from llm_health.model.objects import WarningEvent, Workload
 from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
@@ -22,6 +23,17 @@ from llm_health.text import printable, sentences, some, span
 
 # A working controller would end these by itself.
 _WAITS_FOR_CONTROLLER = (Reason.DELETION_STUCK, Reason.MIGRATION_STUCK, Reason.RECONCILE_NOT_OBSERVED)
+_SHOWS_IN_PODS = (Reason.STARTUP_STALLED, Reason.NOT_READY, Reason.ROLLOUT_STALLED)
+_BRIEFS = {
+    Reason.DELETION_STUCK: "A finalizer holds its deletion",
+    Reason.MIGRATION_STUCK: "It lacks its migrated objects",
+    Reason.RECONCILE_NOT_OBSERVED: "Its controller has not acted on its latest spec",
+    Reason.RECONCILE_FAILING: "Its controller keeps posting Warning Events",
+    Reason.STARTUP_STALLED: "It has never been Ready",
+    Reason.NOT_READY: "It is no longer Ready",
+    Reason.ROLLOUT_STALLED: "Its rollout makes no progress",
+    Reason.RECONCILE_FLAPPING: "Its status keeps changing with no change of spec",
+}
 
 
 class Account(NamedTuple):
@@ -31,6 +43,8 @@ class Account(NamedTuple):
     next_step: str = ""
     # Where the evidence shows another reason than the symptom's.
     reason: Reason | None = None
+    # For a page. See Finding.detail.
+    brief: str = ""
 
 
 def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | None]:
@@ -44,6 +58,9 @@ def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | 
     pending = False
     for symptom in present:
         lasted = context.now - symptom.since >= context.settings.stuck.after
+        # Someone who asks now wants to know now that a pod cannot start.
+        if context.eager and not lasted and symptom.reason in _SHOWS_IN_PODS:
+            lasted = pod_cause(target, context).hopeless
         # Flapping is counted over a window of its own.
         if not lasted and symptom.reason is not Reason.RECONCILE_FLAPPING:
             pending = True
@@ -59,11 +76,12 @@ def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | 
 
 def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -> Finding:
     subject, reason, cause = case.target.subject, account.reason or symptom.reason, None
-    terminating = context.facts.evidence.ask(NamespaceDeleted(subject.namespace))
+    namespace = context.facts.evidence.ask(NamespaceOf(subject.namespace))
+    terminating = namespace.deleted if isinstance(namespace, Namespace) else None
     # An Event's note is written once, so it waits for a cause that is about to be known.
     if not case.verdict.reconcile_finding and _cause_is_pending(case.target, reason, context):
         raise NotYet
-    if isinstance(terminating, float):
+    if terminating:
         reason = Reason.NAMESPACE_TERMINATING
         account = Account(
             Layer.CONTROLLER,
@@ -71,17 +89,33 @@ def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -
             " and refuses all that the controller tries to create there",
             sentences(account.symptom, account.cause),
             f"Run: kubectl describe namespace {subject.namespace}",
+            brief="Its namespace is terminating",
         )
     elif shared := shared_cause(case.target, reason in _WAITS_FOR_CONTROLLER, account.layer, context):
         cause = shared.subject
-        account = Account(shared.layer, account.symptom, shared.sentence, shared.next_step)
+        account = Account(
+            shared.layer, account.symptom, shared.sentence, shared.next_step, brief=shared.brief
+        )
     gaps = context.facts.evidence.take_gaps()
     if reason in _WAITS_FOR_CONTROLLER and not cause:
         gaps |= context.shared_gaps
     # The CLI lists them once, at its end.
     unsaid = [] if context.once else sorted(gap for gap in gaps if gap not in account.cause)
-    message = sentences(account.symptom, account.cause, *unsaid[:3], account.next_step or describe(subject))
-    return Finding(subject, reason, Severity.WARNING, account.layer, message, symptom.since, cause)
+    step = account.next_step or log_step(case.target, context)
+    message = sentences(account.symptom, account.cause, *unsaid[:3], step)
+    detail = sentences(account.brief or _in_brief(symptom), recent_change(case, symptom.since))
+    return Finding(
+        subject, reason, Severity.WARNING, account.layer, message, symptom.since, cause, detail=detail
+    )
+
+
+def _in_brief(symptom: Symptom) -> str:
+    if isinstance(symptom.sign, Reference):
+        return f"It names a {symptom.sign.resource.kind} that does not exist"
+    if isinstance(symptom.sign, Condition):
+        reason = symptom.sign.reason
+        return f"{symptom.sign.type} is failing" + (f" ({reason})" if reason.isalnum() else "")
+    return _BRIEFS[symptom.reason]
 
 
 def _cause_is_pending(target: Target, reason: Reason, context: Context) -> bool:
@@ -183,7 +217,7 @@ def _unready(case: Case, symptom: Symptom, context: Context) -> Account | None:
     layer = pods.layer or (deepest.layer if deepest else Layer.UNKNOWN)
     # A pod's own state says more than the condition that follows from it.
     cause = pods.sentence if pods.layer else sentences(pods.sentence, str(deepest or ""))
-    return Account(layer, said, cause, pods.next_step)
+    return Account(layer, said, cause, pods.next_step, brief=pods.brief)
 
 
 def _rollout(case: Case, symptom: Symptom, context: Context) -> Account | None:
@@ -196,7 +230,11 @@ def _rollout(case: Case, symptom: Symptom, context: Context) -> Account | None:
         return None
     said = f"The rollout of {workload.subject} has made no progress for {_age(symptom, context)}"
     return Account(
-        pods.layer or Layer.WORKLOAD, said, pods.sentence, pods.next_step or describe(workload.subject)
+        pods.layer or Layer.WORKLOAD,
+        said,
+        pods.sentence,
+        pods.next_step or describe(workload.subject),
+        brief=pods.brief,
     )
 
 

@@ -50,7 +50,9 @@ def replica_state(
 ) -> State:
     others = f", while {some(check.name for check in working)} {'works' if len(working) == 1 else 'work'}"
     symptom = f"Asked directly, {some(check.name for check in failing)} {failing[0].detail}"
-    at = Location(Layer.ENGINE, "Requests that are sent there fail", pod_logs(case.target, failing[0].pod))
+    at = Location(
+        Layer.ENGINE, "Requests that are sent there fail", pod_logs(case.target, failing[0].pod), symptom
+    )
     symptom += others if working else ""
     return State(
         Serving.DEGRADED, route_finding(case, Reason.REPLICA_FAILING, Severity.WARNING, since, symptom, at)

@@ -5,8 +5,11 @@ from typing import NamedTuple
 from llm_health.detectors.latch import Latch
 from llm_health.model.findings import Reason
 from llm_health.model.probing import Attempt, Certificate, Endpoint, EndpointClass, Outcome, Round
+from llm_health.settings import Probe
 
 WINDOW = 20
+# So many outages within so many seconds page, until half that time has passed without one.
+OUTAGES_THAT_RECUR, RECUR_WITHIN = 3, 720
 # Enough for every address to have had its turn.
 _CERTIFICATE_ROUNDS = 10
 
@@ -37,6 +40,10 @@ class RouteRecord:
         self.last: Round | None = None
         self.last_failing: Round | None = None
         self.rounds = 0
+        # When the outage that goes on began, and when each of the latest ones ended.
+        self._outage_began: float | None = None
+        self._outages_ended: tuple[float, ...] = ()
+        self.recurring = False
         self.endpoints: dict[Endpoint, Seen] = {}
         # When it last stopped being calm. What was seen before that explains nothing.
         self.troubled_since = 0.0
@@ -81,9 +88,9 @@ class RouteRecord:
                 passed_at = round_.at if attempt.passed else before.passed_at if before else 0
                 self.endpoints[endpoint] = Seen(round_.at, attempt.failed, attempt.wants_token, passed_at)
 
-    def add(self, round_: Round, threshold: int, slow: Timing | None) -> None:
+    def add(self, round_: Round, settings: Probe, slow: Timing | None) -> None:
         """`slow` is the round's timing, if that was too slow."""
-        self.last, attempts = round_, round_.attempts
+        self.last, attempts, threshold = round_, round_.attempts, settings.failure_threshold
         if self.calm and not self.slow.confirming:
             self.troubled_since = round_.at
         generated = [attempt for attempt in attempts if attempt.generated]
@@ -111,7 +118,20 @@ class RouteRecord:
             self.dead.note(outage, round_.at, threshold)
         else:
             self.dead.streak = 0
+        self._note_outage(outage, round_.at, settings.interval)
         self._note_flakiness("x" if failed else ".", round_.at)
+
+    def _note_outage(self, outage: bool, at: float, interval: float) -> None:
+        """Each may be too short to page, and together they lose users many requests."""
+        began, self._outage_began = self._outage_began, (self._outage_began or at) if outage else None
+        # Slower probes take longer to see as many.
+        ended, within = self._outages_ended, max(RECUR_WITHIN, 24 * interval)
+        # One lost request is no outage, however long it hung.
+        if began and not outage and self.window.endswith("xx") and at - began >= interval / 2:
+            ended = self._outages_ended = (*ended, at)[-OUTAGES_THAT_RECUR:]
+            self.recurring |= len(ended) == OUTAGES_THAT_RECUR and at - ended[0] <= within
+        if self.recurring and not outage and at - ended[-1] > within / 2:
+            self.recurring, self._outages_ended = False, ()
 
     def _note_no_news(self, doubt: Attempt, at: float) -> None:
         # A fault of our own is no reply, and interrupts nothing.
@@ -128,7 +148,7 @@ class RouteRecord:
         self.broken.streak = self.dead.streak = 0
 
     def forget_flakiness(self) -> None:
-        self.window, self.flaky_since = "", None
+        self.window, self.flaky_since, self.recurring, self._outages_ended = "", None, False, ()
 
     def _note_certificate(self, met: Certificate) -> None:
         """Addresses take turns, so a later certificate may be another host's, and no renewal."""
@@ -165,7 +185,7 @@ class RouteRecord:
 
     def _note_flakiness(self, mark: str, at: float) -> None:
         self.window = (self.window + mark)[-WINDOW:]
-        if _is_flaky(self.window):
+        if _is_flaky(self.window) or self.recurring:
             self.flaky_since = self.flaky_since or at
         # Closing sooner would reopen it with the very next failure.
         elif _outages(self.window) < 2:
@@ -199,6 +219,16 @@ def failures(round_: Round) -> list[Attempt]:
     """The most telling first: an address that was always broken must not hide what broke just now."""
     failed = [a for a in (*round_.attempts, *(engine.attempt for engine in round_.engines)) if a.failed]
     return sorted(failed, key=lambda a: (_is_secondary_probe(a), not a.address_worked, a.never_connected))
+
+
+def tally(round_: Round) -> tuple[int, int]:
+    """How many of the requests for output got it, and how many failed."""
+    asked = [
+        a
+        for a in (*round_.attempts, *(check.attempt for check in round_.engines))
+        if not _is_secondary_probe(a)
+    ]
+    return sum(attempt.passed for attempt in asked), sum(attempt.failed for attempt in asked)
 
 
 def successes(round_: Round) -> list[Attempt]:

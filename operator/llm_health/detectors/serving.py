@@ -1,5 +1,6 @@
 """Whether a target serves, from the record of its probes."""
 
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from llm_health.detectors.case import Case
@@ -13,11 +14,13 @@ from llm_health.detectors.slowness import slow
 from llm_health.detectors.states import State, request_line, route_finding
 from llm_health.model.findings import Layer, Reason, Serving, Severity
 from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Plan, ReplicaState, Round
+from llm_health.text import sentences
 
 # What a gateway answers when no route matches, or the route's backend does not resolve.
 _NO_ROUTE_STATUSES = (404, 500)
 # So many failures in a row are not the bad luck of meeting one hung replica among working ones.
 _BEYOND_BAD_LUCK = "x" * 10
+_NO_ROUTE = "It has no route that a Gateway accepts"
 _OUR_NETWORK = Location(
     Layer.UNKNOWN,
     "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
@@ -34,10 +37,19 @@ def judge_serving(case: Case, context: Context) -> State:
         return State(Serving.UNKNOWN)
     if case.record.asleep:
         return State(Serving.IDLE)
+    if context.cut_off and not _has_known_cause(case, case.plan, context):
+        return State(Serving.UNKNOWN)
     for rule in (_saturated, _failing, failing_replicas, doubted, slow, unsupported):
         if state := rule(case, case.plan, context):
             return state
     return State(Serving.OK if case.record.route.proven else Serving.UNKNOWN)
+
+
+def _has_known_cause(case: Case, plan: Plan, context: Context) -> bool:
+    """Whether the cluster's own objects show why it might not serve."""
+    gateways = (context.facts.gateways.get(each.gateway) for each in plan.endpoints if each.gateway)
+    broken = any(gateway and gateway.broken for gateway in gateways)
+    return bool(broken or plan.no_route or plan.no_ready_replica or case.target.ready is False)
 
 
 def bare_state(case: Case) -> State:
@@ -72,7 +84,7 @@ def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
     if failure and not failure.shed and diagnosis.that_are(ReplicaState.OK) and _is_beyond_bad_luck(route):
         return None
     cause = f"The engine is busy, not hung: {busy[0].name} {busy[0].detail}"
-    at = Location(Layer.ENGINE, cause, "Add replicas, or limit the load")
+    at = Location(Layer.ENGINE, cause, "Add replicas, or limit the load", "The engine is busy, not hung")
     symptom = (
         "Probes are slow" if not failure else "Probes are turned away" if failure.shed else "Probes time out"
     )
@@ -103,7 +115,9 @@ def _explain(case: Case, plan: Plan, round_: Round, context: Context) -> State:
     symptom = f"{request_line(failure)} {failure.detail}"
     if _is_unrouted(failure, diagnosis, plan):
         reason = Reason.ROUTE_MISSING
-        at = Location(Layer.GATEWAY, plan.no_route, next_step(Layer.GATEWAY, case.target))
+        at = Location(
+            Layer.GATEWAY, plan.no_route, next_step(Layer.GATEWAY, case.target), _NO_ROUTE * bool(failure.url)
+        )
     else:
         at = locate(failure, diagnosis, case.target, plan, context)
 
@@ -112,6 +126,17 @@ def _explain(case: Case, plan: Plan, round_: Round, context: Context) -> State:
         claim = ", though its status says Ready" if case.target.ready else ""
         severity = Severity.WARNING if never_served(case, context) else Severity.CRITICAL
         return State(Serving.DOWN, route_finding(case, reason, severity, since, symptom + claim, at))
+    return _degraded(case, plan, round_, reason, symptom, at, context)
+
+
+def _degraded(
+    case: Case, plan: Plan, round_: Round, reason: Reason, symptom: str, at: Location, context: Context
+) -> State:
+    route, diagnosis, failure = case.record.route, case.record.diagnosis, failures(round_)[0]
+    since, some_serve = (
+        route.broken.since,
+        at.layer is Layer.ENGINE and _some_replicas_serve(diagnosis, route),
+    )
     # The same finding whether or not the picker happens to send our probes to that pod.
     failing, others = diagnosis.that_are(ReplicaState.FAILING), diagnosis.that_are(*WORKING)
     if (route.flaky_since or at.layer is Layer.ENGINE) and (
@@ -120,6 +145,13 @@ def _explain(case: Case, plan: Plan, round_: Round, context: Context) -> State:
         return confirmed
     if failing and others and at.layer is Layer.ENGINE and probes_replicas(case, context.settings.probe):
         return replica_state(case, failing, others, since)
+    if route.recurring:
+        symptom = f"It keeps going down and coming back. In the latest outage, {symptom}"
+        at = at._replace(brief=sentences("It keeps going down and coming back", at.brief))
+        finding = route_finding(
+            case, Reason.ROUTE_FLAKY, Severity.WARNING, route.flaky_since or since, symptom, at
+        )
+        return State(Serving.DEGRADED, replace(finding, recurs=True))
     if route.flaky_since:
         failed = f"{route.window.count('x')} of the last {len(route.window)} probes failed"
         reason, since, symptom = Reason.ROUTE_FLAKY, route.flaky_since, f"{failed}. In the latest, {symptom}"

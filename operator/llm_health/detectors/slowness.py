@@ -59,7 +59,7 @@ def slow(case: Case, plan: Plan, context: Context) -> State | None:
     if timing.route <= limit:
         symptom = f"The first token keeps taking over {MANY_TIMES} times as long as the engine needs"
     layer, cause = _where(timing, plan, any(pod.role == "prefill" for pod in case.record.pods))
-    at = Location(layer, cause, next_step(layer, case.target))
+    at = Location(layer, cause, next_step(layer, case.target), symptom)
     finding = route_finding(case, Reason.ROUTE_SLOW, Severity.WARNING, route.slow.since, symptom, at)
     return State(Serving.DEGRADED, finding)
 

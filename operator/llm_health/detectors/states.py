@@ -4,10 +4,21 @@ from typing import NamedTuple
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.layers import Location
+from llm_health.detectors.route_record import failures
 from llm_health.model.findings import Finding, Reason, Serving, Severity
 from llm_health.model.probing import Attempt, EndpointClass
 from llm_health.model.target import Task
-from llm_health.text import printable, sentences
+from llm_health.text import printable, sentences, span
+
+# A change of spec that came no longer than this before a fault may be its cause.
+_RECENT_CHANGE = 900
+_FAILURES = {
+    Reason.ROUTE_TIMEOUT: "Requests hang",
+    Reason.ROUTE_UNREACHABLE: "No connection can be made",
+    Reason.TLS_INVALID: "The certificate does not verify",
+    Reason.ROUTE_BAD_RESPONSE: "Replies hold no output",
+    Reason.ROUTE_MISSING: "It has no route that a Gateway accepts",
+}
 
 
 class State(NamedTuple):
@@ -26,8 +37,30 @@ def request_line(attempt: Attempt) -> str:
     return printable(line, 260)
 
 
+def in_brief(failure: Attempt) -> str:
+    otherwise = f"Requests get status {failure.status}" if failure.status else "Connections are closed"
+    return _FAILURES.get(failure.reason or Reason.ROUTE_ERROR, otherwise)
+
+
+def recent_change(case: Case, since: float) -> str:
+    before = since - case.history.spec_changed
+    # A probe that was under way, or a timestamp in whole seconds, may begin just before the change.
+    return (
+        f"Its spec changed {span(max(before, 1))} before this began"
+        if -30 <= before <= _RECENT_CHANGE
+        else ""
+    )
+
+
 def route_finding(
     case: Case, reason: Reason, severity: Severity, since: float, symptom: str, at: Location
 ) -> Finding:
     message = sentences(symptom, at.cause, at.next_step)
-    return Finding(case.target.subject, reason, severity, at.layer, message, since, symptom=symptom)
+    route = case.record.route
+    failed = (
+        failures(route.last_failing)
+        if route.last_failing and (route.broken.open or route.flaky_since)
+        else ()
+    )
+    detail = sentences(*map(in_brief, failed[:1]), at.brief, recent_change(case, since))
+    return Finding(case.target.subject, reason, severity, at.layer, message, since, None, symptom, detail)

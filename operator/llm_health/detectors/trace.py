@@ -26,6 +26,8 @@ class Step(NamedTuple):
     name: str
     mark: Mark
     seen: tuple[str, ...]
+    # The requests that failed in it, or beyond it.
+    failures: tuple[str, ...] = ()
 
 
 def trace(case: Case, probed: Case | None, findings: list[Finding], context: Context) -> list[Step]:
@@ -36,7 +38,19 @@ def trace(case: Case, probed: Case | None, findings: list[Finding], context: Con
     else:
         steps.append(Step("route", Mark.UNUSED, (f"It gets no request: {why_unprobed(case, context)}",)))
     broken = {_step_of(finding, steps) for finding in findings if finding.severity is not Severity.INFO}
-    return [step._replace(mark=Mark.BROKEN) if step.name in broken else step for step in steps]
+    steps = [step._replace(mark=Mark.BROKEN) if step.name in broken else step for step in steps]
+    return _with_failures(steps)
+
+
+def _with_failures(steps: list[Step]) -> list[Step]:
+    """A request that failed is shown where it broke, and never under a layer that is ok."""
+    for at, step in enumerate(steps):
+        if step.failures:
+            later = [n for n in range(at, len(steps)) if steps[n].mark is not Mark.OK]
+            to = min(later, key=lambda n: steps[n].mark is not Mark.BROKEN, default=at)
+            mark = Mark.UNKNOWN if steps[to].mark is Mark.OK else steps[to].mark
+            steps[to] = steps[to]._replace(mark=mark, seen=(*steps[to].seen, *step.failures))
+    return steps
 
 
 def why_unprobed(case: Case, context: Context) -> str:
@@ -116,18 +130,20 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
         names = {
             printable(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in plan.endpoints
         }
-        yield Step("gateway", Mark.OK if through else Mark.UNKNOWN, (*sorted(names), *map(_told, asked)))
+        told = {_told(attempt): attempt.failed for attempt in asked}
+        seen = (*sorted(names), *(line for line, failed in told.items() if not failed))
+        yield Step("gateway", Mark.OK if through else Mark.UNKNOWN, seen, tuple(filter(told.get, told)))
     if plan.has_picker:
-        seen = "A completion succeeded, but may have bypassed the picker if its pool fails open"
-        yield Step("endpoint picker", *_proof(generated, seen, "No completion came back through it"))
+        said = "A completion succeeded, but may have bypassed the picker if its pool fails open"
+        yield Step("endpoint picker", *_proof(generated, said, "No completion came back through it"))
     if plan.billed:
-        seen = f"It generated after {span(generated.first_token or 0)}" if generated else ""
+        said = f"It generated after {span(generated.first_token or 0)}" if generated else ""
         unproven = (
             "It gave no output"
             if case.record.billed
             else "Only a billed request proves it: add --allow-billed"
         )
-        yield Step("provider", *_proof(generated, seen, unproven))
+        yield Step("provider", *_proof(generated, said, unproven))
     else:
         yield _engine(case, generated)
 
@@ -154,12 +170,18 @@ def replicas_of(case: Case) -> list[ReplicaCheck]:
 def _engine(case: Case, generated: Attempt | None) -> Step:
     checks = replicas_of(case)
     seen = tuple(
-        f"Asked directly, {check.name}{' (prefill)' * check.is_prefill} {check.detail}" for check in checks
+        f"From here, {check.name} is out of reach"
+        if check.attempt.unanswered and not check.attempt.failed
+        else f"Asked directly, {check.name}{' (prefill)' * check.is_prefill} {check.detail}"
+        for check in checks
     )
     if generated:
         took = span(generated.first_token or 0)
         seen = (f"It generated for the model {printable(generated.model)} after {took}", *seen)
-    works = generated or (checks and all(check.attempt.generated for check in checks))
+    # A pod that is out of our reach says nothing against what came through the route.
+    works = (generated or checks) and all(
+        c.attempt.generated or (generated and not c.attempt.failed) for c in checks
+    )
     return Step("engine", Mark.OK if works else Mark.UNKNOWN, seen or ("It gave no output",))
 
 

@@ -9,9 +9,11 @@ from llm_health.detectors.needs import unmet_needs
 from llm_health.detectors.pods import pod_cause
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Layer, Reason, Reconcile, Serving
+from llm_health.model.objects import Blindness
+from llm_health.model.resources import DEPLOYMENTS, LEADER_WORKER_SETS
 
 # A pod that is merely loading ends these by itself.
-_MAY_PASS = (Reason.NOT_READY, Reason.ROLLOUT_STALLED, Reason.RECONCILE_FLAPPING)
+_MAY_PASS = (Reason.STARTUP_STALLED, Reason.NOT_READY, Reason.ROLLOUT_STALLED, Reason.RECONCILE_FLAPPING)
 _PASSING_DOUBTS = (Reason.PROBE_THROTTLED, Reason.PROBE_IMPAIRED)
 
 
@@ -25,13 +27,14 @@ class WaitResult(Enum):
 
 def wait_result(case: Case, context: Context) -> WaitResult:
     verdict, route = case.verdict, case.record.route
-    if verdict.serving is Serving.OK:
+    current = _is_rolled_out(case, context) and not is_outdated(case)
+    if verdict.serving is Serving.OK and current:
         return WaitResult.SERVES
     if _is_blocked(case, context):
         return WaitResult.HOPELESS
-    if verdict.reconcile is Reconcile.PROGRESSING or case.starting:
+    if verdict.reconcile is Reconcile.PROGRESSING or case.starting or not current:
         return WaitResult.PENDING
-    if case.plan is None:
+    if case.plan is None or (context.cut_off and verdict.serving is Serving.UNKNOWN):
         return WaitResult.UNVERIFIABLE
     if verdict.serving is not Serving.UNKNOWN:
         # A gateway takes a while to catch up with a service that has turned Ready, but not this long.
@@ -44,10 +47,41 @@ def wait_result(case: Case, context: Context) -> WaitResult:
     return WaitResult.PENDING if passing or route.confirming else WaitResult.UNVERIFIABLE
 
 
+def is_outdated(case: Case) -> bool:
+    """Its spec or its pods have changed since its last probe."""
+    last, history = case.record.route.last, case.history
+    return last is not None and last.at < max(history.spec_changed, history.workloads_changed)
+
+
+def hides_its_rollout(case: Case, context: Context) -> bool:
+    """An old revision may answer, and we cannot list the workloads that would show it."""
+    return case.target.generation > 1 and bool(_blind_to_workloads(case, context))
+
+
+def _blind_to_workloads(case: Case, context: Context) -> list[Blindness]:
+    facts = context.facts
+    if not case.target.runs_pods or facts.workloads.of(case.target.subject):
+        return []
+    return [facts.blind[kind] for kind in (DEPLOYMENTS, LEADER_WORKER_SETS) if kind in facts.blind]
+
+
+def _is_rolled_out(case: Case, context: Context) -> bool:
+    """Until then, an answer may be the old revision's."""
+    target = case.target
+    if target.expects_status and case.plan and (target.observed_generation or 0) < target.generation:
+        return False
+    if any(not blindness.forbidden for blindness in _blind_to_workloads(case, context)):
+        return False
+    return all(workload.rolled_out for workload in context.facts.workloads.of(target.subject))
+
+
 def _is_blocked(case: Case, context: Context) -> bool:
     stuck = case.verdict.reconcile_finding
     if unmet_needs(case.target, context) and case.target.ready is not True:
         return True
+    # What is wrong may be left from the spec before.
+    if context.now - case.history.spec_changed < context.patience:
+        return False
     if stuck and stuck.reason in _MAY_PASS:
         with suppress(NotYet):
             return pod_cause(case.target, context).hopeless

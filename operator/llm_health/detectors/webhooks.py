@@ -68,6 +68,7 @@ def _webhook_finding(hook: Hook, fault: str, context: Context, clocks: Clocks) -
             f"Run: kubectl get services,endpointslices,pods -n {service.namespace}",
         ),
         since,
+        detail=sentences(f"It cannot answer: {fault}", effect),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from llm_health.kinds.fields import Body, dig, moment
 from llm_health.model.target import NO_OPTIONS, Options, Task
-from llm_health.settings import parse_duration
+from llm_health.settings import parse_duration, parse_objective
 from llm_health.text import printable
 
 PREFIX = "llm-health/"
@@ -22,6 +22,13 @@ def _duration(value: str, most: float = float("inf")) -> float | None:
     return seconds if 0 < seconds <= most else None
 
 
+def _objective(value: str) -> float | None:
+    try:
+        return parse_objective(value)
+    except ValueError:
+        return None
+
+
 # Each reader gives None for a value that it refuses.
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "probe": (lambda value: {"true": True, "false": False}.get(value.lower()), '"true" or "false"'),
@@ -32,8 +39,14 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
         lambda value: value if value.isprintable() and 0 < len(value) <= MAX_MODEL_NAME else None,
         "a model name",
     ),
+    "objective": (_objective, "a share such as 99.9% or 0.999"),
     "task": ({task.value: task for task in _TASKS}.get, "one of " + ", ".join(_TASKS)),
 }
+
+
+def silence_until(body: Body) -> float:
+    """The one annotation that a Namespace and a Gateway take too."""
+    return read_options(body).silence_until
 
 
 def read_options(body: Body) -> Options:

@@ -47,6 +47,8 @@ def parse_pod(body: Body, awaiting_node: Container[str] = ()) -> Pod:
         restarts=max((number(container, "restartCount") or 0 for container in containers), default=0),
         last_crash=crashed,
         last_run=crashed - (moment(crash, "startedAt") or crashed) if crashed else 0,
+        revision=text(body, "metadata", "labels", "pod-template-hash")
+        or text(body, "metadata", "labels", "leaderworkerset.sigs.k8s.io/template-revision-hash"),
         started=max(filter(None, starts), default=moment(status, "startTime")),
     )
 

@@ -27,6 +27,9 @@ def parse_workload(body: Body, resource: Resource) -> Workload:
     past_deadline &= not (has_spares and ready and updated == total)
     unavailable_since = moment(found.get("Available"), "lastTransitionTime") or created
     completed = text(progress, "reason") == "NewReplicaSetAvailable"
+    # An older LeaderWorkerSet does not say which generation it has seen.
+    generation = number(metadata, "generation") or 0
+    observed = (number(status, "observedGeneration") or generation) >= generation
     failure = found.get("ReplicaFailure")
     return Workload(
         subject=resource.subject(namespace, text(metadata, "name")),
@@ -46,5 +49,8 @@ def parse_workload(body: Body, resource: Resource) -> Workload:
         and unavailable_since - created < _FIRST_STATUS_WITHIN,
         has_run=number(metadata, "generation") == 1 and completed,
         refusal=printable(text(failure, "message"), 300) if text(failure, "status") == "True" else "",
+        rolled_out=observed
+        and updated == total
+        and ready >= (min(desired, 1) if completed or has_spares else desired),
         unattended=not status,
     )

@@ -36,8 +36,13 @@ class Query(Generic[T]):
         return self.what.format_map(vars(self))
 
 
+class Namespace(NamedTuple):
+    deleted: float | None = None
+    silence_until: float = 0
+
+
 @dataclass(frozen=True)
-class NamespaceDeleted(Query[float | None]):
+class NamespaceOf(Query[Namespace]):
     what = "the namespace {name}"
     name: str
 

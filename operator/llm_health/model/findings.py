@@ -135,6 +135,16 @@ class Finding:
     cause: Subject | None = None
     # How a route finding's message starts, for the finding that takes it over.
     symptom: str = ""
+    # The cause for a page: in our own words alone, and with no age or count that changes all the time.
+    detail: str = ""
+    # It is a warning now, but outages keep coming back.
+    recurs: bool = False
+    # For a shared finding. A target's are silenced with their target.
+    silenced: bool = False
+
+    @property
+    def pages(self) -> bool:
+        return self.severity is Severity.CRITICAL or self.recurs
 
 
 @dataclass(frozen=True, slots=True)

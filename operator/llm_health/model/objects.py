@@ -21,6 +21,9 @@ class Gateway(NamedTuple):
     uid: str
     listeners: tuple[Listener, ...]
     addresses: tuple[str, ...]
+    silence_until: float = 0
+    # Its controller says that it is not programmed.
+    broken: bool = False
 
 
 class Parent(NamedTuple):
@@ -81,6 +84,8 @@ class Workload(NamedTuple):
     runs_prefill: bool = False
     # Its resourceVersion, which changes when any of its pods comes, goes or turns ready.
     version: str = ""
+    # All of its pods are of its current spec, and that spec has been ready. A replica added since may not be.
+    rolled_out: bool = True
     # No controller has written its status.
     unattended: bool = False
 
@@ -133,6 +138,7 @@ class Pod(NamedTuple):
     # How long the container had run when it last crashed.
     last_run: float
     started: float | None
+    revision: str = ""
 
 
 class Lease(NamedTuple):

@@ -144,6 +144,8 @@ class Attempt(NamedTuple):
     headers: Headers = ()
     body: bytes = b""
     with_token: bool = False
+    # Nothing at that address took the connection, or showed a certificate.
+    unanswered: bool = False
     # An earlier request to the same scheme, host and port passed.
     address_worked: bool = False
 

@@ -70,6 +70,7 @@ class Options(NamedTuple):
     timeout: float | None = None
     model: str | None = None
     task: Task | None = None
+    objective: float | None = None
     complaints: tuple[str, ...] = ()
 
 

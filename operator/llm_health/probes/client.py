@@ -160,6 +160,7 @@ class ModelClient(NamedTuple):
             url=request.url,
             headers=request.headers,
             body=request.body or b"",
+            unanswered=not reply.connected and reply.end in (End.NO_CONNECTION, End.TIMEOUT),
             with_token=request.token is not None,
         ), reply
 

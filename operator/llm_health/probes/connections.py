@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import time
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,10 @@ MAX_READS = 2048
 MAX_INTERIM_REPLIES = 8
 # The parser builds every reply in what it is given before we can count them.
 _SLICE = 1 << 14
+
+
+# Called by the task that makes a request, once it has a connection.
+on_connected: ContextVar[Callable[[], None]] = ContextVar("on_connected", default=lambda: None)
 
 
 class Flood(aiohttp.ClientError):
@@ -88,6 +93,7 @@ class Response(aiohttp.ClientResponse):
     unverified = b""
 
     async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        on_connected.get()()
         protocol, transport, now = connection.protocol, connection.transport, time.monotonic()
         if isinstance(protocol, _Protocol) and transport is not None:
             if not protocol.opened:

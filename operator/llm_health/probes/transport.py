@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import aiohttp
@@ -21,7 +21,7 @@ from yarl import URL
 from llm_health import USER_AGENT
 from llm_health.model.objects import Headers
 from llm_health.model.probing import Certificate
-from llm_health.probes.connections import Connector, Flood, Response
+from llm_health.probes.connections import Connector, Flood, Response, on_connected
 from llm_health.probes.guard import ADVICE, Blocked, destination, guarded_socket
 from llm_health.probes.pulse import Deadline, Pulse, Stalled
 from llm_health.settings import BadSettings, Probe
@@ -90,6 +90,7 @@ class Reply:
     end: End = End.COMPLETE
     error: str = ""
     status: int = 0
+    connected: bool = False
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytearray = field(default_factory=bytearray)
     # For each piece of the body: the length so far, and the seconds since the request began.
@@ -143,6 +144,7 @@ class Transport:
         return reply
 
     async def _exchange(self, request: Request, reply: Reply) -> None:
+        watching = on_connected.set(partial(setattr, reply, "connected", True))
         try:
             origin, path = _ORIGIN.fullmatch(request.url).groups()  # type: ignore[union-attr]
             # A workload's address is of no use to any other request.
@@ -153,6 +155,8 @@ class Transport:
             reply.end, reply.error = End.BLOCKED, error.why
         except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
             reply.end, reply.error = _classify(error)
+        finally:
+            on_connected.reset(watching)
         if reply.end is End.UNKNOWN_ISSUER:
             reply.certificate = await self._unverified_certificate(to)
             if reply.certificate and reply.certificate.not_after < time.time():

@@ -22,7 +22,7 @@ from llm_health.text import rfc3339
 MAX_OWED = 10_000
 WRITES_PER_SECOND = 20
 MAX_NOTE_BYTES = 1024
-_FALLBACK_NAMESPACE = "default"
+FALLBACK_NAMESPACE = "default"
 # Lets the next process carry on an Event's series, and close its episode.
 _STATE = "llm-health/episode"
 _LONGEST_PAUSE = 60
@@ -56,19 +56,16 @@ class EventWriter:
         events = []
         # An account that may write anywhere has put a Gateway's or a controller's Events beside it.
         everywhere = not namespaces or await self._api.may_list_everywhere(EVENTS)
-        for namespace in [""] if everywhere else {*namespaces, _FALLBACK_NAMESPACE}:
+        for namespace in [""] if everywhere else {*namespaces, FALLBACK_NAMESPACE}:
             try:
-                async for body in self._api.each(
-                    EVENTS.path(namespace), fields=f"reportingController={REPORTER}"
-                ):
-                    events.append(_parse(body))
+                events += await read_events(self._api, namespace)
             except ApiError as error:
                 if error.status not in (400, 403, 404):
                     raise
                 log.warning(
                     "cannot read our earlier Events, so their series start anew", extra={"error": str(error)}
                 )
-        return list(filter(None, events))
+        return events
 
     async def run(self) -> None:
         """Each namespace has one write under way at most, since its webhooks may hold that for long."""
@@ -133,7 +130,7 @@ class EventWriter:
                     or (event.shared and error.status == 403)
                 ):
                     raise
-        return await self._create(event, _FALLBACK_NAMESPACE)
+        return await self._create(event, FALLBACK_NAMESPACE)
 
     async def _create(self, event: Event, namespace: str) -> None:
         body = self._body(event, namespace)
@@ -179,6 +176,11 @@ class EventWriter:
         }
 
 
+async def read_events(api: Api, namespace: str) -> list[Event]:
+    bodies = api.each(EVENTS.path(namespace), fields=f"reportingController={REPORTER}")
+    return [event async for body in bodies if (event := _parse(body))]
+
+
 def _series(event: Event) -> dict[str, Any]:
     series = {"count": event.count, "lastObservedTime": rfc3339(event.last, "microseconds")}
     return {"series": series if event.count > 1 else None}
@@ -193,7 +195,7 @@ def _parse(body: Body) -> Event | None:
     except (ValueError, TypeError):
         return None
     # Tenants can write Events too, but only in their own namespaces.
-    if namespace not in (about.subject.namespace, _FALLBACK_NAMESPACE):
+    if namespace not in (about.subject.namespace, FALLBACK_NAMESPACE):
         return None
     first = moment(body, "eventTime") or 0
     return Event(

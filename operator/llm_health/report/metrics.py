@@ -5,11 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from llm_health.detectors.case import Case
+from llm_health.detectors.commands import describe
 from llm_health.detectors.replicas import count_replicas, probes_replicas
 from llm_health.model.facts import Facts
-from llm_health.model.findings import Finding, Serving, Subject
+from llm_health.model.findings import Finding, Serving, Severity, Subject, Verdict
 from llm_health.model.probing import ReplicaState
+from llm_health.report.problems import Problem, is_unverified
 from llm_health.settings import Settings
+from llm_health.text import split_command
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 HELP = {
@@ -19,6 +22,11 @@ HELP = {
     "finding": "1 while the finding is open.",
     "finding_since_timestamp_seconds": "When the finding began.",
     "finding_cause": "1 while another open finding explains this one.",
+    "problem": "A finding that deserves an alert: 1, or 0 while another one explains it.",
+    "running_targets": "Models that should be serving, and are not silenced.",
+    "unverified_targets": "Those of them that probes cannot verify.",
+    "objective": "The share of its requests that should succeed.",
+    "slo_requests_total": "Probe requests by outcome, less those while it was silenced or had never served.",
     "target_info": "1, with the target's Gateway and the labels that metrics.labels lists.",
     "probes_total": "Probe rounds by outcome.",
     "probe_first_token_seconds": "Time to the first token of the last probe, if it succeeded.",
@@ -35,12 +43,18 @@ HELP = {
     "build_info": "1, with the version.",
 }
 _UP = {Serving.OK: 1, Serving.DEGRADED: 1, Serving.DOWN: 0}
+MAX_DETAIL = 400
+_NOT_RUNNING = (Serving.STOPPED, Serving.IDLE, Serving.STARTING)
 _OUTCOMES = ("success", "failure", "inconclusive")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 def _labels(**values: str) -> str:
     return ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in values.items())
+
+
+def _owner_label(key: str) -> str:
+    return "label_" + re.sub(r"[^a-zA-Z0-9]", "_", key)
 
 
 def _identity(subject: Subject) -> str:
@@ -79,14 +93,37 @@ class Page:
                 )
                 samples["finding_cause"].append(f"{{{which},{blamed}}} 1")
 
+    def add_problems(
+        self, found: Iterable[Problem], owners: Mapping[Subject, Iterable[tuple[str, str]]]
+    ) -> None:
+        for topic, finding, explained in found:
+            subject, cause = finding.subject, finding.cause
+            labels = _labels(
+                topic=topic,
+                reason=finding.reason,
+                severity=Severity.CRITICAL if finding.pages else finding.severity,
+                layer=finding.layer,
+                detail=finding.detail[:MAX_DETAIL],
+                command=split_command(finding.message)[1] or split_command(describe(subject))[1],
+                id="/".join(subject),
+                cause="/".join(cause or ()),
+                **{_owner_label(key): value for key, value in owners.get(subject, ())},
+            )
+            self._samples["problem"].append(f"{{{_identity(subject)},{labels}}} {int(not explained)}")
+
+    def add_counts(self, verdicts: Iterable[Verdict]) -> None:
+        running = [each for each in verdicts if not each.silenced and each.serving not in _NOT_RUNNING]
+        self.add("running_targets", len(running))
+        self.add("unverified_targets", sum(map(is_unverified, running)))
+
     def add_targets(self, cases: Iterable[Case], settings: Settings) -> None:
-        names = {key: "label_" + re.sub(r"[^a-zA-Z0-9]", "_", key) for key in settings.metrics.labels}
+        names = {key: _owner_label(key) for key in settings.metrics.labels}
         for case in cases:
-            self._add_target(case, names)
+            self._add_target(case, names, settings.slo.objective)
             if probes_replicas(case, settings.probe):
                 self._add_replicas(case)
 
-    def _add_target(self, case: Case, label_names: Mapping[str, str]) -> None:
+    def _add_target(self, case: Case, label_names: Mapping[str, str], objective: float) -> None:
         samples, verdict, who = self._samples, case.verdict, _identity(case.target.subject)
         if verdict.serving in _UP:
             samples["serving_up"].append(f"{{{who}}} {_UP[verdict.serving]}")
@@ -97,6 +134,13 @@ class Page:
         samples["target_info"].append(f"{{{who},{info}}} 1")
         if case.plan or case.outcomes:
             samples["probes_total"] += [f'{{{who},outcome="{o}"}} {case.outcomes[o]}' for o in _OUTCOMES]
+            good, bad = case.counted
+            samples["slo_requests_total"] += [
+                f'{{{who},outcome="success"}} {good}',
+                f'{{{who},outcome="failure"}} {bad}',
+            ]
+            owned = f"{who},{_labels(**owners)}" if owners else who
+            samples["objective"].append(f"{{{owned}}} {case.target.options.objective or objective}")
         if (seconds := case.record.route.first_token) is not None:
             samples["probe_first_token_seconds"].append(f"{{{who}}} {seconds:.4f}")
         if verdict.silenced:

@@ -1,0 +1,64 @@
+"""Keeps what a user may not run or read out of their way."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from llm_health.cluster.api import Api, ApiError
+from llm_health.model.findings import Finding
+from llm_health.model.resources import CUSTOM
+from llm_health.text import sentences, some, split_command
+
+# Past this many, nobody reads the commands one by one.
+_MAX_REVIEWS = 20
+_GROUPS = {"deployments": "apps", "certificates": "cert-manager.io"} | {
+    r.plural: r.group for r in CUSTOM.values()
+}
+_FORBIDDEN = re.compile(r"llm-health may not (?:list|read) (.*)")
+
+
+def right_for(command: str) -> tuple[tuple[str, str], ...] | None:
+    """The attributes of an access review. None for one of our own commands."""
+    words = command.partition(" | ")[0].split()
+    if len(words) < 3 or words[1] == "llm-health":
+        return None
+    namespace = words[words.index("-n") + 1] if "-n" in words[:-1] else ""
+    if words[1] == "logs":
+        needs = {"verb": "get", "resource": "pods", "subresource": "log"}
+    elif words[1] in ("scale", "rollout"):
+        needs = {"verb": "patch", "group": "apps", "resource": "deployments"}
+    else:
+        kind, _, group = words[2].partition(",")[0].partition(".")
+        plural = kind if kind.endswith("s") else f"{kind}s"
+        namespace = words[-1] if kind == "namespace" else namespace
+        verb = "list" if plural == kind else "get"
+        needs = {"verb": verb, "group": group or _GROUPS.get(plural, ""), "resource": plural}
+    return (*needs.items(), ("namespace", namespace))
+
+
+async def with_runnable_commands(api: Api, findings: Iterable[Finding], running: str = "") -> list[Finding]:
+    """`running` is our command that prints them, which would be no next step."""
+    allowed: dict[object, bool] = {}
+    kept = []
+    for finding in findings:
+        story, command = split_command(finding.message)
+        right = right_for(command) if command else None
+        if right and right not in allowed and len(allowed) < _MAX_REVIEWS:
+            with suppress(ApiError):
+                allowed[right] = await api.may(**dict(right))
+        if running and command.startswith(f"kubectl llm-health {running}"):
+            finding = replace(finding, message=story)
+        elif not allowed.get(right, True):
+            finding = replace(finding, message=sentences(story, "To look further, ask a cluster admin"))
+        kept.append(finding)
+    return kept
+
+
+def in_one_line(unseen: Sequence[str]) -> list[str]:
+    """The JSON has the whole list."""
+    found = (_FORBIDDEN.fullmatch(sentence) for sentence in unseen)
+    names = [name.partition(".")[0] for each in found if each for name in each[1].split(", ")]
+    names = list(dict.fromkeys(name.removesuffix(" in other namespaces") for name in names))
+    line = [f"You may not read all that could explain a fault: {some(names, 4)}"] if names else []
+    return [*line, *(sentence for sentence in unseen if not _FORBIDDEN.fullmatch(sentence))]

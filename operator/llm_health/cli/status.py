@@ -1,0 +1,160 @@
+"""`llm-health status`: the operator's states through the API server, with the messages of its Events."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from llm_health.app.selection import Wanted, selects
+from llm_health.cli.exit_status import Exit, exit_status
+from llm_health.cli.json_output import finding_json, print_json
+from llm_health.cli.rights import with_runnable_commands
+from llm_health.cli.table import print_report, worst_first
+from llm_health.cluster.api import Api, ApiError
+from llm_health.errors import CouldNotLook
+from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Serving, Severity, Subject, Verdict
+from llm_health.model.resources import SERVICES
+from llm_health.report.episodes import Event
+from llm_health.report.events import FALLBACK_NAMESPACE, read_events
+from llm_health.settings import Settings
+from llm_health.text import count, printable, sentences, some, split_command
+
+DEFAULT_OPERATOR = "llm-health/llm-health"
+# The API server picks a replica at random each time.
+_TRIES = 20
+
+
+class Status(NamedTuple):
+    names: list[str]
+    namespace: str | None
+    all_namespaces: bool
+    # NAMESPACE/NAME of its Service.
+    operator: str | None
+    as_json: bool
+
+    async def run(self, api: Api, settings: Settings) -> Exit:
+        namespace = "" if self.all_namespaces else self.namespace or api.connection.namespace
+        wanted = list(map(Wanted.parse, self.names))
+        operator = self.operator or await _find_operator(api)
+        page = await _ask_leader(api, operator, namespace)
+        try:
+            verdicts, findings = _read_page(page, wanted, everything=not (namespace or wanted))
+        except (KeyError, TypeError, ValueError):
+            raise CouldNotLook(f"cannot read the answer of {operator}; use the CLI of its version") from None
+        if absent := [each.name for each in wanted if not any(map(each.matches, verdicts))]:
+            where = namespace or "any namespace"
+            raise CouldNotLook(f"the operator knows no model named {printable(', '.join(absent))} in {where}")
+        findings, closed = await _with_messages(api, findings, namespace)
+        findings = await with_runnable_commands(api, findings)
+        unseen = [f"You may not read the Events in {some(closed)}, which have the full messages"] * bool(
+            closed
+        )
+        if self.as_json:
+            print_json(verdicts, map(finding_json, findings), unseen=unseen)
+        else:
+            silenced = [subject.path for subject, verdict in verdicts.items() if verdict.silenced]
+            notes = [*unseen, *[f"Silenced: {some(silenced)}"] * bool(silenced)]
+            total = f"{count(len(verdicts), 'target')}, as the operator {operator} sees them now."
+            print_report(verdicts, findings, map(sentences, notes), total, [namespace] if namespace else [])
+        return exit_status(findings, [verdict.serving for verdict in verdicts.values()])
+
+
+async def _find_operator(api: Api) -> str:
+    try:
+        services = [s async for s in api.each(SERVICES.path(), labels="app.kubernetes.io/name=llm-health")]
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        services = []
+    found = ["{namespace}/{name}".format_map(service["metadata"]) for service in services]
+    if len(found) > 1:
+        raise CouldNotLook(f"several operators run: {some(found)}; choose one with --operator")
+    return found[0] if found else DEFAULT_OPERATOR
+
+
+async def _ask_leader(api: Api, operator: str, namespace: str) -> dict[str, Any]:
+    home, _, name = operator.partition("/")
+    path = f"{SERVICES.path(home, f'{name}:metrics')}/proxy/status"
+    for _ in range(_TRIES):
+        try:
+            page = await api.request("GET", path, params={"namespace": namespace})
+        except ApiError as error:
+            raise CouldNotLook(_explain(error, operator)) if error.status else error from None
+        if not page.get("standby"):
+            return page
+    raise CouldNotLook(f"no replica of {operator} leads, so nothing is being probed")
+
+
+def _explain(error: ApiError, operator: str) -> str:
+    instead = "`kubectl llm-health check` needs no operator"
+    if error.status == 403:
+        return (
+            f"you may not get services/proxy on {operator}:metrics."
+            f" An admin can add your group to the chart's statusReaders. {instead}"
+        )
+    if error.status == 404 and str(error).endswith('" not found'):
+        return f"no operator is installed as {operator}; name another with --operator. {instead}"
+    if error.status == 404:
+        return f"the operator {operator} is too old for this command. {instead}"
+    if "no endpoints available" in str(error):
+        return f"no operator runs: the Service {operator} has no ready pod. {instead}"
+    return f"cannot reach the operator {operator}: {error}"
+
+
+def _read_page(
+    page: dict[str, Any], wanted: Sequence[Wanted], everything: bool
+) -> tuple[dict[Subject, Verdict], list[Finding]]:
+    verdicts, near = {}, set()
+    for target in page["targets"]:
+        if selects(wanted, subject := _subject(target["subject"])):
+            states = Serving(target["serving"]), Reconcile(target["reconcile"])
+            verdicts[subject] = Verdict(*states, silenced=target["silenced"])
+            near |= {subject, *map(_subject, target["causes"])}
+    findings = [
+        Finding(
+            subject,
+            Reason(found["reason"]),
+            Severity(found["severity"]),
+            Layer(found["layer"]),
+            printable(found["detail"], 500),
+            float(found["since"]),
+        )
+        for found in page["findings"]
+        if (subject := _subject(found["subject"])) in near or everything
+    ]
+    return worst_first(verdicts), findings
+
+
+def _subject(parts: list[str]) -> Subject:
+    return Subject(*(printable(part, 253) for part in parts))
+
+
+async def _with_messages(
+    api: Api, findings: list[Finding], namespace: str
+) -> tuple[list[Finding], list[str]]:
+    """Read with the user's own rights. Also gives the namespaces whose Events they may not read."""
+    homes = {finding.subject.namespace or FALLBACK_NAMESPACE for finding in findings}
+    closed = []
+
+    async def read(home: str) -> list[Event]:
+        try:
+            return await read_events(api, home)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            closed.append(home or "all namespaces")
+            return []
+
+    lists = await asyncio.gather(*map(read, homes if namespace or len(homes) < 10 else [""]))
+    events = sorted((event for found in lists for event in found), key=lambda event: event.last)
+    notes = {(event.about.subject, event.reason, event.layer): event.note for event in events}
+    return [_with_note(f, notes.get((f.subject, f.reason, f.layer))) for f in findings], sorted(closed)
+
+
+def _with_note(finding: Finding, note: str | None) -> Finding:
+    """A silenced finding has no Event, and a new one may have none yet."""
+    if not note:
+        return finding
+    story, command = split_command(note)
+    message = sentences(printable(story, 1024), command and f"Run: {printable(command, 400)}")
+    return replace(finding, message=message)

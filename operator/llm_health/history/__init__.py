@@ -1,0 +1,1 @@
+"""What Prometheus remembers of the operator's verdicts."""
