@@ -39,6 +39,14 @@ def test_outages_that_recur_page_without_a_gap_until_they_stop(new_world, failur
     assert not play(world, lambda second: False, 8)[-1]
 
 
+def test_an_engine_that_thaws_between_outages_puts_no_blame_on_the_gateway(world):
+    world.apply(*llm_stack("llm", "chat", age=DAY))
+    for _ in range(3):
+        world.probe("chat", HUNG, HUNG, engines=[ReplicaCheck("pod", HUNG)])
+        world.probe("chat", *[GENERATED] * 4, engines=WORKING)
+    assert (pages(world), world.finding("RouteFlaky").layer) == (True, "unknown")
+
+
 def test_a_blip_now_and_then_pages_nobody(world):
     world.apply(*llm_stack("llm", "chat", age=DAY))
     assert not any(play(world, lambda second: second % (10 * MINUTE) >= 9 * MINUTE, 60))

@@ -133,10 +133,8 @@ def _degraded(
     case: Case, plan: Plan, round_: Round, reason: Reason, symptom: str, at: Location, context: Context
 ) -> State:
     route, diagnosis, failure = case.record.route, case.record.diagnosis, failures(round_)[0]
-    since, some_serve = (
-        route.broken.since,
-        at.layer is Layer.ENGINE and _some_replicas_serve(diagnosis, route),
-    )
+    since = route.broken.since
+    some_serve = at.layer is Layer.ENGINE and _some_replicas_serve(diagnosis, route)
     # The same finding whether or not the picker happens to send our probes to that pod.
     failing, others = diagnosis.that_are(ReplicaState.FAILING), diagnosis.that_are(*WORKING)
     if (route.flaky_since or at.layer is Layer.ENGINE) and (
@@ -145,13 +143,6 @@ def _degraded(
         return confirmed
     if failing and others and at.layer is Layer.ENGINE and probes_replicas(case, context.settings.probe):
         return replica_state(case, failing, others, since)
-    if route.recurring:
-        symptom = f"It keeps going down and coming back. In the latest outage, {symptom}"
-        at = at._replace(brief=sentences("It keeps going down and coming back", at.brief))
-        finding = route_finding(
-            case, Reason.ROUTE_FLAKY, Severity.WARNING, route.flaky_since or since, symptom, at
-        )
-        return State(Serving.DEGRADED, replace(finding, recurs=True))
     if route.flaky_since:
         failed = f"{route.window.count('x')} of the last {len(route.window)} probes failed"
         reason, since, symptom = Reason.ROUTE_FLAKY, route.flaky_since, f"{failed}. In the latest, {symptom}"
@@ -160,6 +151,8 @@ def _degraded(
             if plan.no_route and not failure.url
             else unknown_layer_if_intermittent(at, failure, case.target)
         )
+        if route.recurring:
+            at = at._replace(brief=sentences("It keeps going down and coming back", at.brief))
     elif working := successes(round_):
         other = "the base model" if _only_the_adapter(failure, working[0]) else request_line(working[0])
         symptom += f", while {other} works"
@@ -169,7 +162,8 @@ def _degraded(
     if round_.only_public_is_silent and not route.flaky_since and at.layer is not Layer.ENGINE:
         at = _OUR_NETWORK
     serving = Serving.DEGRADED if route.proven or some_serve else Serving.UNKNOWN
-    return State(serving, route_finding(case, reason, Severity.WARNING, since, symptom, at))
+    finding = route_finding(case, reason, Severity.WARNING, since, symptom, at)
+    return State(serving, replace(finding, recurs=route.recurring))
 
 
 def _is_unrouted(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> bool:

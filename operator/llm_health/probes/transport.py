@@ -90,12 +90,12 @@ class Reply:
     end: End = End.COMPLETE
     error: str = ""
     status: int = 0
-    connected: bool = False
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytearray = field(default_factory=bytearray)
     # For each piece of the body: the length so far, and the seconds since the request began.
     arrivals: list[tuple[int, float]] = field(default_factory=list)
     certificate: Certificate | None = None
+    connected: bool = False
 
 
 def _parse_certificate(der: bytes) -> Certificate:
