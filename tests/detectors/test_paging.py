@@ -92,3 +92,14 @@ def test_a_model_that_fails_half_its_probes_has_half_of_them_counted(world):
     world.apply(*llm_stack("llm", "chat", age=DAY))
     world.probe("chat", *[GENERATED, UNAVAILABLE] * 10)
     assert world.case("chat").counted == (10, 10)
+
+
+def test_the_quick_retries_of_a_failure_spend_no_more_budget(world):
+    world.apply(*llm_stack("llm", "chat", age=DAY))
+    world.probe("chat", GENERATED, UNAVAILABLE)
+    case = world.case("chat")
+    for _ in range(2):
+        world.wait(5)
+        world.evaluator.note_round(case, case.record.route, case.record.route.last._replace(at=world.now))
+    world.probe("chat", GENERATED)
+    assert case.counted == (2, 1)

@@ -132,7 +132,9 @@ class Evaluator:
         else:
             route.add(round_, settings, too_slow(case, round_, settings))
             # What has never served loses nobody's requests.
-            if not (failed and never_served(case, self.context)):
+            if route.take_sample(round_.at, settings.interval) and not (
+                failed and never_served(case, self.context)
+            ):
                 passed, lost = tally(round_)
                 case.uncounted = (case.uncounted[0] + passed, case.uncounted[1] + lost)
         # A billed success from before an outage does not show that it has ended.

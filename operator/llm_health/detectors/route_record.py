@@ -44,6 +44,7 @@ class RouteRecord:
         self._outage_began: float | None = None
         self._outages_ended: tuple[float, ...] = ()
         self.recurring = False
+        self._sampled = 0.0
         self.endpoints: dict[Endpoint, Seen] = {}
         # When it last stopped being calm. What was seen before that explains nothing.
         self.troubled_since = 0.0
@@ -120,6 +121,13 @@ class RouteRecord:
             self.dead.streak = 0
         self._note_outage(outage, round_.at, settings.interval)
         self._note_flakiness("x" if failed else ".", round_.at)
+
+    def take_sample(self, at: float, interval: float) -> bool:
+        """Whether a round counts for the objective. Quick retries would count one failure thrice."""
+        if at - self._sampled < interval * 2 / 3:
+            return False
+        self._sampled = at
+        return True
 
     def _note_outage(self, outage: bool, at: float, interval: float) -> None:
         """Each may be too short to page, and together they lose users many requests."""

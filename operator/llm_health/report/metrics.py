@@ -26,7 +26,7 @@ HELP = {
     "running_targets": "Models that should be serving, and are not silenced.",
     "unverified_targets": "Those of them that probes cannot verify.",
     "objective": "The share of its requests that should succeed.",
-    "slo_requests_total": "Probe requests by outcome, less those while it was silenced or had never served.",
+    "slo_requests_total": "Probe requests by outcome, less retries and those while silenced or never served.",
     "target_info": "1, with the target's Gateway and the labels that metrics.labels lists.",
     "probes_total": "Probe rounds by outcome.",
     "probe_first_token_seconds": "Time to the first token of the last probe, if it succeeded.",
