@@ -8,7 +8,7 @@ from contextlib import suppress
 from llm_health.app.admission import Admission
 from llm_health.app.inventory import Inventory
 from llm_health.app.prober import Prober, Services
-from llm_health.app.selection import Wanted, selects
+from llm_health.app.selection import Wanted, selects, unmatched
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.feeds import Feed
 from llm_health.cluster.gatherer import Gatherer
@@ -143,7 +143,7 @@ class Look:
         await self._judge()
 
     async def _require_targets(self, errors: Mapping[Feed, ApiError | None]) -> None:
-        absent = [each.name for each in self._wanted if not any(map(each.matches, self.evaluator.cases))]
+        absent = unmatched(self._wanted, self.evaluator.cases)
         if self.cases and not absent:
             return
         installed = [resource for resource in self._resources if self.facts.installed(resource)]

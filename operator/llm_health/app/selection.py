@@ -1,6 +1,6 @@
 """The targets that a command line asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from llm_health.errors import CouldNotLook
@@ -38,3 +38,8 @@ def _names(resource: Resource) -> tuple[str, ...]:
 
 def selects(wanted: Sequence[Wanted], subject: Subject) -> bool:
     return not wanted or any(each.matches(subject) for each in wanted)
+
+
+def unmatched(wanted: Sequence[Wanted], subjects: Collection[Subject]) -> list[str]:
+    """The names that none of these subjects has."""
+    return [each.name for each in wanted if not any(map(each.matches, subjects))]

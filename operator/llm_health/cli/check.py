@@ -6,7 +6,7 @@ from typing import NamedTuple
 from llm_health.app.gate import wait_until_served
 from llm_health.app.look import Look, settings_for_cli
 from llm_health.app.memory import tune_memory
-from llm_health.app.selection import Wanted
+from llm_health.app.selection import Wanted, unmatched
 from llm_health.app.tools import probe_tools
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.formats import junit, markdown
@@ -55,7 +55,7 @@ class Check(NamedTuple):
         states = [case.verdict.serving for case in look.cases]
         # A gate passes on output alone, and to see no target is not to see that there is none.
         served = [case.target.subject for case in look.cases if case.verdict.serving is Serving.OK]
-        unproven = gate and not all(any(map(each.matches, served)) for each in wanted)
+        unproven = gate and unmatched(wanted, served)
         if unproven or self._hidden_rollouts(look) or (not states and look.misses_targets):
             states.append(Serving.UNKNOWN)
         return exit_status(findings, states) if in_time else Exit.FINDING

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from llm_health.app.selection import Wanted, selects
+from llm_health.app.selection import Wanted, selects, unmatched
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
 from llm_health.cli.rights import with_runnable_commands
@@ -41,7 +41,7 @@ class Status(NamedTuple):
             verdicts, findings = _read_page(page, wanted, everything=not (namespace or wanted))
         except (KeyError, TypeError, ValueError):
             raise CouldNotLook(f"cannot read the answer of {operator}; use the CLI of its version") from None
-        if absent := [each.name for each in wanted if not any(map(each.matches, verdicts))]:
+        if absent := unmatched(wanted, verdicts):
             where = namespace or "any namespace"
             raise CouldNotLook(f"the operator knows no model named {printable(', '.join(absent))} in {where}")
         findings, closed = await _with_messages(api, findings, namespace)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from llm_health.detectors.checks import WORKING
 from llm_health.detectors.commands import gateway_pods
 from llm_health.detectors.context import Context
 from llm_health.detectors.pods import pod_cause
@@ -82,7 +83,7 @@ def pod_logs(target: Target, pod: str) -> str:
 
 def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan) -> Location:
     failing = diagnosis.that_are(ReplicaState.FAILING, ReplicaState.ASLEEP)
-    working = diagnosis.that_are(ReplicaState.OK, ReplicaState.BUSY)
+    working = diagnosis.that_are(*WORKING)
     listed = diagnosis.listing is not None and diagnosis.listing.passed
     direct = failure.endpoint is not None and failure.endpoint.direct
     stopped_short = failure.never_connected and failure.layer is None and not direct

@@ -77,6 +77,11 @@ class RouteRecord:
         return not (self.confirming or self.broken.open or self.slow.open or self.flaky_since)
 
     @property
+    def open_failure(self) -> Round | None:
+        """The latest round that failed, for as long as the route counts as broken or flaky."""
+        return self.last_failing if self.broken.open or self.flaky_since else None
+
+    @property
     def nearly_flaky(self) -> bool:
         """One more failure would make it so."""
         return not self.flaky_since and _is_flaky((self.window + "x")[-WINDOW:])

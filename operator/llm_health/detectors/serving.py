@@ -11,7 +11,7 @@ from llm_health.detectors.layers import Location, locate, next_step, unknown_lay
 from llm_health.detectors.replicas import failing_replicas, probes_replicas, replica_state
 from llm_health.detectors.route_record import RouteRecord, failures, successes
 from llm_health.detectors.slowness import slow
-from llm_health.detectors.states import State, request_line, route_finding
+from llm_health.detectors.states import NO_ROUTE, State, request_line, route_finding
 from llm_health.model.findings import Layer, Reason, Serving, Severity
 from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Plan, ReplicaState, Round
 from llm_health.text import sentences
@@ -20,7 +20,6 @@ from llm_health.text import sentences
 _NO_ROUTE_STATUSES = (404, 500)
 # So many failures in a row are not the bad luck of meeting one hung replica among working ones.
 _BEYOND_BAD_LUCK = "x" * 10
-_NO_ROUTE = "It has no route that a Gateway accepts"
 _OUR_NETWORK = Location(
     Layer.UNKNOWN,
     "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
@@ -69,7 +68,7 @@ def bare_state(case: Case) -> State:
 
 def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
     route = case.record.route
-    failing = route.last_failing if route.broken.open or route.flaky_since else None
+    failing = route.open_failure
     failure = failures(failing)[0] if failing else None
     if not ((failure.timed_out or failure.shed) if failure else route.slow.open):
         return None
@@ -95,8 +94,8 @@ def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
 
 
 def _failing(case: Case, plan: Plan, context: Context) -> State | None:
-    route, round_, known = case.record.route, case.record.route.last_failing, case.verdict
-    if not round_ or not (route.broken.open or route.flaky_since):
+    route, round_, known = case.record.route, case.record.route.open_failure, case.verdict
+    if not round_:
         return None
     # The next round will tell degraded from down, and one finding is better than two.
     if route.dead.confirming:
@@ -116,7 +115,7 @@ def _explain(case: Case, plan: Plan, round_: Round, context: Context) -> State:
     if _is_unrouted(failure, diagnosis, plan):
         reason = Reason.ROUTE_MISSING
         at = Location(
-            Layer.GATEWAY, plan.no_route, next_step(Layer.GATEWAY, case.target), _NO_ROUTE * bool(failure.url)
+            Layer.GATEWAY, plan.no_route, next_step(Layer.GATEWAY, case.target), NO_ROUTE * bool(failure.url)
         )
     else:
         at = locate(failure, diagnosis, case.target, plan, context)

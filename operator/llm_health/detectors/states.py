@@ -12,12 +12,13 @@ from llm_health.text import printable, sentences, span
 
 # A change of spec that came no longer than this before a fault may be its cause.
 _RECENT_CHANGE = 900
+NO_ROUTE = "It has no route that a Gateway accepts"
 _FAILURES = {
     Reason.ROUTE_TIMEOUT: "Requests hang",
     Reason.ROUTE_UNREACHABLE: "No connection can be made",
     Reason.TLS_INVALID: "The certificate does not verify",
     Reason.ROUTE_BAD_RESPONSE: "Replies hold no output",
-    Reason.ROUTE_MISSING: "It has no route that a Gateway accepts",
+    Reason.ROUTE_MISSING: NO_ROUTE,
 }
 
 
@@ -56,11 +57,7 @@ def route_finding(
     case: Case, reason: Reason, severity: Severity, since: float, symptom: str, at: Location
 ) -> Finding:
     message = sentences(symptom, at.cause, at.next_step)
-    route = case.record.route
-    failed = (
-        failures(route.last_failing)
-        if route.last_failing and (route.broken.open or route.flaky_since)
-        else ()
-    )
+    failing = case.record.route.open_failure
+    failed = failures(failing) if failing else []
     detail = sentences(*map(in_brief, failed[:1]), at.brief, recent_change(case, since))
     return Finding(case.target.subject, reason, severity, at.layer, message, since, None, symptom, detail)
