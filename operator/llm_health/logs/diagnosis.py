@@ -51,7 +51,7 @@ def _stuck(story: Story) -> Iterator[Tally]:
     tallies = story.causes.values()
     if repeated := [tally for tally in tallies if tally.count >= FAILURES_THAT_MAKE_IT_STUCK]:
         yield from repeated
-    # An object that fails in a new endpoint each time is stuck all the same.
+    # An object that fails in a new way each time is stuck all the same.
     elif sum(tally.count for tally in tallies) >= FAILURES_THAT_MAKE_IT_STUCK:
         yield _merged(tallies)
 
