@@ -18,11 +18,14 @@ _CREDENTIAL = re.compile(
 )
 
 
+def visible(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
 def printable(text: str, limit: int = 200) -> str:
     """One short line with no control character and nothing that looks like a credential."""
     head = text[: limit * 4]
-    visible = head if head.isprintable() else "".join(c if c.isprintable() else " " for c in head)
-    line = " ".join(visible.split())
+    line = " ".join(visible(head).split())
     # Only we may put a command before the user.
     line = _CREDENTIAL.sub(r"\g<label>[redacted]", line).replace("Run: ", "Run ")
     return line if len(line) <= limit and head == text else line[: limit - 3] + "..."

@@ -178,7 +178,7 @@ def test_a_missing_crd_that_no_request_needs_does_not_take_the_blame_from_the_pi
         ('{"msg": "giving up"}', '{"msg": "giving up"}'),
         ('{"error": {"code": 7}}', '{"error": {"code": 7}}'),
         ('["error"]', '["error"]'),
-        ('{"error": "cut sho', '{"error": "cut sho'),
+        ('{"error": "cut sho', "cut sho"),
     ],
 )
 def test_a_crash_is_quoted_by_its_last_lines_error(world, last_line, quoted):

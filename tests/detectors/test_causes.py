@@ -68,7 +68,12 @@ def test_a_pod_shows_whether_waiting_can_help(world, build, minutes, words):
     finding = world.finding("StartupStalled")
     assert finding.layer == "workload"
     assert f"Pod chat-kserve-1 {words}" in finding.message
-    assert finding.message.endswith("Run: kubectl describe pod -n llm chat-kserve-1")
+    step = (
+        "logs -n llm chat-kserve-1 -c main --previous"
+        if "crashing" in words
+        else "describe pod -n llm chat-kserve-1"
+    )
+    assert finding.message.endswith(f"Run: kubectl {step}")
 
 
 def test_the_schedulers_pod_is_the_endpoint_pickers_layer(world):

@@ -2,15 +2,14 @@
 
 import pytest
 
-from llm_health.model.evidence import HooksNamed, LeaseOf, ServiceFault, Unreadable
-from llm_health.model.objects import Hook, Lease, Service
-from llm_health.model.resources import WEBHOOK_CONFIGURATIONS
+from llm_health.model.evidence import LeaseOf, Unreadable
+from llm_health.model.objects import Lease
 from tests.detectors.world import DAY, HOUR, MINUTE, UNAVAILABLE
 from tests.rig import crds, objects
 from tests.rig.objects import ago, controller_deployment, llm_service, llm_stack, pod
 
 LEASE = LeaseOf("kserve", "llminferenceservice-kserve-controller-manager")
-WEBHOOK, SERVER = "llminferenceservice.serving.kserve.io", Service("kserve", "webhook")
+WEBHOOK = "llminferenceservice.serving.kserve.io"
 CRASHING = {"waiting": "CrashLoopBackOff", "last_exit": "Error", "restarts": 4}
 
 
@@ -146,9 +145,8 @@ def test_a_tenants_namesake_of_a_controller_is_not_the_platforms(new_world):
 
 
 def test_a_webhook_without_an_endpoint_explains_what_waits(world):
-    hook = Hook(WEBHOOK_CONFIGURATIONS[0].subject("", WEBHOOK), "uid", (SERVER,))
-    world.evidence[HooksNamed(WEBHOOK)] = [hook]
-    world.evidence[ServiceFault(SERVER)] = "the Service kserve/webhook has no ready endpoint"
+    service = objects.webhook_service("kserve")
+    world.apply(service, objects.endpoint_slice(service, ready=False), objects.webhook_configuration(service))
     world.apply(objects.controller_deployment("kserve"), waiting(), age=0)
     world.wait(50)
     assert world.reasons() == []
@@ -156,8 +154,8 @@ def test_a_webhook_without_an_endpoint_explains_what_waits(world):
     world.wait(5 * MINUTE)
     own = world.finding("ReconcileNotObserved")
     assert "kserve/webhook has no ready endpoint" in world.finding("WebhookUnavailable").message
-    assert (own.layer, own.cause) == ("webhook", hook.subject)
+    assert (own.layer, own.cause.name) == ("webhook", WEBHOOK)
 
-    del world.evidence[ServiceFault(SERVER)]
+    world.apply(objects.endpoint_slice(service))
     world.wait(MINUTE)
     assert world.reasons() == ["ReconcileNotObserved"]

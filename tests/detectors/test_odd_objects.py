@@ -19,7 +19,7 @@ VALUES = st.recursive(
         [MISSING, None, "", "\x1b[2J\n", "x" * 100_000, "9999-12-31T23:59:59Z", "http://[", 2**63]
     )
     | st.booleans()
-    | st.integers()
+    | st.integers(-(2**63), 2**63 - 1)
     | st.text(max_size=10),
     lambda inner: (
         st.lists(inner.filter(lambda value: value is not MISSING), max_size=3)

@@ -1,15 +1,16 @@
-"""A cluster held in memory, on a clock that the test moves. It runs at the default settings."""
+"""A capture that the test changes, on a clock that it moves. It runs at the default settings."""
 
+import asyncio
 import itertools
-from collections import defaultdict
 
 from llm_health.app.inventory import Inventory
-from llm_health.kinds.pods import parse_pod
-from llm_health.model import evidence
+from llm_health.capture.selectors import selector
+from llm_health.capture.store import Capture, type_of
+from llm_health.cluster.gatherer import Gatherer
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.objects import Presence
 from llm_health.model.probing import Attempt, EndpointClass, Outcome, Round
-from llm_health.model.resources import CUSTOM
+from llm_health.model.resources import CORE_EVENTS, CUSTOM, ENDPOINT_SLICES, LEASES, PODS, SERVICES
 from llm_health.settings import Settings
 from llm_health.text import rfc3339
 
@@ -29,24 +30,33 @@ THROTTLED = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_THROTTLED, "answered 429"
 
 class World:
     def __init__(self, **settings):
-        self.now = START
         self.settings = Settings(**settings)
-        self._inventory = Inventory(self.settings, clock=lambda: self.now)
+        self.capture = Capture(START)
+        self._inventory = Inventory(self.capture, self.settings)
         self.facts, self.evaluator = self._inventory.facts, self._inventory.evaluator
-        self._feeds = self._inventory.feeds
+        self.gatherer = Gatherer(self.capture, self.facts)
+        self._feeds = {feed: selector(feed.labels, feed.fields) for feed in self._inventory.feeds}
+        for resource in (*CUSTOM.values(), CORE_EVENTS, ENDPOINT_SLICES, LEASES, PODS, SERVICES):
+            self.capture.collected[resource.group, resource.kind].add("")
         self.facts.listed = {feed.resource: frozenset([""]) for feed in self._feeds}
         self.facts.crds = {name: Presence(crd.versions[0], "uid") for name, crd in CUSTOM.items()}
         # Answers that a test gives in place of those that follow from the objects, and all that was asked.
         self.evidence = {}
         self.asked = []
-        self._stored = {}
         self._serial = itertools.count(1)
+
+    @property
+    def now(self):
+        return self.capture.time
+
+    @now.setter
+    def now(self, time):
+        self.capture.time = time
 
     def apply(self, *bodies, age=DAY, **metadata):
         """Stores objects as the API server would. `age` counts for those that are new."""
         for body in bodies:
-            key, serial = _key(body), str(next(self._serial))
-            kept = self._stored.get(key, {}).get("metadata", {})
+            serial, kept = str(next(self._serial)), (self._stored(body) or {}).get("metadata", {})
             body["metadata"] = {
                 "uid": kept.get("uid", f"uid-{serial}"),
                 "creationTimestamp": kept.get("creationTimestamp", rfc3339(self.now - age)),
@@ -55,14 +65,15 @@ class World:
                 "resourceVersion": serial,
                 **metadata,
             }
-            self._stored[key] = body
+            self.capture.put(body)
             self._deliver(body, present=True)
         self.judge()
         return bodies[0]
 
     def delete(self, *bodies):
         for body in bodies:
-            self._deliver(self._stored.pop(_key(body)), present=False)
+            self._deliver(self._stored(body), present=False)
+            self.capture.remove(body)
         self.judge()
 
     def remove_crds(self, *names, vanished=False):
@@ -121,9 +132,8 @@ class World:
                 self._discover()
             self.evaluator.tick(self.now)
             pending = dict(self.facts.evidence.pending)
-            for query, stamp in pending.items():
-                self.asked.append(query)
-                self.facts.evidence.store(query, self.evidence.get(query, self.answer(query)), stamp)
+            if pending:
+                asyncio.run(self._answer(pending))
             quiet = 0 if pending else quiet + 1
 
     def case(self, name, group=""):
@@ -154,52 +164,19 @@ class World:
         """No CRD is installed but those that we know."""
         self.remove_crds(*self.facts.named_crds.keys() - self.facts.crds.keys())
 
+    def _stored(self, body):
+        return self.capture.find(
+            type_of(body), body["metadata"].get("namespace", ""), body["metadata"]["name"]
+        )
+
     def _deliver(self, body, present):
-        for feed in self._feeds:
-            if feed.resource.kind == body["kind"] and _selects(feed, body):
+        """As a watch would."""
+        for feed, selects in self._feeds.items():
+            if (feed.resource.group, feed.resource.kind) == type_of(body) and selects(body):
                 self._inventory.put(feed, feed.subject(body), feed.read(body) if present else None)
-                return
 
-    def answer(self, query):
-        def stored(kind, namespace):
-            found = self._stored.items()
-            return [body for key, body in found if key[1] == kind and namespace in ("", key[2])]
-
-        match query:
-            case evidence.WorkloadPods(namespace):
-                by_service = defaultdict(list)
-                for pod in map(parse_pod, stored("Pod", namespace)):
-                    by_service[pod.service].append(pod)
-                return dict(by_service)
-            case evidence.ControllerPods(namespace, selector):
-                pods = stored("Pod", namespace)
-                return [parse_pod(pod) for pod in pods if _has_labels(pod["metadata"]["labels"], selector)]
-            case evidence.Names(resource, namespace):
-                return frozenset(body["metadata"]["name"] for body in stored(resource.kind, namespace))
-            case evidence.NamespaceOf():
-                return evidence.Namespace()
-            case evidence.HooksNamed():
-                return []
-            case evidence.ServiceFault():
-                return ""
-        return None
-
-
-def _key(body):
-    metadata = body["metadata"]
-    return body["apiVersion"].rpartition("/")[0], body["kind"], metadata.get("namespace"), metadata["name"]
-
-
-def _selects(feed, body):
-    labels, name = body["metadata"].get("labels", {}), body["metadata"]["name"]
-    if body["kind"] != "Deployment":
-        return feed.resource.group == _key(body)[0]
-    return _has_labels(labels, feed.labels) if feed.labels else feed.fields == f"metadata.name={name}"
-
-
-def _has_labels(labels, selector):
-    key, _, choices = selector.partition(" in ")
-    if choices:
-        return labels.get(key) in choices.strip("()").split(",")
-    tests = (test.partition("=") for test in selector.split(","))
-    return all(key in labels and value in ("", labels[key]) for key, _, value in tests)
+    async def _answer(self, pending):
+        for query, stamp in pending.items():
+            self.asked.append(query)
+            answer = self.evidence[query] if query in self.evidence else await self.gatherer.read(query)
+            self.facts.evidence.store(query, answer, stamp)

@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 
+from tests.logs.crashes import FAILING, SERVING
 from tests.logs.samples import TERMINATING, failures, log, success
 from tests.rig import call_cli, on_terminal, run_cli
 from tests.rig.tools import REPO
@@ -92,3 +93,32 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     file = tmp_path / "controller.log"
     file.write_text(log([success(0)]))
     assert "Reading" in on_terminal("logs", file)
+
+
+def test_a_log_that_is_mostly_in_another_format_gets_no_all_clear():
+    result = run_cli("logs", "-", stdin=log([success(0)]) + "192.0.2.9 GET / 503 UH\n" * 5)
+    assert (result.code, result.stdout.startswith("Cannot tell")) == (2, True)
+    assert "5 of 6 lines" in result.stderr
+
+
+def test_a_folder_gives_a_finding_for_each_process_that_failed(tmp_path):
+    pods = tmp_path / "namespaces/llm/pods"
+    files = {
+        "chat-1/main/main/logs/previous.log": FAILING["kv cache"][0],
+        "chat-1/main/main/logs/current.log": "",
+        "chat-1/chat-1.yaml": "kind: Pod\n",
+        "fine-1/main/main/logs/current.log": SERVING,
+        "picker-1/main/logs/current.log": FAILING["a plugin"][0],
+    }
+    for name, content in files.items():
+        (pods / name).parent.mkdir(parents=True, exist_ok=True)
+        (pods / name).write_text(content)
+
+    result = call_cli("logs", tmp_path, "-o", "json")
+
+    found = [(f["reason"], f["layer"], f["namespace"], f["name"]) for f in result.json["findings"]]
+    assert (result.code, result.json["unseen"]) == (1, [])
+    assert found == [
+        ("ProcessFailing", "engine", "llm", "chat-1"),
+        ("ProcessFailing", "endpoint-picker", "llm", "picker-1"),
+    ]

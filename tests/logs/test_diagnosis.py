@@ -1,39 +1,30 @@
 import codecs
 import gzip
-import io
 import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llm_health.kinds.controllers import controller_table
 from llm_health.logs import ledger as limits
-from llm_health.logs.diagnosis import diagnose
-from llm_health.logs.formats import records
-from llm_health.logs.ledger import Ledger, TooMuch
-from llm_health.logs.lines import MAX_LINE, read_lines
+from llm_health.logs.formats import go_record, unfolded
+from llm_health.logs.ledger import TooMuch
+from llm_health.logs.lines import MAX_LINE
+from tests.logs.reading import NOW, read
 from tests.logs.samples import FORMATS, START, TERMINATING, entry, failures, klog_folded, log, plain, success
 
-NOW = START + 3600
 CONFLICT = 'Operation cannot be fulfilled on services "chat": the object has been modified'
 NO_POOL = 'no matches for kind "InferencePool" in version "inference.networking.k8s.io/v1"'
 NO_MODEL = 'no matches for kind "ExternalModel" in version "inference.opendatahub.io/v1alpha1"'
+TERMINAL = 'terminal error: LLMInferenceServiceConfig "gone" not found in namespaces [llm kserve]'
+REFUSED = 'failed calling webhook "check.example.com": connection refused'
+STARTED = plain("Starting workers")
 STORY = [
     success(0),
     *failures(TERMINATING, 4, at=10),
     *failures("boom", name="mended"),
     success(9, name="mended"),
 ]
-
-
-def read(*files):
-    ledger = Ledger(NOW)
-    for content in files:
-        stream = io.BufferedReader(io.BytesIO(content if isinstance(content, bytes) else content.encode()))
-        for record in records(read_lines(stream), NOW):
-            ledger.add(record)
-    return diagnose(ledger, controller_table().values(), "behind test.log")
 
 
 def gist(*files):
@@ -115,6 +106,10 @@ def one_pass(number, *messages):
     return [entry(message, error, at=number, reconcile=str(number)) for message, error in messages]
 
 
+def new_pass(at, **options):
+    return entry("Starting reconciliation", at=at, **options)
+
+
 def passes(*messages):
     return [record for number in range(3) for record in one_pass(number, *messages)]
 
@@ -132,6 +127,24 @@ def passes(*messages):
         ([*failures("boom"), success(5, controller="another")], [3]),
         ([*failures("boom"), entry("Starting reconciliation", at=5)], [3]),
         ([*failures("boom"), entry("Successfully reconciled HTTPRoute", at=5)], [3]),
+        (failures(TERMINAL, 1), [1]),
+        ([*failures(TERMINAL, 1), success(5)], []),
+        ([*failures(TERMINAL, 1), new_pass(5)], [1]),
+        ([*failures(TERMINAL, 1), new_pass(5), new_pass(6)], []),
+        ([*failures(TERMINAL, 1), new_pass(5), new_pass(60, name="another")], []),
+        (
+            [
+                new_pass(0),
+                *failures(TERMINAL, 1),
+                new_pass(5),
+                *failures(TERMINAL, 1, at=5),
+                success(60, name="b"),
+            ],
+            [2],
+        ),
+        ([STARTED, *failures(REFUSED, 9, at=1)], []),
+        ([STARTED, *failures(REFUSED, 9, at=1), *failures(REFUSED, 3, at=60)], [3, 3]),
+        ([*failures(REFUSED, 9), new_pass(20), new_pass(21)], []),
         (passes(("Failed to reconcile LLMInferenceService", "boom"), ("Reconciler error", "boom")), [3]),
         (passes(("Successfully reconciled", None), ("Reconciler error", "cannot write status")), [3]),
         (passes(("Warning: no default account, continuing", "not found")), []),
@@ -176,6 +189,11 @@ WORKERS = plain(
         ([*COMPLAINTS[:1], EXIT], [("CRDMissing", "critical", True)]),
         ([*COMPLAINTS, EXIT, WORKERS], []),
         ([plain("problem running manager", "leader election lost")], [("ControllerDown", "warning", True)]),
+        (
+            [plain("unable to create controller", NO_MODEL, logger="setup")],
+            [("CRDMissing", "critical", True)],
+        ),
+        ([plain("unable to create controller", NO_MODEL, logger="setup"), WORKERS], []),
         ([plain(f"skipping an optional CRD: {NO_MODEL}")] * 3, []),
     ],
 )
@@ -227,7 +245,7 @@ def test_a_value_folded_over_huge_lines_costs_little_and_keeps_its_object():
     lines = (first, *["\t" + "x" * (MAX_LINE - 2)] * 200, rest)
     tracemalloc.start()
     try:
-        [record] = records(lines, NOW)
+        [record] = (go_record(line, NOW) for line in unfolded(iter(lines)))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

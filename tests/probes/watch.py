@@ -18,7 +18,7 @@ class Watch:
 
     async def fresh(self, query, not_before):
         self.pod_reads += 1
-        return self.world.answer(query)
+        return await self.world.gatherer.read(query)
 
     def rounds(self, count=4):
         """The state of the target `chat` after so many, and then its route's and its auth's findings."""

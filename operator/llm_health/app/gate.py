@@ -4,7 +4,8 @@ import asyncio
 import logging
 import time
 
-from llm_health.app.look import Look, Progress
+from llm_health.app.live_look import LiveLook
+from llm_health.app.look import Progress
 from llm_health.cluster.api import ApiError
 from llm_health.detectors.waiting import WaitResult, wait_result
 from llm_health.text import some, span
@@ -14,7 +15,7 @@ _LOOKS_PER_INTERVAL = 6
 log = logging.getLogger(__name__)
 
 
-async def wait_until_served(look: Look, limit: float, show: Progress) -> bool:
+async def wait_until_served(look: LiveLook, limit: float, show: Progress) -> bool:
     """False if the time ran out. It counts from the start of the look that was taken already."""
     context, failure, confirmed = look.evaluator.context, None, False
     while True:

@@ -1,15 +1,14 @@
 """Keeps the facts current from what the feeds deliver, and tells the evaluator what has changed."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from llm_health.app.errors import ErrorLog
-from llm_health.cluster.api import Api, ApiError
-from llm_health.cluster.discovery import discover
+from llm_health.cluster.api import ApiError
 from llm_health.cluster.feeds import Feed, Item, feeds
+from llm_health.cluster.source import Source
 from llm_health.detectors.context import Context
 from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.needs import named_kinds
@@ -36,10 +35,10 @@ class _Failure(NamedTuple):
     severe: bool
 
     @classmethod
-    def of(cls, error: ApiError, earlier: "_Failure | None") -> "_Failure":
+    def of(cls, error: ApiError, earlier: "_Failure | None", now: float) -> "_Failure":
         severe = not (error.status in (401, 410, 429) or error.status >= 500)
         if not earlier:
-            return cls(error, time.time(), severe)
+            return cls(error, now, severe)
         # An API server that is starting refuses everyone until it has read the roles.
         if not earlier.error.status and error.status == 403:
             error = ApiError(503, str(earlier.error))
@@ -48,11 +47,11 @@ class _Failure(NamedTuple):
 
 class Inventory:
     def __init__(
-        self, settings: Settings, once: bool = False, clock: Callable[[], float] = time.time
+        self, source: Source, settings: Settings, once: bool = False, clock: Callable[[], float] | None = None
     ) -> None:
-        self._clock = clock
+        self.source, self._clock = source, clock or source.now
         controllers = controller_table(settings.controllers)
-        self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), clock))
+        self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), self._clock))
         context = Context(self.facts, settings, controllers, once=once)
         self.evaluator = Evaluator(context, ErrorLog().note)
         self.feeds = feeds(settings, controllers.values())
@@ -77,13 +76,13 @@ class Inventory:
         before, facts.named_crds = facts.named_crds, dict(islice(unknown.items(), MAX_NAMED_CRDS))
         return bool(facts.named_crds.keys() - before.keys())
 
-    async def discover(self, api: Api) -> None:
+    async def discover(self) -> None:
         self.learn_crds()
         try:
             wanted = [*self._crds, *self.facts.named_crds.values()]
-            crds = await discover(api, wanted, self.facts.crds, time.time())
+            crds = await self.source.discover(wanted, self.facts.crds)
         except ApiError as error:
-            self._outage = _Failure.of(error, self._outage)
+            self._outage = _Failure.of(error, self._outage, self.source.now())
             raise
         self._outage = None
         facts, old = self.facts, self.facts.crds
@@ -159,7 +158,7 @@ class Inventory:
         self._scopes[feed][scope] = True
 
     def fail(self, feed: Feed, scope: str, error: ApiError) -> None:
-        self._failures[feed, scope] = _Failure.of(error, self._failures.get((feed, scope)))
+        self._failures[feed, scope] = _Failure.of(error, self._failures.get((feed, scope)), self.source.now())
 
     def is_current(self, subject: Subject) -> bool:
         """Whether we would know by now if this target had been deleted."""

@@ -12,6 +12,7 @@ from llm_health.app.scheduler import Scheduler
 from llm_health.cluster.api import Api
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.cluster.lease import Election
+from llm_health.cluster.source import LiveCluster
 from llm_health.kinds import KINDS
 from llm_health.model.findings import Subject
 from llm_health.probes.client import Tools
@@ -28,12 +29,12 @@ MAX_WAIT_FOR_LISTS = 60
 class Monitor:
     def __init__(self, api: Api, tools: Tools, settings: Settings) -> None:
         self._settings = settings
-        self.inventory = Inventory(settings)
+        self.inventory = Inventory(LiveCluster(api), settings)
         self.inventory.on_forget = self._forget
         self.election = Election(api, settings.leader_election)
         self.reporter = Reporter(api, settings, self.election, self.inventory)
         self._evaluator, self._facts = self.inventory.evaluator, self.inventory.facts
-        self._gatherer = Gatherer(api, self._facts)
+        self._gatherer = Gatherer(self.inventory.source, self._facts)
         self.scheduler = Scheduler(
             Services(tools, self._evaluator, self._gatherer, Admission()), lambda: self.election.certain
         )

@@ -26,7 +26,7 @@ class Supervisor:
         while True:
             await self._api.connection.refresh()
             try:
-                await self._inventory.discover(self._api)
+                await self._inventory.discover()
                 await self._align()
             except ApiError as error:
                 failures += 1
@@ -59,7 +59,7 @@ class Supervisor:
         versions = {feed: feed.version(inventory.facts) for feed in inventory.feeds}
         outdated = [feed for feed, version in versions.items() if not self._is_current(feed, version)]
         # All are opened together, so that the inventory never looks complete with some still to come.
-        scopes = {feed: await feed.scopes(self._api, self._settings) for feed in outdated}
+        scopes = {feed: await feed.scopes(inventory.source, self._settings) for feed in outdated}
         for feed in outdated:
             with suppress(KeyError):
                 self._watches.pop(feed).stop()

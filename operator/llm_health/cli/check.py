@@ -1,13 +1,17 @@
 """`llm-health check`."""
 
+import sys
 from collections import defaultdict
 from typing import NamedTuple
 
+from llm_health.app.capture_look import CaptureLook
 from llm_health.app.gate import wait_until_served
-from llm_health.app.look import Look, settings_for_cli
+from llm_health.app.live_look import LiveLook, settings_for_cli
+from llm_health.app.look import Look
 from llm_health.app.memory import tune_memory
 from llm_health.app.selection import Wanted, unmatched
 from llm_health.app.tools import probe_tools
+from llm_health.cli.captures import From, as_of, capture_json
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.formats import junit, markdown
 from llm_health.cli.json_output import finding_json, print_json
@@ -40,9 +44,8 @@ class Check(NamedTuple):
         namespaces = [self.namespace] if self.namespace else settings.namespaces or [api.connection.namespace]
         namespaces = settings.namespaces if self.all_namespaces else namespaces
         settings = settings_for_cli(settings, namespaces, self.allow_billed, gate)
-        selector = ",".join(filter(None, (settings.selector, self.selector)))
         async with probe_tools(api, settings.probe) as tools:
-            look = Look(api, tools, settings.model_copy(update={"selector": selector}), wanted, gate)
+            look = LiveLook(api, tools, self._narrowed(settings), wanted, gate=gate)
             with progress() as show:
                 await look.take(show)
                 if gate and not look.cases:
@@ -60,6 +63,17 @@ class Check(NamedTuple):
             states.append(Serving.UNKNOWN)
         return exit_status(findings, states) if in_time else Exit.FINDING
 
+    def run_on_capture(self, source: From, settings: Settings) -> Exit:
+        look = source.look(self._narrowed(settings), self.namespace, list(map(Wanted.parse, self.names)))
+        self._print(look, look.findings, "", [self.namespace or "the capture"])
+        states = [case.verdict.serving for case in look.cases]
+        unsure = look.loaded.problems or (not states and look.misses_targets)
+        return exit_status(look.findings, [*states, *[Serving.UNKNOWN] * bool(unsure)])
+
+    def _narrowed(self, settings: Settings) -> Settings:
+        selector = ",".join(filter(None, (settings.selector, self.selector)))
+        return settings.model_copy(update={"selector": selector})
+
     def _hidden_rollouts(self, look: Look) -> list[str]:
         hidden = [c.target.subject.path for c in look.cases if hides_its_rollout(c, look.evaluator.context)]
         why = "you may not list its workloads, so the old revision may be what answers"
@@ -73,9 +87,14 @@ class Check(NamedTuple):
         ]
         verified = sum(verdict.serving in _VERIFIED for verdict in verdicts.values())
         total = f"{gave_up} Verified {verified} of {count(len(verdicts), 'target')}.".lstrip()
+        more = capture_json(look) if isinstance(look, CaptureLook) else {}
+        if isinstance(look, CaptureLook):
+            total = f"{count(len(verdicts), 'target')}. {as_of(look)}."
         if self.output == "json":
-            print_json(verdicts, map(finding_json, findings), unseen=look.unseen)
+            print_json(verdicts, map(finding_json, findings), unseen=look.unseen, **more)
         elif self.output == "junit":
+            if more:
+                print(*notes, total, sep="\n", file=sys.stderr)
             print(junit(verdicts, findings, gave_up))
         elif self.output == "markdown":
             print(markdown(verdicts, findings, [*notes, total]))
@@ -92,6 +111,8 @@ def _unverified(look: Look) -> list[str]:
             continue
         if not case.plan:
             why = why_unprobed(case, look.evaluator.context)
+        elif look.evaluator.context.captured:
+            why = "a capture cannot show that requests succeed"
         elif case.plan.billed and not case.record.billed:
             why = "a real request costs money and needs --allow-billed"
         else:

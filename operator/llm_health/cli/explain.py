@@ -5,9 +5,12 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from llm_health.app.look import Look, settings_for_cli
+from llm_health.app.capture_look import CaptureLook
+from llm_health.app.live_look import LiveLook, settings_for_cli
+from llm_health.app.look import Look
 from llm_health.app.selection import Wanted
 from llm_health.app.tools import probe_tools
+from llm_health.cli.captures import From, as_of, capture_json
 from llm_health.cli.curl import curl
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
@@ -17,7 +20,10 @@ from llm_health.cluster.api import Api
 from llm_health.detectors.case import Case
 from llm_health.detectors.route_record import failures
 from llm_health.detectors.trace import Mark, Step, replicas_of, trace
+from llm_health.errors import CouldNotLook
+from llm_health.model.findings import Finding
 from llm_health.settings import Settings
+from llm_health.text import some
 
 _SIGNS = {Mark.OK: "ok", Mark.BROKEN: "BROKEN", Mark.UNKNOWN: "?", Mark.UNUSED: "-"}
 _MARGIN = 25
@@ -34,14 +40,28 @@ class Explain(NamedTuple):
         wanted, namespace = Wanted.parse(self.target), self.namespace or api.connection.namespace
         settings = settings_for_cli(settings, [namespace], self.allow_billed)
         async with probe_tools(api, settings.probe) as tools:
-            look = Look(api, tools, settings, [wanted])
+            look = LiveLook(api, tools, settings, [wanted], reads_logs=True)
             with progress() as show:
                 await look.take(show)
-        case = min(look.cases, key=lambda case: wanted.resources.index(case.target.resource))
-        probed = min(look.probed, key=lambda case: not case.verdict.route_finding, default=None)
+        case = _chosen(look, wanted)
         findings = await with_runnable_commands(api, look.findings_of([case]), running="explain")
+        return self._print(look, case, findings, settings)
+
+    def run_on_capture(self, source: From, settings: Settings) -> Exit:
+        wanted = Wanted.parse(self.target)
+        look = source.look(settings, self.namespace, [wanted])
+        if len(homes := sorted({case.target.subject.namespace for case in look.cases})) > 1:
+            raise CouldNotLook(f"the capture has one of that name in {some(homes)}; choose with -n")
+        case = _chosen(look, wanted)
+        return self._print(look, case, look.findings_of([case]), settings)
+
+    def _print(self, look: Look, case: Case, findings: list[Finding], settings: Settings) -> Exit:
+        probed = min(look.probed, key=lambda case: not case.verdict.route_finding, default=None)
         steps = trace(case, probed, findings, look.evaluator.context)
         command = _repeat(probed, settings) if probed else ""
+        notes, taken = in_one_line(look.unseen), {}
+        if isinstance(look, CaptureLook):
+            notes, taken = [*notes, as_of(look)], capture_json(look)
         if self.as_json:
             path = [{"layer": step.name, "state": step.mark, "seen": step.seen} for step in steps]
             verdicts = {case.target.subject: case.verdict}
@@ -51,19 +71,23 @@ class Explain(NamedTuple):
                 if check.pod
             ]
             more = {"path": path, "replicas": replicas, "curl": command, "unseen": look.unseen}
-            print_json(verdicts, map(finding_json, findings), **more)
+            print_json(verdicts, map(finding_json, findings), **more, **taken)
         else:
             console = Console(highlight=False)
             _print_path(console, case, steps)
-            if look.unseen:
+            if notes:
                 console.print()
-            for sentence in in_one_line(look.unseen):
+            for sentence in notes:
                 print_wrapped(console, f"{sentence}.", style="dim")
             print_findings(console, findings)
             if command:
                 console.print("\nTo repeat the probe:")
                 print_command(console, command)
         return exit_status(findings, [case.verdict.serving])
+
+
+def _chosen(look: Look, wanted: Wanted) -> Case:
+    return min(look.cases, key=lambda case: wanted.resources.index(case.target.resource))
 
 
 def _repeat(probed: Case, settings: Settings) -> str:

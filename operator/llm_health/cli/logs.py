@@ -1,77 +1,86 @@
 """`llm-health logs`."""
 
-import io
-import os
+import re
 import sys
 import time
-import zlib
 from collections.abc import Sequence
 
 from rich.console import Console
-from rich.progress import wrap_file
 
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
-from llm_health.cli.terminal import print_findings
+from llm_health.cli.terminal import print_findings, progress, reading
 from llm_health.errors import CouldNotLook
+from llm_health.files import DAMAGE, File, Walk, label, why_unread
 from llm_health.kinds.controllers import controller_table
 from llm_health.logs.diagnosis import diagnose
-from llm_health.logs.formats import records
-from llm_health.logs.ledger import Ledger, TooMuch
+from llm_health.logs.ledger import TooMuch
 from llm_health.logs.lines import read_lines
+from llm_health.logs.reader import LogReader, origin_of
 from llm_health.settings import Settings
-from llm_health.text import count, printable, rfc3339
+from llm_health.text import count, rfc3339
 
-_BUFFER = 1 << 20
-_UNKNOWN_FORMAT = "has no line in zap's JSON or console format, or in klog's"
+# What else a must-gather or a CI artifact holds.
+_NO_LOG = re.compile(
+    r"(\.(ya?ml|json|html|md|xml|png)(\.gz)?|/(timestamp|version|must-gather\.logs)|/\.[^/]*)$"
+)
+_UNKNOWN_FORMAT = "has no line in a format that we know: zap's, klog's, vLLM's, SGLang's or Python's"
+_MOST_NAMED = 10
 
 
-def diagnose_logs(files: Sequence[str], settings: Settings, as_json: bool) -> Exit:
-    ledger = Ledger(time.time())
-    unseen, all_are_logs = [], True
-    for name in files:
-        before = ledger.recognised
-        problem = _read(name, ledger)
-        if ledger.recognised == before:
-            problem, all_are_logs = problem or _UNKNOWN_FORMAT, False
-        unseen += [f"{_label(name)} {problem}"] if problem else []
-    if not ledger.recognised:
-        raise CouldNotLook("; ".join(unseen))
-    source = _label(files[0]) if len(files) == 1 else "these logs"
-    found = diagnose(ledger, controller_table(settings.controllers).values(), f"behind {source}")
+class _Run:
+    def __init__(self) -> None:
+        self.logs = LogReader(time.time())
+        self.unseen: list[str] = []
+        # Something that the user named is no log at all.
+        self.misnamed = False
+
+    def read_path(self, path: str, walk: Walk) -> None:
+        before, noted = self.logs.understood, len(self.unseen)
+        for file in walk.files():
+            if (file.given or not _NO_LOG.search(file.name)) and (problem := self._read(file)):
+                self.unseen.append(f"{file.label} {problem}")
+        self.unseen += walk.problems
+        if self.logs.understood == before:
+            self.misnamed = True
+            self.unseen += [f"{label(path)} holds no log"] * (len(self.unseen) == noted)
+
+    def _read(self, file: File) -> str:
+        """What kept it from being read whole, if anything did."""
+        try:
+            understood, unknown = self.logs.read(read_lines(file.stream), origin_of(file.name))
+        except DAMAGE as error:
+            return why_unread(error)
+        except TooMuch as error:
+            raise CouldNotLook(f"{file.label} is too much at once: {error}. Give it in parts") from None
+        if not understood and (unknown or file.given):
+            return _UNKNOWN_FORMAT
+        if unknown > understood:
+            return f"is mostly in no format that we know: {unknown:,} of {unknown + understood:,} lines"
+        return ""
+
+
+def diagnose_logs(paths: Sequence[str], settings: Settings, as_json: bool) -> Exit:
+    run = _Run()
+    with progress("Reading") as show:
+        for path in paths:
+            run.read_path(path, Walk(path, reading(path, show)))
+    logs, unseen = run.logs, run.unseen
+    named = unseen[:_MOST_NAMED] + [f"and {len(unseen) - _MOST_NAMED} more"] * (len(unseen) > _MOST_NAMED)
+    if not logs.understood:
+        raise CouldNotLook("; ".join(named))
+    found = diagnose(logs, controller_table(settings.controllers).values())
     findings = [each.finding for each in found]
     if as_json:
         counts = ({"count": each.tally.count, "last": rfc3339(each.tally.last.time)} for each in found)
         print_json({}, (finding_json(f) | n for f, n in zip(findings, counts, strict=True)), unseen=unseen)
     else:
         print_findings(Console(highlight=False), findings)
-        read = f"Read {count(ledger.recognised, 'log record')}"
-        skipped = f", and skipped {count(ledger.unrecognised, 'other line')}" if ledger.unrecognised else ""
-        print(f"\n{read}{skipped}." if findings else f"No stuck reconcile. {read}{skipped}.")
-    for problem in unseen:
+        read = f"Read {count(logs.understood, 'log record')}"
+        skipped = f", and skipped {count(logs.unknown, 'other line')}" if logs.unknown else ""
+        clear = "No stuck reconcile." if logs.ledger.stories else "No failure."
+        verdict = "Cannot tell: not all could be read." if unseen else clear
+        print(f"\n{read}{skipped}." if findings else f"{verdict} {read}{skipped}.")
+    for problem in named:
         print(f"llm-health: {problem}", file=sys.stderr)
-    return Exit.COULD_NOT_LOOK if unseen and not (findings and all_are_logs) else exit_status(findings)
-
-
-def _label(name: str) -> str:
-    return "standard input" if name == "-" else printable(name)
-
-
-def _read(name: str, ledger: Ledger) -> str:
-    """What kept it from being read whole, if anything did."""
-    console = Console(stderr=True)
-    try:
-        with open(0 if name == "-" else name, "rb", buffering=0, closefd=name != "-") as file:
-            size = os.fstat(file.fileno()).st_size
-            hidden = not (size and console.is_terminal)
-            with wrap_file(file, size, console=console, transient=True, disable=hidden) as counted:
-                stream = io.BufferedReader(counted, _BUFFER)  # type: ignore[type-var]
-                for record in records(read_lines(stream), time.time()):
-                    ledger.add(record)
-    except (EOFError, zlib.error):
-        return "is cut short or damaged, and was read as far as it goes"
-    except OSError as error:
-        return f"cannot be read: {error.strerror or printable(str(error))}"
-    except TooMuch as error:
-        raise CouldNotLook(f"{_label(name)} is too much at once: {error}. Give it in parts") from None
-    return ""
+    return Exit.COULD_NOT_LOOK if run.misnamed or (unseen and not findings) else exit_status(findings)

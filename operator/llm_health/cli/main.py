@@ -72,6 +72,24 @@ Unused = Annotated[str | None, typer.Option(hidden=True)]
 AllowBilled = Annotated[
     bool, typer.Option("--allow-billed", help="Send external models a request that costs money.")
 ]
+Captures = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--from",
+        metavar="PATH",
+        help="Read a capture, and no cluster: YAML or JSON, a must-gather or dump, an archive, or -.",
+    ),
+]
+At = Annotated[
+    str | None, typer.Option(metavar="TIME", help="When the capture was taken, as 2030-01-31T18:00:00Z.")
+]
+
+
+def _check_capture_flags(paths: list[str] | None, at: str | None, needs_cluster: dict[str, object]) -> None:
+    if at is not None and not paths:
+        raise CouldNotLook("--at is the time of a capture, and needs --from")
+    for flag in (flag for flag, given in needs_cluster.items() if given and paths):
+        raise CouldNotLook(f"{flag} needs a cluster, and cannot go with --from")
 
 
 def _print_version(asked: bool) -> None:
@@ -118,20 +136,27 @@ def check(
     output: Annotated[
         CheckOutput, typer.Option("--output", "-o", help="How to print the result.")
     ] = CheckOutput.TABLE,
+    captures: Captures = None,
+    at: At = None,
     config: Config = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Check once, with your own rights and network.
+    """Check once, with your own rights and network, or check a capture.
 
     Exits 0 if all is well; 1 on a finding, or if --wait runs out; 2 if it could not look; and 3 if nothing is
     wrong, but a target is unknown or starting.
     """
+    from llm_health.cli.captures import From
     from llm_health.cli.check import Check
     from llm_health.cli.session import Access, with_cluster
+    from llm_health.settings import load
 
     limit = None if wait is None else _seconds("--wait", wait)
     command = Check(names or [], selector, namespace, all_namespaces, allow_billed, output, limit)
+    _check_capture_flags(captures, at, {"--wait": wait, "--allow-billed": allow_billed})
+    if captures:
+        raise typer.Exit(command.run_on_capture(From(captures, at), load(config)))
     raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
 
 
@@ -150,6 +175,8 @@ def explain(
     namespace: Namespace = None,
     allow_billed: AllowBilled = False,
     output: Format = Output.TABLE,
+    captures: Captures = None,
+    at: At = None,
     config: Config = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
@@ -158,10 +185,15 @@ def explain(
 
     KIND is llmisvc, externalmodel, externalprovider or legacymodel. Exits as check does.
     """
+    from llm_health.cli.captures import From
     from llm_health.cli.explain import Explain
     from llm_health.cli.session import Access, with_cluster
+    from llm_health.settings import load
 
     command = Explain(target, namespace, allow_billed, output is Output.JSON)
+    _check_capture_flags(captures, at, {"--allow-billed": allow_billed})
+    if captures:
+        raise typer.Exit(command.run_on_capture(From(captures, at), load(config)))
     raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
 
 
@@ -224,16 +256,17 @@ def report(
 @app.command()
 def logs(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Plain or gzip; - is standard input.")
+        list[str],
+        typer.Argument(metavar="FILE...", help="A log, a folder or an archive; - is standard input."),
     ],
     output: Format = Output.TABLE,
     config: Config = None,
     kubeconfig: Unused = None,
     context: Unused = None,
 ) -> None:
-    """Diagnose a controller from its logs, with no cluster.
+    """Diagnose controllers, pickers and model servers from logs, with no cluster.
 
-    Exits 0 if nothing is stuck, 1 on a finding, and 2 if a file could not be read or is no controller's log.
+    Exits 0 if nothing failed, 1 on a finding, and 2 if a file could not be read or is mostly no log.
     """
     from llm_health.cli.logs import diagnose_logs
     from llm_health.settings import load

@@ -4,13 +4,15 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from rich.console import Console
 from rich.text import Text
 
+from llm_health.files import label
 from llm_health.model.findings import Finding, Severity, Subject
 from llm_health.model.resources import CRDS, LEGACY_MODELS, LLM_SERVICES
-from llm_health.text import split_command
+from llm_health.text import split_command, visible
 
 _READABLE_WIDTH = 100
 _STYLES = {
@@ -35,10 +37,16 @@ def short_kind(subject: Subject) -> str:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress(first: str = "Reading the cluster") -> Iterator[Callable[[str], None]]:
     """A line that shows what we are doing, and leaves nothing behind. A pipe gets none."""
-    with Console(stderr=True).status("Reading the cluster") as status:
+    with Console(stderr=True).status(first) as status:
         yield lambda doing: status.update(Text(doing))
+
+
+def reading(path: str, show: Callable[[str], None]) -> Callable[[int], None]:
+    """Shows how many bytes of a path have been read, each time that the figure changes."""
+    update = lru_cache(1)(lambda megabytes: show(f"Reading {label(path)}: {megabytes:,} MB"))
+    return lambda size: update(size // 10**6)
 
 
 def print_findings(console: Console, findings: Iterable[Finding]) -> None:
@@ -61,7 +69,7 @@ def print_wrapped(
     """`first` and `rest` lead the lines. A URL that is broken cannot be pasted, so no word ever is."""
     leads = [first or Text(), rest or Text()]
     lines = textwrap.wrap(
-        text,
+        visible(text),
         min(console.width, _READABLE_WIDTH),
         initial_indent=" " * len(leads[0]),
         subsequent_indent=" " * len(leads[1]),

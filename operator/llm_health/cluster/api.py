@@ -76,8 +76,9 @@ class Api:
         except (ValueError, TypeError):
             raise ApiError(0, "the API server's answer is not a JSON object") from None
 
-    async def require_ready(self) -> None:
-        await self._send("GET", "/readyz", None, None, "*/*")
+    async def read(self, path: str, params: Mapping[str, str] | None = None) -> bytes:
+        """For a page that is not JSON."""
+        return await self._send("GET", path, None, params, "*/*")
 
     async def _send(
         self, method: str, path: str, body: Body | None, params: Mapping[str, str] | None, accept: str

@@ -55,7 +55,7 @@ async def _confirm(
             raise
         # With no CRD to confirm it, an absence counts only from an API server that has finished starting.
         if old and old.version and not version:
-            await api.require_ready()
+            await api.read("/readyz")
         crd = None
     if version:
         created = moment(crd, "metadata", "creationTimestamp") or (now if old else 0)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
-from llm_health.cluster.api import Api
+from llm_health.cluster.source import Source
 from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import parse_controller, selectors
 from llm_health.kinds.fields import Body, text, word
@@ -62,15 +62,11 @@ class Feed:
         presence = facts.crds.get(self.resource.name)
         return presence.version if presence else None
 
-    async def scopes(self, api: Api, settings: Settings) -> list[str]:
+    async def scopes(self, source: Source, settings: Settings) -> list[str]:
         """The namespaces to read it in; the empty name stands for all."""
-        if not settings.namespaces:
-            return [""]
-        if not self.platform:
-            return sorted(set(settings.namespaces))
-        if not settings.platform_namespaces and await api.may_list_everywhere(self.resource):
-            return [""]
-        return sorted({*settings.namespaces, *settings.platform_namespaces})
+        others = settings.platform_namespaces if self.platform and settings.namespaces else []
+        wanted = sorted({*settings.namespaces, *others})
+        return await source.scopes(self.resource, wanted, prefer_all=self.platform and not others)
 
 
 def feeds(settings: Settings, controllers: Collection[Controller]) -> list[Feed]:

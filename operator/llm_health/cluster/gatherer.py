@@ -1,21 +1,23 @@
 """Reads the evidence that detectors have asked for."""
 
 import asyncio
-import time
 from collections import defaultdict
+from collections.abc import Callable
 from functools import singledispatchmethod
 from typing import Any, TypeVar
 
-from llm_health.cluster.api import Api, ApiError
+from llm_health.cluster.api import ApiError
+from llm_health.cluster.source import NotCollected, Source
 from llm_health.kinds import KINDS
 from llm_health.kinds.annotations import silence_until
 from llm_health.kinds.fields import Body, dig, items, moment, number, text
-from llm_health.kinds.pods import NODE_IS_COMING, is_live, parse_pod, unschedulable
+from llm_health.kinds.pods import NODE_IS_COMING, is_live, parse_pod, termination_message, unschedulable
 from llm_health.kinds.workloads import CHILD_SELECTOR
+from llm_health.logs.crashes import read_crash
 from llm_health.model import evidence
 from llm_health.model.evidence import NotYet, Query, Unreadable
 from llm_health.model.facts import Facts
-from llm_health.model.objects import Definition, Hook, Lease, Pod, Service
+from llm_health.model.objects import Container, Crash, Definition, Hook, Lease, Pod, Service
 from llm_health.model.resources import (
     CORE_EVENTS,
     CRDS,
@@ -35,8 +37,12 @@ MAX_CONCURRENT_READS = 4
 
 
 class Gatherer:
-    def __init__(self, api: Api, facts: Facts) -> None:
-        self._api, self._facts = api, facts
+    def __init__(
+        self, source: Source, facts: Facts, wants_log: Callable[[Pod], bool] = lambda pod: False
+    ) -> None:
+        """The operator wants no log: what it read with its own rights would leak into tenants' Events."""
+        self._source, self._facts, self._wants_log = source, facts, wants_log
+        self.unread_logs: set[str] = set()
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_READS)
         self._reads: dict[Query[Any], asyncio.Task[None]] = {}
 
@@ -65,16 +71,22 @@ class Gatherer:
 
     async def _read_and_store(self, query: Query[Any]) -> None:
         stamp, began = self._facts.evidence.pending[query], self._facts.evidence.clock()
+        async with self._slots:
+            answer = await self.read(query)
+        self._facts.evidence.store(query, answer, stamp, began)
+        del self._reads[query]
+
+    async def read(self, query: Query[T]) -> T | Unreadable:
         try:
-            async with self._slots:
-                answer = await self._read(query)
+            answer: T = await self._read(query)
+        except NotCollected:
+            return Unreadable(f"The capture lacks {query}")
         except Exception as error:
             forbidden = isinstance(error, ApiError) and error.status == 403
             # These sentences reach tenants, who need not learn our account's name from the server's text.
             why = "may not read" if forbidden else "could not read"
-            answer = Unreadable(f"llm-health {why} {query}", passing=not forbidden)
-        self._facts.evidence.store(query, answer, stamp, began)
-        del self._reads[query]
+            return Unreadable(f"llm-health {why} {query}", passing=not forbidden)
+        return answer
 
     @singledispatchmethod
     async def _read(self, query: Query[Any]) -> Any:
@@ -82,7 +94,7 @@ class Gatherer:
 
     @_read.register
     async def _namespace(self, query: evidence.NamespaceOf) -> evidence.Namespace:
-        body = await self._api.get(NAMESPACES.path(name=query.name))
+        body = await self._source.get(NAMESPACES, "", query.name)
         return evidence.Namespace(moment(body, "metadata", "deletionTimestamp"), silence_until(body or {}))
 
     @_read.register
@@ -99,18 +111,37 @@ class Gatherer:
     async def _pods(self, namespace: str, selector: str) -> list[Pod]:
         pods: list[Pod] = []
         awaiting_node: set[str] | None = None
-        async for body in self._api.each(PODS.path(namespace), labels=selector):
+        async for body in self._source.each(PODS, namespace, labels=selector):
             if awaiting_node is None and unschedulable(body):
                 awaiting_node = await self._awaiting_node(namespace)
             if is_live(body):
-                pods.append(parse_pod(body, awaiting_node or ()))
+                pod = parse_pod(body, awaiting_node or ())
+                logged = (
+                    await self._logged_crash(pod.crashed) if pod.crashed and self._wants_log(pod) else None
+                )
+                pods.append(
+                    pod._replace(
+                        crash=_most_telling(logged, read_crash(termination_message(body).splitlines()))
+                    )
+                )
         return pods
 
+    async def _logged_crash(self, container: Container) -> Crash | None:
+        try:
+            return await self._source.crash(container)
+        except NotCollected:
+            return None
+        except ApiError as error:
+            why = "may not read" if error.status == 403 else "could not read"
+            self.unread_logs.add(f"llm-health {why} the logs in {container.namespace}")
+            return None
+
     async def _awaiting_node(self, namespace: str) -> set[str]:
-        path, names = CORE_EVENTS.path(namespace), set()
+        names = set()
         try:
             for reason in NODE_IS_COMING:
-                async for event in self._api.each(path, fields=f"involvedObject.kind=Pod,reason={reason}"):
+                fields = f"involvedObject.kind=Pod,reason={reason}"
+                async for event in self._source.each(CORE_EVENTS, namespace, fields=fields):
                     names.add(text(event, "involvedObject", "name"))
         except ApiError as error:
             if error.status != 403:
@@ -119,16 +150,13 @@ class Gatherer:
 
     @_read.register
     async def _names(self, query: evidence.Names) -> frozenset[str]:
-        path = query.resource.path(
-            query.namespace, version=self._facts.crds[query.resource.name].version or ""
-        )
-        return frozenset(
-            [item["metadata"]["name"] async for item in self._api.each(path, metadata_only=True)]
-        )
+        version = self._facts.crds[query.resource.name].version or ""
+        found = self._source.each(query.resource, query.namespace, version=version, metadata_only=True)
+        return frozenset([item["metadata"]["name"] async for item in found])
 
     @_read.register
     async def _definition(self, query: evidence.DefinitionOf) -> Definition | None:
-        crd = await self._api.get(CRDS.path(name=query.crd))
+        crd = await self._source.get(CRDS, "", query.crd)
         if not crd:
             return None
         resource = custom_resource(query.crd)
@@ -145,19 +173,20 @@ class Gatherer:
 
     @_read.register
     async def _lease(self, query: evidence.LeaseOf) -> Lease | None:
-        spec = dig(await self._api.get(LEASES.path(query.namespace, query.name)), "spec")
+        body = await self._source.get(LEASES, query.namespace, query.name) or {}
+        spec = body.get("spec")
         renewed = moment(spec, "renewTime")
         # A leader that steps down clears the holder, and leaves a Lease that has expired on purpose.
         if not renewed or not text(spec, "holderIdentity"):
             return None
         expiry = renewed + (number(spec, "leaseDurationSeconds") or 0)
-        return Lease(time.time() - expiry, expiry)
+        return Lease(self._source.read_at(body) - expiry, expiry)
 
     @_read.register
     async def _hooks(self, query: evidence.HooksNamed) -> list[Hook]:
         found = []
         for resource in WEBHOOK_CONFIGURATIONS:
-            if body := await self._api.get(resource.path(name=query.name)):
+            if body := await self._source.get(resource, "", query.name):
                 strict = [hook for hook in items(body, "webhooks") if text(hook, "failurePolicy") != "Ignore"]
                 found.append(_hook(resource, body, strict))
         return found
@@ -165,16 +194,20 @@ class Gatherer:
     @_read.register
     async def _service_fault(self, query: evidence.ServiceFault) -> str:
         service = query.service
-        body = await self._api.get(SERVICES.path(service.namespace, service.name))
+        body = await self._source.get(SERVICES, *service)
         if not body:
             return f"the Service {service} does not exist"
         selector = f"kubernetes.io/service-name={service.name}"
         slices = [
-            item async for item in self._api.each(ENDPOINT_SLICES.path(service.namespace), labels=selector)
+            item async for item in self._source.each(ENDPOINT_SLICES, service.namespace, labels=selector)
         ]
         ready = any(dig(e, "conditions", "ready") is not False for s in slices for e in items(s, "endpoints"))
         external = text(body, "spec", "type") == "ExternalName"
         return "" if ready or external else f"the Service {service} has no ready endpoint"
+
+
+def _most_telling(*crashes: Crash | None) -> Crash | None:
+    return max(filter(None, crashes), key=lambda crash: crash.is_cause, default=None)
 
 
 def _hook(resource: Resource, body: Body, webhooks: list[Any]) -> Hook:

@@ -18,6 +18,8 @@ class Context:
     now: float = 0
     # `check` looks once, so it cannot wait to see whether a shared fault lasts.
     once: bool = False
+    # The cluster is gone, so no request is sent.
+    captured: bool = False
     # It is no gate, and so fails nothing by being early.
     eager: bool = False
     # Nothing at all could be connected to from this machine.

@@ -8,6 +8,7 @@ from llm_health.detectors.clocks import Clocks
 from llm_health.detectors.commands import diagnose_log
 from llm_health.detectors.context import Context
 from llm_health.detectors.duties import duties, known_deployments
+from llm_health.detectors.pods import pod_state
 from llm_health.model.evidence import (
     ControllerPods,
     LeaseOf,
@@ -129,6 +130,7 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
     if pods and all(exits_again_and_again(pod, context) for pod in pods):
         pod = pods[0]
         said = f"It restarts in a loop: pod {pod.name} has restarted {pod.restarts} times"
+        said += f": {pod.crash.quote}" if pod.crash and pod.crash.is_cause else ""
         return Fault(
             said,
             (pod.last_crash or context.now) - pod.last_run,
@@ -139,7 +141,7 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
         why = (
             found.why
             if isinstance(found, Unreadable)
-            else f"Pod {pods[0].name} {pods[0].state}"
+            else f"Pod {pods[0].name} {pod_state(pods[0])}"
             if pods
             else ""
         )

@@ -21,10 +21,15 @@ def named_kinds(target: Target, facts: Facts, since: float = 0) -> list[Resource
     return list(dict.fromkeys(filter(None, named)))
 
 
+def lacked_kinds(target: Target, context: Context) -> list[Resource]:
+    """Those that its controller still says it lacks."""
+    # An Event outlives its cause by an hour. One that still holds is repeated, and Ready has not risen since.
+    since = max(context.now - MAX_RETRY_PAUSE, (target.ready_changed or 0) if target.ready else 0)
+    return named_kinds(target, context.facts, since)
+
+
 def unmet_needs(target: Target, context: Context) -> list[Resource]:
     if target.stopped or target.deleted:
         return []
-    # An Event outlives its cause by an hour. One that still holds is repeated, and Ready has not risen since.
-    since = max(context.now - MAX_RETRY_PAUSE, (target.ready_changed or 0) if target.ready else 0)
-    named = ((resource,) for resource in named_kinds(target, context.facts, since))
+    named = ((resource,) for resource in lacked_kinds(target, context))
     return list(dict.fromkeys(context.facts.unmet((*named, *target.needs))))

@@ -1,14 +1,15 @@
 """What a target's pods, or their absence, add to a finding."""
 
+import shlex
 from typing import NamedTuple
 
 from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.findings import Layer
-from llm_health.model.objects import Workload
+from llm_health.model.objects import Pod, Workload
 from llm_health.model.target import Target
-from llm_health.text import span
+from llm_health.text import sentences, span
 
 
 class PodCause(NamedTuple):
@@ -45,13 +46,26 @@ def pod_cause(target: Target, context: Context) -> PodCause:
     is_newer = pod.created - target.created > context.patience and not pod.hopeless
     age = f"was created {span(max(context.now - pod.created, 1))} ago and " if is_newer else ""
     return PodCause(
-        f"Pod {pod.name} {age}{pod.state}",
-        f"Run: kubectl describe pod -n {namespace} {pod.name}",
+        f"Pod {pod.name} {age}{pod_state(pod)}",
+        pod_step(pod, namespace),
         Layer.ENDPOINT_PICKER if pod.role == "scheduler" else Layer.WORKLOAD,
         # A rollout that is replacing it may be the repair.
         pod.hopeless and pod.revision == newest.revision,
         f"Pod {pod.name} {pod.state.partition(': ')[0]}",
     )
+
+
+def pod_state(pod: Pod) -> str:
+    """Worded to follow the pod's name."""
+    if not (pod.crash_loops and pod.crash):
+        return pod.state
+    return sentences(f"{pod.state}: {pod.crash.quote}", pod.crash.advice)
+
+
+def pod_step(pod: Pod, namespace: str) -> str:
+    if pod.crash_loops and pod.crashed and not (pod.crash and pod.crash.is_cause):
+        return f"Run: kubectl logs -n {namespace} {pod.name} -c {shlex.quote(pod.crashed.name)} --previous"
+    return f"Run: kubectl describe pod -n {namespace} {pod.name}"
 
 
 def _no_pods(workload: Workload, context: Context) -> PodCause | None:

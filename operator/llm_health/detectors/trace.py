@@ -30,10 +30,15 @@ class Step(NamedTuple):
     failures: tuple[str, ...] = ()
 
 
+_NO_ROUTER = Step("route", Mark.UNUSED, ("It has no router, so clients call its workload Service",))
+
+
 def trace(case: Case, probed: Case | None, findings: list[Finding], context: Context) -> list[Step]:
     """`probed` took the requests: the target itself, or one that it serves as."""
     steps = [_crds(case, context), _controller(case, context), _object(case)]
-    if probed and probed.plan:
+    if probed and probed.plan and context.captured:
+        steps += _without_requests(probed, probed.plan, context)
+    elif probed and probed.plan:
         steps += _requests(probed, probed.plan, context)
     else:
         steps.append(Step("route", Mark.UNUSED, (f"It gets no request: {why_unprobed(case, context)}",)))
@@ -94,7 +99,9 @@ def _crds(case: Case, context: Context) -> Step:
         reported = any(context.open_finding(crd_subject(name), Topic.CRD) for name in missing)
         return Step("crd", Mark.BROKEN if reported else Mark.UNKNOWN, (f"Missing: {', '.join(missing)}",))
     kinds = [resource.kind for choices in needed for resource in choices if facts.installed(resource)]
-    return Step("crd", Mark.OK, (f"Installed: {', '.join(kinds)}",))
+    unseen = [choices[0].kind for choices in needed if not any(map(facts.installed, choices))]
+    seen = (f"Installed: {', '.join(kinds)}", *[f"Not seen: {', '.join(unseen)}"] * bool(unseen))
+    return Step("crd", Mark.UNKNOWN if unseen else Mark.OK, seen)
 
 
 def _controller(case: Case, context: Context) -> Step:
@@ -121,7 +128,7 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
     attempts = last.attempts if last else ()
     generated = next((attempt for attempt in attempts if attempt.generated), None)
     if plan.endpoints and plan.endpoints[0].direct:
-        yield Step("route", Mark.UNUSED, ("It has no router, so clients call its workload Service",))
+        yield _NO_ROUTER
     else:
         yield _route(case, plan, context)
         listing = case.record.diagnosis.listing
@@ -146,6 +153,21 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
         yield Step("provider", *_proof(generated, said, unproven))
     else:
         yield _engine(case, generated)
+
+
+def _without_requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
+    unasked = ("A capture cannot show whether it answers",)
+    if plan.endpoints and plan.endpoints[0].direct:
+        yield _NO_ROUTER
+    else:
+        yield from (_route(case, plan, context), Step("gateway", Mark.UNKNOWN, unasked))
+    if plan.has_picker:
+        yield Step("endpoint picker", Mark.UNKNOWN, unasked)
+    workloads = context.facts.workloads.of(case.target.subject)
+    pods = [
+        f"{w.subject} has {w.ready} of {w.desired} replicas ready" for w in workloads if not w.runs_picker
+    ]
+    yield Step("provider" if plan.billed else "engine", Mark.UNKNOWN, tuple(pods) or unasked)
 
 
 def _proof(generated: Attempt | None, proven: str, unproven: str) -> tuple[Mark, tuple[str, ...]]:

@@ -1,12 +1,11 @@
 """What a pod's status says about whether waiting will help."""
 
-from collections.abc import Container
-from contextlib import suppress
-
-import orjson
+from collections.abc import Collection
 
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text
-from llm_health.model.objects import Pod
+from llm_health.model.findings import Subject
+from llm_health.model.objects import Container, Pod
+from llm_health.model.resources import LLM_SERVICES
 from llm_health.text import printable
 
 _HOPELESS_WAITS = {
@@ -22,17 +21,20 @@ _HOPELESS_WAITS = {
 NODE_IS_COMING = ("TriggeredScaleUp", "Nominated")
 # One crash may be chance. The kubelet restarts it, and the second load often works.
 _CRASHES_THAT_MAKE_A_LOOP = 2
+# The kubelet keeps no more.
+_LONGEST_MESSAGE = 4096
 
 
-def parse_pod(body: Body, awaiting_node: Container[str] = ()) -> Pod:
+def parse_pod(body: Body, awaiting_node: Collection[str] = ()) -> Pod:
     """`awaiting_node` holds the pods for which an autoscaler has said that it is adding a node."""
     status, name = body.get("status"), text(body, "metadata", "name")
-    containers = [*items(status, "initContainerStatuses"), *items(status, "containerStatuses")]
+    containers = _containers(body)
     ready = text(conditions(status).get("Ready"), "status") == "True"
     node_is_coming = name in awaiting_node or bool(text(status, "nominatedNodeName"))
     problems = ["" if node_is_coming else unschedulable(body), *map(_problem, containers)]
     problem = "" if ready else next(filter(None, problems), "")
-    crash = max(map(_crash, containers), key=lambda end: moment(end, "finishedAt") or 0, default=None)
+    culprit = _culprit(body)
+    crash = _crash(culprit)
     crashed = moment(crash, "finishedAt")
     starts = [moment(container, "state", "running", "startedAt") for container in containers]
     return Pod(
@@ -50,7 +52,40 @@ def parse_pod(body: Body, awaiting_node: Container[str] = ()) -> Pod:
         revision=text(body, "metadata", "labels", "pod-template-hash")
         or text(body, "metadata", "labels", "leaderworkerset.sigs.k8s.io/template-revision-hash"),
         started=max(filter(None, starts), default=moment(status, "startTime")),
+        crashed=Container(
+            text(body, "metadata", "namespace"),
+            name,
+            text(culprit, "name"),
+            restarted=crash is not dig(culprit, "state", "terminated"),
+        )
+        if crash
+        else None,
+        crash_loops="(CrashLoopBackOff" in problem and problem == _problem(culprit),
     )
+
+
+def termination_message(body: Body) -> str:
+    """Of the container that `parse_pod` finds crashed."""
+    message = dig(_crash(_culprit(body)), "message")
+    return message[-_LONGEST_MESSAGE:] if isinstance(message, str) else ""
+
+
+def _containers(body: Body) -> list[Body]:
+    return [*items(body, "status", "initContainerStatuses"), *items(body, "status", "containerStatuses")]
+
+
+def _culprit(body: Body) -> Body:
+    """The first container with a problem, or else the one that crashed last."""
+    crashed = [container for container in _containers(body) if _crash(container)]
+    latest = max(crashed, key=lambda each: moment(_crash(each), "finishedAt") or 0, default={})
+    return next(filter(_problem, crashed), latest)
+
+
+def owner_of(body: Body) -> Subject | None:
+    labels = dig(body, "metadata", "labels")
+    if text(labels, "app.kubernetes.io/part-of") != "llminferenceservice":
+        return None
+    return LLM_SERVICES.subject(text(body, "metadata", "namespace"), text(labels, "app.kubernetes.io/name"))
 
 
 def is_live(body: Body) -> bool:
@@ -107,16 +142,5 @@ def _problem(container: Body) -> str:
     if not looping and not (crash and (number(container, "restartCount") or 0) >= _CRASHES_THAT_MAKE_A_LOOP):
         return ""
     what = "cannot download the model" if name == "storage-initializer" else "keeps crashing"
-    last_words = _last_words(dig(crash, "message") or "")
     code = f", exit code {number(crash, 'exitCode')}" if crash else ""
-    return f"has container {name}, which {what} (CrashLoopBackOff{code})" + (
-        f": {last_words}" if last_words else ""
-    )
-
-
-def _last_words(message: str) -> str:
-    """The end of a termination message is where the exception is. A JSON line has it in `error`."""
-    line = message.strip().rpartition("\n")[2]
-    with suppress(orjson.JSONDecodeError):
-        line = text(orjson.loads(line), "error") or line
-    return printable(line, 240)
+    return f"has container {name}, which {what} (CrashLoopBackOff{code})"

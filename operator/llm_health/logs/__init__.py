@@ -1,1 +1,1 @@
-"""Diagnosing a controller from its log alone: `lines` reads, `formats` parses, and `ledger` counts."""
+"""Diagnosing a process from its log alone: `reader` sorts the lines, and `diagnosis` gives the findings."""

@@ -42,7 +42,8 @@ _CAUSES = (
         next_step="Its finalizer holds the deletion until this is mended",
     ),
     Cause(
-        r"(?i)\b(LLMInferenceServiceConfig|ExternalProvider|Gateway|HTTPRoute)s?\b.*not (found|exist)",
+        r"(?i)\b(LLMInferenceServiceConfig|ExternalProvider|Gateway|HTTPRoute|InferencePool|ServiceAccount)s?\b"
+        r".*not (found|exist)",
         Reason.REFERENCE_MISSING,
         next_step="Create it, or correct the name in the spec",
     ),
@@ -53,4 +54,8 @@ _CAUSES = (
 def classify(controller: str, error: str) -> tuple[Cause, str]:
     """The cause, and a text that is the same for every report of it."""
     matches = ((cause, re.search(cause.pattern, f"{controller}: {error}")) for cause in _CAUSES)
-    return next((cause, _PARTICULARS.sub("#", match[0])) for cause, match in matches if match)
+    return next((cause, without_particulars(match[0])) for cause, match in matches if match)
+
+
+def without_particulars(error: str) -> str:
+    return _PARTICULARS.sub("#", error)

@@ -1,10 +1,10 @@
-"""zap's JSON and console formats, and klog's.
+"""Go's log formats: zap's JSON and console ones, and klog's.
 
 A record is searched for within its line, so whatever kubectl or a CI system put in front does no harm.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -20,11 +20,11 @@ MAX_FOLDED_LINES = 200
 MAX_FOLDED_SIZE = 1 << 16
 _LAST_PLAUSIBLE_SECOND = 4e9
 
-_TIME = r"\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[-+]\d\d:?\d\d)?"
+TIME = r"\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[-+]\d\d:?\d\d)?"
 _START = re.compile(
     rf"""
       (?P<json>\{{\s?")
-    | (?P<time>{_TIME}|\d\.\d{{1,18}}e\+09|\d{{10}}\.\d{{1,9}})
+    | (?P<time>{TIME}|\d\.\d{{1,18}}e\+09|\d{{10}}\.\d{{1,9}})
       \s+(?P<level>(?i:debug|info|warn|error|dpanic|panic|fatal|level\(-?\d+\)))\s
     | (?P<klog>[IWEF])(?P<day>\d{{4}})\ (?P<clock>\d\d:\d\d:\d\d)\.\d+\ +\d+\ [^\]\ ]+\]\s
     """,
@@ -34,14 +34,24 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FOLD_END = re.compile(r"(?:^|\s)>(?= [\w\"]+=|$)")
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"?'
 _KLOG_PAIR = re.compile(rf'(?:^| )"?([\w.-]{{1,64}})"?=({_QUOTED}|\S*)|{_QUOTED}')
-_ERROR_LEVELS = ("error", "dpanic", "panic", "fatal", "e", "f")
+_FATAL_LEVELS = ("panic", "fatal", "critical", "f")
+_ERROR_LEVELS = ("error", "dpanic", "e", *_FATAL_LEVELS)
 
 
 class Record(NamedTuple):
     time: float | None
-    is_error: bool
+    # In lower case. klog's is one letter, and some formats have none.
+    level: str
     message: str
     fields: Body
+
+    @property
+    def is_error(self) -> bool:
+        return self.level in _ERROR_LEVELS
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.level in _FATAL_LEVELS
 
     @property
     def error(self) -> str:
@@ -69,28 +79,27 @@ class Record(NamedTuple):
         return Subject(group, kind, namespace, name) if kind and name else None
 
 
-def records(lines: Iterable[str], now: float) -> Iterator[Record | None]:
-    """None stands for a line in no known format, such as a stack frame. klog leaves the year to `now`."""
-    for line in _unfolded(_plain(line) for line in lines if line):
-        start = _START.search(line, 0, MAX_PREFIX)
-        if not start:
-            yield None
-        elif start["json"]:
-            yield _zap_json(line[start.start() :])
-        elif start["level"]:
-            message, brace, rest = line[start.end() :].partition('{"')
-            is_error = start["level"].lower() in _ERROR_LEVELS
-            yield Record(_moment(start["time"]), is_error, message.strip(), _json(brace + rest))
-        else:
-            yield _klog(line, start, now)
+def go_record(line: str, now: float) -> Record | None:
+    """klog leaves the year to `now`."""
+    start = _START.search(line, 0, MAX_PREFIX)
+    if not start:
+        return None
+    if start["json"]:
+        return _zap_json(line[start.start() :])
+    if not start["level"]:
+        return _klog(line, start, now)
+    message, brace, rest = line[start.end() :].partition('{"')
+    logger, tab, _ = message.strip().partition("\t")
+    fields = {"logger": logger * bool(tab), **_json(brace + rest)}
+    return Record(moment(start["time"]), start["level"].lower(), message.strip(), fields)
 
 
-def _plain(line: str) -> str:
+def plain(line: str) -> str:
     """A terminal leaves colours in a log that is copied from it, and a web page hard spaces."""
     return (_COLOUR.sub("", line) if "\x1b" in line else line).replace("\xa0", " ")
 
 
-def _unfolded(lines: Iterator[str]) -> Iterator[str]:
+def unfolded(lines: Iterator[str]) -> Iterator[str]:
     """Of a longer value than MAX_FOLDED_SIZE, that much. The fields that follow it are kept."""
     held: list[str] = []
     room = 0
@@ -127,10 +136,10 @@ def _json(document: str) -> Body:
 def _zap_json(document: str) -> Record | None:
     fields = _json(document)
     message, level = text(fields, "msg") or text(fields, "message"), text(fields, "level").lower()
-    time = _moment(fields.get("ts") or fields.get("time") or fields.get("timestamp"))
+    time = moment(fields.get("ts") or fields.get("time") or fields.get("timestamp"))
     if not message or not (level or "ts" in fields):
         return None
-    return Record(time, level in _ERROR_LEVELS or (not level and "err" in fields), message, fields)
+    return Record(time, level or "error" * ("err" in fields), message, fields)
 
 
 def _klog(line: str, start: re.Match[str], now: float) -> Record:
@@ -138,12 +147,10 @@ def _klog(line: str, start: re.Match[str], now: float) -> Record:
     fields = {key: _unquoted(value) for key, value in _KLOG_PAIR.findall(rest) if key}
     quoted = re.match(_QUOTED, rest)
     message = fields.get("msg") or (_unquoted(quoted[0]) if quoted else rest)
-    stamped = re.search(_TIME, line[: start.start()])
-    year, day = datetime.fromtimestamp(now, UTC).year, start["day"]
-    guesses = (_moment(f"{year - ago}-{day[:2]}-{day[2:]}T{start['clock']}Z") for ago in range(5))
-    # A day's slack, since klog writes the node's local time.
-    time = _moment(stamped[0]) if stamped else next((t for t in guesses if t and t <= now + 86400), None)
-    return Record(time, start["klog"].lower() in _ERROR_LEVELS, str(message), fields)
+    stamped = re.search(TIME, line[: start.start()])
+    day = f"{start['day'][:2]}-{start['day'][2:]}"
+    time = moment(stamped[0]) if stamped else latest_that_fits(day, start["clock"], now)
+    return Record(time, start["klog"].lower(), str(message), fields)
 
 
 def _unquoted(value: str) -> Any:
@@ -155,7 +162,14 @@ def _unquoted(value: str) -> Any:
         return value.strip('"')
 
 
-def _moment(value: object) -> float | None:
+def latest_that_fits(day: str, clock: str, now: float) -> float | None:
+    """For a time without a year. It has a day's slack, since it is the node's local time."""
+    year = datetime.fromtimestamp(now, UTC).year
+    guesses = (moment(f"{year - ago}-{day}T{clock}Z") for ago in range(5))
+    return next((time for time in guesses if time and time <= now + 86400), None)
+
+
+def moment(value: object) -> float | None:
     """RFC 3339, or since the epoch in seconds or any thousandth of one."""
     seconds = 0.0
     with suppress(ValueError, OverflowError):

@@ -1,16 +1,15 @@
 """Counts the failures in a log by object and cause, and strikes out those that a success follows."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from llm_health.kinds.errors import missing_kind
 from llm_health.kinds.fields import MAX_TEXT, text
 from llm_health.kinds.warning_events import CONFLICT
-from llm_health.logs.causes import classify
+from llm_health.logs.causes import DEAD_WEBHOOK, classify
 from llm_health.logs.formats import Record
 from llm_health.model.findings import Subject
-from llm_health.model.resources import Resource
 from llm_health.text import printable
 
 # Together these keep the memory under 150 MB, whatever the log holds.
@@ -25,7 +24,9 @@ _SUCCEEDED = re.compile(
     r"(?i)(?:^|\s)(?:successfully reconciled|reconciled successfully"
     r"|reconcil(?:e|iation) (?:successful|succeeded|completed? successfully))(?: (?:the )?(\w+))?\.?$"
 )
-_EXITED = re.compile(r"(?i)(error|problem|unable to|failed to) (start|run)(n?ing)? (the )?manager")
+_NEW_PASS = re.compile(r"(?i)starting (the )?reconcil\w+$")
+# A controller that has just started is refused by its own webhook, until its pod is an endpoint again.
+_WEBHOOK_WARMS_UP = 30
 
 
 class TooMuch(Exception):
@@ -47,11 +48,23 @@ class Tally:
     error: str
     count: int = 1
 
+    @property
+    def is_terminal(self) -> bool:
+        """controller-runtime does not try again after such an error, so it is logged only once."""
+        return "terminal error: " in self.error
+
     def add(self, at: Moment, error: str) -> None:
         # One that was cut says less than the one before it.
         if at > self.last and not self.error.startswith(error):
             self.error = error
         self.first, self.last, self.count = min(self.first, at), max(self.last, at), self.count + 1
+
+
+def count(tallies: dict[Any, Tally], key: object, at: Moment, error: str) -> None:
+    if key in tallies:
+        tallies[key].add(at, error)
+    else:
+        tallies[key] = Tally(at, at, error)
 
 
 @dataclass(slots=True)
@@ -62,6 +75,8 @@ class Story:
     succeeded: Moment | None = None
     # A success that stands unless its own pass goes on to fail.
     claim: tuple[Moment, str] | None = None
+    # When its last two passes began.
+    passes: tuple[Moment, ...] = ()
 
     def settle(self) -> None:
         if self.claim:
@@ -71,42 +86,32 @@ class Story:
 
 
 class Ledger:
-    def __init__(self, now: float) -> None:
-        self.recognised = self.unrecognised = 0
+    def __init__(self) -> None:
         self.stories: dict[tuple[str, Subject], Story] = {}
-        # Kinds that the controller could not watch, and its exit, unless it then started again.
-        self.unwatchable: dict[Resource, Tally] = {}
-        self.exit: Tally | None = None
-        self._time, self._tallies = now, 0
+        self._tallies = 0
         self._counted: tuple[set[int], set[int]] = (set(), set())
 
-    def add(self, record: Record | None) -> None:
-        if record is None:
-            self.unrecognised += 1
-            return
-        self.recognised += 1
-        self._time = record.time or self._time
-        at, message = Moment(self._time, self.recognised), record.message[:1000]
+    def add(self, record: Record, at: Moment, started: float | None) -> None:
+        """`started` is when the process that wrote it last started."""
+        message = record.message[:1000]
         if record.is_error:
-            self._note_error(record, message, at)
+            warming_up = started is not None and 0 <= at.time - started <= _WEBHOOK_WARMS_UP
+            if not (warming_up and DEAD_WEBHOOK.search(record.error)):
+                self._note_error(record, message, at)
         elif "ucce" in message:
             self._note_success(record, message, at)
-        elif message.endswith("Starting workers"):
-            self._note_start(record, at)
+        elif _NEW_PASS.search(message) and (subject := record.subject):
+            story = self._story(record, subject)
+            story.passes = (*story.passes, at)[-2:]
 
     def _note_error(self, record: Record, message: str, at: Moment) -> None:
         reconcile, subject = text(record.fields, "reconcileID"), record.subject
-        if subject and (_FAILED.search(message) or (reconcile and _FAILED_IN_OWN_WORDS.search(message))):
-            if not reconcile or self._is_news(hash((reconcile, subject))):
-                self._note_failure(record, self._story(record, subject), at)
-            return
-        if _EXITED.search(message):
-            self.exit = Tally(at, at, _shortened(record.error or message))
-        if not reconcile and (kind := missing_kind(record.error or message)):
-            self._count(self.unwatchable, kind, at, "")
+        failed = _FAILED.search(message) or (reconcile and _FAILED_IN_OWN_WORDS.search(message))
+        if subject and failed and (not reconcile or self._is_news(hash((reconcile, subject)))):
+            self._note_failure(record, self._story(record, subject), at)
 
     def _note_failure(self, record: Record, story: Story, at: Moment) -> None:
-        reconcile, error = text(record.fields, "reconcileID"), _shortened(record.error)
+        reconcile, error = text(record.fields, "reconcileID"), shortened(record.error)
         if reconcile and story.claim and story.claim[1] == reconcile:
             story.claim = None
         story.settle()
@@ -126,30 +131,17 @@ class Ledger:
             story.settle()
             story.claim = (at, text(record.fields, "reconcileID"))
 
-    def _note_start(self, record: Record, at: Moment) -> None:
-        """Workers start once their kinds can be watched."""
-        self.unwatchable = {
-            missing: tally
-            for missing, tally in self.unwatchable.items()
-            if (missing.group, missing.kind) != record.group_kind or tally.last > at
-        }
-        if self.exit and self.exit.last < at and not self.unwatchable:
-            self.exit = None
-
     def _story(self, record: Record, subject: Subject) -> Story:
         key = (_controller(record), Subject(*(printable(part, 253) for part in subject)))
         if key not in self.stories and len(self.stories) >= MAX_OBJECTS:
             raise TooMuch(f"it tells of over {MAX_OBJECTS:,} objects")
         return self.stories.setdefault(key, Story())
 
-    def _count(self, tallies: dict[Any, Tally], key: object, at: Moment, error: str) -> None:
-        if key in tallies:
-            tallies[key].add(at, error)
-            return
-        tallies[key] = Tally(at, at, error)
-        self._tallies += 1
+    def _count(self, tallies: dict[str, Tally], key: str, at: Moment, error: str) -> None:
+        self._tallies += key not in tallies
+        count(tallies, key, at, error)
         if self._tallies > 2 * MAX_TALLIES:
-            self._tallies = len(self.unwatchable) + sum(len(story.causes) for story in self.stories.values())
+            self._tallies = sum(len(story.causes) for story in self.stories.values())
             if self._tallies > MAX_TALLIES:
                 raise TooMuch(f"it holds over {MAX_TALLIES:,} different failures")
 
@@ -168,7 +160,13 @@ def _controller(record: Record) -> str:
     return printable(text(record.fields, "controller"), 64)
 
 
-def _shortened(error: str) -> str:
+def shortened(error: str) -> str:
     """Go wraps errors from the outside in, so the cause is at the end."""
     line = printable(error, MAX_TEXT)
     return line if len(line) <= 500 else f"{line[:200]} ... {line[-295:]}"
+
+
+def merged(tallies: Iterable[Tally | None]) -> Tally:
+    known = [tally for tally in tallies if tally]
+    latest = max(known, key=lambda tally: tally.last)
+    return Tally(min(t.first for t in known), latest.last, latest.error, sum(t.count for t in known))

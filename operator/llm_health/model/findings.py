@@ -81,6 +81,7 @@ class Reason(StrEnum):
     CRD_MISSING = "CRDMissing"
     WATCH_FAILING = "WatchFailing"
     CONTROLLER_DOWN = "ControllerDown"
+    PROCESS_FAILING = "ProcessFailing"
     WEBHOOK_UNAVAILABLE = "WebhookUnavailable"
     GATEWAY_DOWN = "GatewayDown"
     CERTIFICATE_EXPIRING = "CertificateExpiring"

@@ -122,6 +122,25 @@ class WarningEvent(NamedTuple):
     lacks: Resource | None = None
 
 
+class Container(NamedTuple):
+    """One that has crashed."""
+
+    namespace: str
+    pod: str
+    name: str
+    # The kubelet has moved on from the run that failed, so its log is the previous one.
+    restarted: bool
+
+
+class Crash(NamedTuple):
+    """Why a process ended, by its log or its termination message."""
+
+    quote: str
+    advice: str = ""
+    # Else the quote is only its last words, and the cause is further up in its log.
+    is_cause: bool = True
+
+
 class Pod(NamedTuple):
     name: str
     service: str
@@ -139,6 +158,11 @@ class Pod(NamedTuple):
     last_run: float
     started: float | None
     revision: str = ""
+    # Of the container that last crashed.
+    crashed: Container | None = None
+    crash: Crash | None = None
+    # That crash is why it is not ready, as opposed to its image or its memory limit.
+    crash_loops: bool = False
 
 
 class Lease(NamedTuple):

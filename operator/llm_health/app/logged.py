@@ -1,0 +1,108 @@
+"""Joins what the controllers' logs say to what the objects say, so that one cause makes one finding."""
+
+from dataclasses import replace
+
+from llm_health.detectors.case import Case
+from llm_health.detectors.evaluator import Evaluator
+from llm_health.detectors.needs import MAX_RETRY_PAUSE
+from llm_health.kinds import KINDS
+from llm_health.logs.counted import Counted
+from llm_health.logs.ledger import Tally
+from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Subject, Topic
+from llm_health.model.objects import ControllerDeployment
+from llm_health.model.resources import custom_resource
+from llm_health.text import sentences, split_command
+
+# If this much of an error's end is in a message, the message has it already.
+_TELLING_END = 40
+_ASKS_FOR_THE_LOG = ("Only the controller's log can say why.", "Find its controller, and pipe that log")
+
+
+def join_logs(found: list[Counted], evaluator: Evaluator) -> list[Finding]:
+    """Adds to the evaluator's findings, and gives those for which it has no subject."""
+    context, rest = evaluator.context, []
+    for each in sorted(found, key=lambda each: each.tally.last, reverse=True):
+        finding, subject = each.finding, each.finding.subject
+        if case := evaluator.cases.get(subject):
+            _join_target(each, case, evaluator)
+        elif finding.reason is Reason.CONTROLLER_DOWN and (deployment := _deployment(subject, evaluator)):
+            rest += _join_controller(each, deployment, evaluator)
+        elif _stands_alone(each, evaluator):
+            rest.append(finding)
+    told = {answer.subject for answer in context.shared.values() if answer.finding}
+    return [finding for finding in rest if finding.subject not in told]
+
+
+def _goes_on(tally: Tally, evaluator: Evaluator) -> bool:
+    """Retries double their pause, so the next is due within the time that the failure has lasted."""
+    context, lasted = evaluator.context, tally.last.time - tally.first.time
+    pause = max(context.settings.stuck.after, min(1.1 * lasted, MAX_RETRY_PAUSE))
+    return context.now - tally.last.time <= pause
+
+
+def _with_log(known: Finding, logged: Counted, lead: str) -> Finding:
+    story, command = split_command(known.message)
+    if logged.tally.error.rpartition(": ")[2][-_TELLING_END:] in story:
+        return known
+    for words in _ASKS_FOR_THE_LOG:
+        story = story.partition(words)[0].strip()
+    said, own_command = split_command(logged.finding.message)
+    command = own_command if "llm-health logs" in command or "get deployments" in command else command
+    return replace(known, message=sentences(story, f"{lead}: {said}", command and f"Run: {command}"))
+
+
+def _join_target(logged: Counted, case: Case, evaluator: Evaluator) -> None:
+    target, tally, known = case.target, logged.tally, case.verdict.reconcile_finding
+    became_ready = (target.ready_changed or 0) if target.ready else 0
+    # A terminal error is not tried again, and stands until the spec changes.
+    stands = not target.ready and tally.last.time >= (target.spec_written or 0) and tally.is_terminal
+    is_current = tally.last.time >= max(target.created, became_ready) and (
+        stands or _goes_on(tally, evaluator)
+    )
+    if not is_current or (known and "controller's log:" in known.message):
+        return
+    finding = _with_log(known, logged, "From its controller's log") if known else logged.finding
+    case.verdict = replace(case.verdict, reconcile=Reconcile.STUCK, reconcile_finding=finding)
+
+
+def _deployment(subject: Subject, evaluator: Evaluator) -> ControllerDeployment | None:
+    """That of a pod, or the one that a file is named after."""
+    fitting = (
+        each
+        for each in evaluator.context.facts.controllers.values()
+        if each.subject.name in subject.name and subject.namespace in ("", each.subject.namespace)
+    )
+    return max(fitting, key=lambda each: len(each.subject.name), default=None)
+
+
+def _join_controller(
+    logged: Counted, deployment: ControllerDeployment, evaluator: Evaluator
+) -> list[Finding]:
+    context, key = evaluator.context, (deployment.subject, Topic.CONTROLLER)
+    answer = context.shared.get(key)
+    if answer and answer.finding:
+        joined = _with_log(answer.finding, logged, "From its log")
+        context.settle(context.shared | {key: replace(answer, finding=joined)})
+        return []
+    # One that ended once, and has run since, is up.
+    is_over = answer and answer.proven and (logged.tally.count == 1 or not _goes_on(logged.tally, evaluator))
+    return [] if is_over else [replace(logged.finding, subject=deployment.subject)]
+
+
+def _stands_alone(logged: Counted, evaluator: Evaluator) -> bool:
+    context, finding = evaluator.context, logged.finding
+    facts, subject = context.facts, finding.subject
+    if finding.reason is Reason.CRD_MISSING:
+        return not facts.installed(custom_resource(subject.name))
+    if finding.layer is Layer.WEBHOOK and not subject.namespace:
+        explained = context.open_findings(Topic.WEBHOOK) or context.open_findings(Topic.CONTROLLER)
+        return not explained and _goes_on(logged.tally, evaluator)
+    if finding.reason in (Reason.CONTROLLER_DOWN, Reason.PROCESS_FAILING):
+        return True
+    if context.settings.namespaces and subject.namespace not in context.settings.namespaces:
+        return False
+    kind = next((each for each in KINDS if (each.group, each.kind) == subject[:2]), None)
+    # An object of a kind that was collected has been deleted since, or was not selected.
+    return not (kind and facts.sees(kind, subject.namespace)) and (
+        not facts.targets or logged.tally.is_terminal or _goes_on(logged.tally, evaluator)
+    )

@@ -1,0 +1,138 @@
+"""Reads paths into a capture: first the objects, and then the logs that those make worth reading."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import IO, NamedTuple
+
+from llm_health.capture.documents import Unparsed, holds_objects, read_whole
+from llm_health.capture.intake import Intake
+from llm_health.capture.pod_logs import PodLogs
+from llm_health.capture.store import Capture
+from llm_health.capture.times import stamped_times
+from llm_health.errors import CouldNotLook
+from llm_health.files import DAMAGE, File, Walk, is_pipe, label, open_path, spooled, why_unread
+from llm_health.kinds.controllers import controller_table
+from llm_health.logs.ledger import TooMuch
+from llm_health.logs.reader import LogReader
+from llm_health.settings import Settings
+from llm_health.text import some
+
+# With no timestamp file to say, this is how long collecting is taken to have lasted at most.
+_COLLECTING = 600
+_TIMESTAMP_BYTES = 1 << 20
+
+FROM_FILE, FROM_CONTENT, FROM_FLAG = "its timestamp file", "the latest time in it", "--at"
+
+
+class Loaded(NamedTuple):
+    capture: Capture
+    # Of the controllers.
+    logs: LogReader
+    time_from: str
+    # The files that could not be read, as sentences.
+    problems: list[str]
+
+
+class _Path:
+    def __init__(self, path: str, stack: ExitStack, on_read: Callable[[int], None]) -> None:
+        self.name, self._on_read = path, on_read
+        self.problems: list[str] = []
+        # By folder, the times in its timestamp file.
+        self._stamps: dict[str, list[float]] = {}
+        self.latest, self.found, self.has_logs = 0.0, 0, False
+        self._copy: IO[bytes] | None = None
+        if path == "-" or is_pipe(path):
+            with open_path(path) as pipe:
+                self._copy = stack.enter_context(spooled(pipe, path))
+
+    @property
+    def stamped(self) -> list[float]:
+        """must-gather's outer file is by the client's clock, and the ones below it by the cluster's."""
+        depth = max((folder.count("/") for folder in self._stamps), default=0)
+        return [
+            time for folder, times in self._stamps.items() if folder.count("/") == depth for time in times
+        ]
+
+    def _each(self, read: Callable[[File], str]) -> None:
+        if self._copy:
+            self._copy.seek(0)
+        walk = Walk(self.name, self._on_read)
+        for file in walk.files(self._copy):
+            try:
+                problem = read(file)
+            except Unparsed as error:
+                problem = str(error)
+            except DAMAGE as error:
+                problem = why_unread(error)
+            except TooMuch as error:
+                raise CouldNotLook(f"{file.label} is too much at once: {error}. Give it in parts") from None
+            self.problems += [f"{file.label} {problem}"] * bool(problem)
+        self.problems += walk.problems
+
+    def read_objects(self, intake: Intake) -> None:
+        def read(file: File) -> str:
+            folder, _, name = file.name.rpartition("/")
+            if name == "timestamp":
+                written = read_whole(file)[-_TIMESTAMP_BYTES:].decode(errors="replace")
+                if not (times := stamped_times(written)):
+                    return "holds no time that we can read"
+                self._stamps[folder] = times
+            elif holds_objects(file):
+                content = read_whole(file)
+                self.has_logs |= b"==== START logs" in content
+                self.found += intake.add_file(file.name, content)
+            else:
+                self.has_logs = True
+            return ""
+
+        intake.latest, before = 0, intake.objects
+        self._each(read)
+        self.latest, self.found = intake.latest, self.found + intake.objects - before
+
+    def read_logs(self, logs: PodLogs) -> None:
+        def read(file: File) -> str:
+            return logs.read(file, only_sections=holds_objects(file))
+
+        logs.reader.latest, before, crash_logs = 0, logs.reader.understood, logs.crash_logs
+        if self.has_logs:
+            self._each(read)
+        self.latest = max(self.latest, logs.reader.latest)
+        self.found += logs.reader.understood - before + logs.crash_logs - crash_logs
+        if not (self.found or self.problems):
+            self.problems.append(f"{label(self.name)} holds no Kubernetes object and no controller's log")
+
+
+def load(
+    paths: Sequence[str],
+    settings: Settings,
+    at: float | None = None,
+    on_read: Callable[[str], Callable[[int], None]] = lambda path: lambda size: None,
+) -> Loaded:
+    capture, controllers = Capture(), controller_table(settings.controllers).values()
+    intake = Intake(capture, controllers)
+    with ExitStack() as stack:
+        parts = [_Path(path, stack, on_read(path)) for path in dict.fromkeys(paths)]
+        for part in parts:
+            part.read_objects(intake)
+        intake.finish()
+        capture.time = at or _taken(parts)[0]
+        logs = PodLogs(capture, controllers, settings.platform_namespaces)
+        for part in parts:
+            part.read_logs(logs)
+    problems = list(dict.fromkeys(problem for part in parts for problem in part.problems))
+    if not (intake.objects or logs.reader.understood):
+        raise CouldNotLook(some(problems) or "the capture holds nothing of KServe or Open Data Hub")
+    capture.time, time_from = (at, FROM_FLAG) if at else _taken(parts)
+    if not capture.time:
+        raise CouldNotLook("the capture does not show when it was taken; give that with --at")
+    if not at:
+        dated = (part for part in parts if part.stamped or part.latest)
+        capture.began = min(min(part.stamped, default=part.latest - _COLLECTING) for part in dated)
+    logs.reader.latest = max(part.latest for part in parts)
+    return Loaded(capture, logs.reader, time_from, problems)
+
+
+def _taken(parts: Sequence[_Path]) -> tuple[float, str]:
+    return max(
+        (max(part.stamped), FROM_FILE) if part.stamped else (part.latest, FROM_CONTENT) for part in parts
+    )

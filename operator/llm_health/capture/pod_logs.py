@@ -1,0 +1,89 @@
+"""The logs in a capture that can explain something: the controllers', and those of crashed containers."""
+
+import re
+import time
+from collections import defaultdict, deque
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+
+from llm_health.capture.store import Capture
+from llm_health.files import File
+from llm_health.kinds.controllers import parse_controller
+from llm_health.kinds.fields import TooLarge, items, text
+from llm_health.kinds.pods import owner_of, parse_pod
+from llm_health.logs.crashes import TAIL_LINES, read_crash
+from llm_health.logs.lines import read_lines
+from llm_health.logs.process import Origin
+from llm_health.logs.reader import LogReader, origin_of
+from llm_health.model.objects import Container
+from llm_health.model.resources import DEPLOYMENTS, PODS
+from llm_health.settings import Controller
+
+_LONGEST_LINE = 4096
+_SEPARATORS = re.compile(r"[/_]|[-.]previous|\.(?:log|txt)")
+_LOG = re.compile(r"\.(log|txt)\b[^/]*$")
+
+
+class PodLogs:
+    def __init__(
+        self, capture: Capture, controllers: Collection[Controller], platform: Collection[str]
+    ) -> None:
+        self._capture, self._platform = capture, platform
+        # klog's times lack a year, and with no object to give one it is this year.
+        self.reader, self.crash_logs = LogReader(capture.time or time.time()), 0
+        found = (parse_controller(body, controllers, platform) for body in capture.bodies(DEPLOYMENTS))
+        self._controllers = {each.subject.name for each in found if each} | {c.name for c in controllers}
+        self.is_controller = cache(self._is_controller)
+        self._crashed: dict[str, list[Container]] = defaultdict(list)
+        self._containers: dict[str, set[str]] = defaultdict(set)
+        for body in capture.bodies(PODS):
+            with suppress(TooLarge):
+                crashed = parse_pod(body).crashed
+                if crashed and (owner_of(body) or self._is_controller(Origin("", *crashed[:3]))):
+                    self._crashed[crashed.pod].append(crashed)
+                    for key in ("initContainerStatuses", "containerStatuses"):
+                        self._containers[crashed.pod] |= {text(c, "name") for c in items(body, "status", key)}
+
+    def _is_controller(self, origin: Origin) -> bool:
+        if origin.file:
+            return True
+        trusted = not (self._platform and origin.namespace) or origin.namespace in self._platform
+        return trusted and any(origin.pod.startswith(f"{name}-") for name in self._controllers)
+
+    def _origin(self, file: File) -> Origin | None:
+        """By the layout of its path, or else by the names in it. None if it is of no use."""
+        origin = origin_of(file.name)
+        if origin.pod:
+            return origin if origin.pod in self._crashed or self.is_controller(origin) else None
+        words = _SEPARATORS.split(file.name)
+        if not (file.given or _LOG.search(file.name)):
+            return None
+        if pod := next((word for word in reversed(words) if word in self._crashed), None):
+            namespace = next((each.namespace for each in self._crashed[pod] if each.namespace in words), "")
+            return Origin("", namespace, pod, next(iter(self._containers[pod].intersection(words)), ""))
+        near = "/".join(file.name.split("/")[-2:])
+        return origin if file.given or any(name in near for name in self._controllers) else None
+
+    def read(self, file: File, only_sections: bool) -> str:
+        """Gives what is wrong with it, if anything. `only_sections` is for a dump, with objects between."""
+        if not (origin := self._origin(file)):
+            return ""
+        tails: dict[Container, deque[str]] = defaultdict(lambda: deque(maxlen=TAIL_LINES))
+
+        def sort(source: Origin, line: str) -> bool:
+            for each in self._crashed.get(source.pod, ()):
+                if source.namespace in ("", each.namespace) and source.container in ("", each.name):
+                    tails[each].append(line[:_LONGEST_LINE])
+            return self.is_controller(source) and not (only_sections and source.file)
+
+        try:
+            understood, unknown = self.reader.read(read_lines(file.stream), origin, sort)
+        finally:
+            self.crash_logs += len(tails)
+            for container, tail in tails.items():
+                crash = read_crash(tail)
+                is_that_run = ("previous" in file.name.rpartition("/")[2]) == container.restarted
+                if crash and crash.is_cause and (is_that_run or container not in self._capture.crashes):
+                    self._capture.crashes[container] = crash
+        return "is mostly in no format that we know" if unknown > understood else ""

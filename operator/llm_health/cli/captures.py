@@ -1,0 +1,44 @@
+"""What `--from` means to `check` and `explain`."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llm_health.app.capture_look import CaptureLook
+from llm_health.app.selection import Wanted
+from llm_health.capture.loading import FROM_CONTENT, FROM_FLAG, load
+from llm_health.cli.terminal import progress, reading
+from llm_health.errors import CouldNotLook
+from llm_health.kinds.fields import moment
+from llm_health.model.findings import Reconcile
+from llm_health.settings import Settings
+from llm_health.text import rfc3339
+
+
+class From(NamedTuple):
+    paths: list[str]
+    at: str | None
+
+    def look(self, settings: Settings, namespace: str | None, wanted: Sequence[Wanted]) -> CaptureLook:
+        """A capture has no current namespace, so without one all are meant."""
+        if self.at is not None and not moment(self.at):
+            raise CouldNotLook("bad --at: write a time with its zone, such as 2030-01-31T18:00:00Z")
+        with progress("Reading") as show:
+            loaded = load(self.paths, settings, moment(self.at), lambda path: reading(path, show))
+            narrowed = settings.model_copy(update={"namespaces": [namespace]}) if namespace else settings
+            look = CaptureLook(loaded, narrowed, wanted)
+            asyncio.run(look.take())
+        return look
+
+
+def as_of(look: CaptureLook) -> str:
+    source = look.loaded.time_from
+    said = f"As of {rfc3339(look.loaded.capture.time)}, {'from ' * (source != FROM_CONTENT)}{source}"
+    undecided = any(case.verdict.reconcile is Reconcile.PROGRESSING for case in look.cases)
+    return said + ". If it was taken later, say when with --at" * (source == FROM_CONTENT and undecided)
+
+
+def capture_json(look: CaptureLook) -> dict[str, object]:
+    sources = {FROM_CONTENT: "latest", FROM_FLAG: "at"}
+    time = rfc3339(look.loaded.capture.time)
+    return {"capture": {"time": time, "timeFrom": sources.get(look.loaded.time_from, "timestamp")}}

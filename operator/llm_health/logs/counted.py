@@ -1,0 +1,19 @@
+"""A finding from a log, with how often and when it was seen."""
+
+from typing import NamedTuple
+
+from llm_health.logs.ledger import Tally
+from llm_health.model.findings import Finding
+from llm_health.text import rfc3339
+
+FAILURES_THAT_MAKE_IT_STUCK = 3
+
+
+class Counted(NamedTuple):
+    finding: Finding
+    tally: Tally
+
+
+def times(tally: Tally) -> str:
+    first, last = rfc3339(tally.first.time), rfc3339(tally.last.time)
+    return f"{tally.count} times from {first} to {last}" if tally.count > 1 else f"at {last}"

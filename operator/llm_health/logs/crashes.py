@@ -1,0 +1,236 @@
+"""Finds why a process ended: the first error that is its own, and not the last line."""
+
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from llm_health.kinds.errors import abridged
+from llm_health.kinds.fields import MAX_TEXT, text
+from llm_health.logs.advice import known_cause
+from llm_health.logs.formats import Record, go_record, plain, unfolded
+from llm_health.logs.python_formats import Line, python_line
+from llm_health.model.objects import Crash
+from llm_health.text import printable
+
+# Enough for the tracebacks of eight ranks, and of the processes above them.
+TAIL_LINES = 10_000
+_MESSAGE_LINES = 8
+
+MANAGER_ENDED = re.compile(
+    r"(?i)(error|problem|unable to|failed to) (start|run)(n?ing)? (the )?(controller )?manager"
+)
+_EXCEPTION = re.compile(r"(?:[\w.]{1,200}(?:Error|Exception)|Exception)(?:: |$)")
+_AFTER_FRAMES = re.compile(r"[A-Za-z_][\w.]{1,200}(?:: |$)")
+_ENDS_A_MESSAGE = re.compile(
+    r"Traceback \(|During handling|The above exception|Process \S+:$|goroutine \d|[Uu]sage|\s+File "
+    r"|\S+:\d+: \w*Warning|\[[-\w]+\] |\++ "
+)
+_GO_PANIC = re.compile(r"panic: |fatal error: ")
+_GO_FRAME = re.compile(r"(?!runtime[./]|panic\()([^\s(]+(?:\(\*?[^\s()]+\)[^\s(]+)?)\(.*\)$")
+# Written by a flag parser, a shell or a runtime, with no logger.
+_LAST_GASP = re.compile(
+    r"(?:Error: )?(?:unknown (?:shorthand )?flag: |flag provided but not defined: "
+    r"|invalid (?:argument|value) \")"
+    r"|[\w.-]{1,64}(?: \w{1,20})?: error: |Fatal Python error: |terminate called |exec \S+: "
+    r"|\S{1,200}: (?:line \d+: )?.{0,200}"
+    r"(?:command not found|Killed|Segmentation fault|No space left on device)"
+)
+_DEATH = re.compile(
+    r"(?:EngineCore|WorkerProc|\w{0,40}(?:Scheduler|Manager|Controller|Worker\w{0,20})|Scheduler)"
+    r" (?:failed to start|encountered a fatal error|hit an exception)"
+    r"|(?:Engine core|Worker) proc \S+ died|AsyncLLM output_handler failed|Received sigquit"
+    r"|Application startup failed"
+)
+_HARMLESS = re.compile(
+    r"Exception (?:ignored|in thread|in callback|in ASGI)|\w+ exception was never retrieved"
+)
+# These only point at another error.
+_WRAPPER = re.compile(
+    r"initialization failed(?!: )|EngineDeadError|[Ss]ee (?:the )?(?:root cause|stack trace)"
+    r"|process failed to start|^(?:[\w.]+\.)?"
+    r"(?:CancelledError|KeyboardInterrupt|SystemExit|EOFError|BrokenPipeError|ChildFailedError)"
+)
+_WINDING_DOWN = re.compile(r'(?i)shut|clean|exit|terminat|finished|waiting|abort|kill|dump|HTTP/[\d.]+" 5')
+_CUT_ERROR = re.compile(r'"err(?:or)?": ?"((?:[^"\\]|\\.)+)')
+
+
+class Part(Enum):
+    """One log may mix containers, so a failure is only replaced or cleared by a line of its own part."""
+
+    SETUP = auto()
+    PANIC = auto()
+    ENGINE = auto()
+    INITIALIZER = auto()
+
+
+@dataclass
+class Error:
+    text: str
+    time: float | None
+    # It says that something failed, and not what.
+    vague: bool = False
+    # Where in the code, which shows whose process it is.
+    stack: str = ""
+
+    @property
+    def rank(self) -> int:
+        """The lowest is the likeliest root cause."""
+        if (known := known_cause(self.text)) and not known.may_follow:
+            return 0
+        return 1 if known or not (self.vague or _WRAPPER.search(self.text)) else 2 + self.vague
+
+    @property
+    def crash(self) -> Crash:
+        known = known_cause(self.text)
+        return Crash(printable(self.text, 320), known.advice if known else "", self.rank < 2)
+
+
+@dataclass
+class Failure:
+    part: Part
+    error: Error
+    # Else it may have been caught, and a process that goes on takes it back.
+    fatal: bool = False
+
+
+class CrashFinder:
+    def __init__(self) -> None:
+        self._failures: dict[Part, Failure] = {}
+        self._part = Part.ENGINE
+        # The error whose message may go on in the next lines, its part, and where it was logged.
+        self._open: tuple[Error, Part, str] | None = None
+        self._room = 0
+        self._after_frame = self._harmless = self._stopping = False
+
+    def failures(self) -> list[Failure]:
+        self._close()
+        return list(self._failures.values())
+
+    def add_record(self, record: Record) -> None:
+        self._close()
+        # PyTorch writes its warnings in klog's format.
+        self._part = Part.SETUP if record.fields else self._part
+        if record.message.endswith("Starting workers"):
+            self._failures.pop(Part.SETUP, None)
+        if not record.is_error or "reconcileID" in record.fields:
+            return
+        in_setup = text(record.fields, "logger").endswith("setup") and "shutdown" not in record.message
+        if record.is_fatal or in_setup or MANAGER_ENDED.search(record.message[:1000]):
+            said = ": ".join(filter(None, (record.message.rpartition("\t")[2][:MAX_TEXT], record.error)))
+            error = Error(abridged(said), record.time, stack=text(record.fields, "stacktrace"))
+            # It exits right after such a line, so an earlier one was survived, or is from an earlier run.
+            self._failures[Part.SETUP] = Failure(Part.SETUP, error, fatal=True)
+
+    def add_line(self, line: Line) -> bool:
+        """False if it is neither a record nor a part of an error."""
+        said = line.text[:MAX_TEXT]
+        if line.level is not None:
+            self._part = Part.INITIALIZER if "storage" in line.place or "Copying c" in said else Part.ENGINE
+        elif "storage-initializer" in said or "kserve_storage" in said:
+            self._part = Part.INITIALIZER
+        if self._continues(line, said):
+            return True
+        self._close()
+        if line.level in ("debug", "warning"):
+            return True
+        return self._note(line._replace(text=said)) or line.level is not None
+
+    def _continues(self, line: Line, said: str) -> bool:
+        if not self._open or (line.level is not None and not (":" in line.place == self._open[2])):
+            return False
+        error, part, _ = self._open
+        if part is Part.PANIC:
+            if frame := _GO_FRAME.match(said):
+                error.text, error.stack = f"{error.text}, in {frame[1]}", frame[1]
+                self._close()
+            return True
+        if not self._room or _ENDS_A_MESSAGE.match(said) or _EXCEPTION.match(said) or _GO_PANIC.match(said):
+            return False
+        self._room -= 1
+        error.text = f"{error.text} {said.strip()}"[:MAX_TEXT]
+        return True
+
+    def _note(self, line: Line) -> bool:
+        said, part = line.text, self._part
+        # An exception group draws a margin.
+        said = said.lstrip(" ").removeprefix("| ") if said.lstrip(" ").startswith("| ") else said
+        after_frame, self._after_frame = (
+            self._after_frame,
+            said.startswith("  File ") or (self._after_frame and said.startswith(" ")),
+        )
+        if _GO_PANIC.match(said) and line.level is None:
+            self._begin(line, said, Part.PANIC, fatal=True)
+        elif line.level is None and (_LAST_GASP.match(said)):
+            self._begin(line, said, part, fatal=True)
+        elif _DEATH.match(said):
+            if not self._stopping:
+                self._harmless = False
+                self._keep(Error(said.partition(": Traceback")[0], line.time, vague=True), part, fatal=True)
+        elif _HARMLESS.match(said):
+            self._harmless = True
+        elif line.level in ("info", ""):
+            self._note_life(said)
+        elif _EXCEPTION.match(said) or (after_frame and _AFTER_FRAMES.match(said)):
+            if not (self._harmless or self._stopping):
+                self._begin(line, said, Part.ENGINE if part is Part.SETUP else part)
+            self._harmless = False
+        elif self._after_frame or said.startswith(("Traceback (", "During handling", "The above exception")):
+            pass
+        elif line.level and said.strip() and not (self._harmless or self._stopping):
+            is_fatal = line.level == "critical"
+            self._begin(line, said, part, is_fatal, vague=part is Part.ENGINE and not is_fatal)
+        else:
+            return False
+        return True
+
+    def _note_life(self, said: str) -> None:
+        failure = self._failures.get(self._part)
+        if said.startswith("Shutting down"):
+            self._stopping = not failure
+        elif not _WINDING_DOWN.search(said, 0, 200):
+            self._stopping = self._harmless = False
+            if failure and not failure.fatal:
+                del self._failures[self._part]
+
+    def _begin(self, line: Line, said: str, part: Part, fatal: bool = False, vague: bool = False) -> None:
+        error = Error(said, line.time, vague)
+        # It is ranked once its message is whole.
+        self._open, self._room = (error, part, line.place), 0 if vague else _MESSAGE_LINES
+        self._failures.setdefault(part, Failure(part, error)).fatal |= fatal
+
+    def _close(self) -> None:
+        if self._open:
+            (error, part, _), self._open = self._open, None
+            self._keep(error, part)
+
+    def _keep(self, error: Error, part: Part, fatal: bool = False) -> None:
+        failure = self._failures.setdefault(part, Failure(part, error))
+        failure.fatal |= fatal
+        if error is not failure.error and failure.error.rank and error.rank < failure.error.rank:
+            failure.error = error
+
+
+def parsed(line: str, now: float) -> Record | Line:
+    found = python_line(line, now)
+    is_python = found.level is not None or _GO_PANIC.match(found.text) or _EXCEPTION.match(found.text)
+    return found if is_python else go_record(line, now) or found
+
+
+def read_crash(lines: Iterable[str]) -> Crash | None:
+    """For the end of the log of a container that is known to have crashed."""
+    finder, now, last = CrashFinder(), time.time(), ""
+    for line in unfolded(plain(line) for line in lines if line.strip()):
+        item, last = parsed(line, now), line
+        if isinstance(item, Record):
+            finder.add_record(item)
+        else:
+            finder.add_line(item)
+    if failure := min(finder.failures(), key=lambda each: each.error.rank, default=None):
+        return failure.error.crash
+    # A termination message is the end of a log, and may begin in the middle of its one long record.
+    if cut := _CUT_ERROR.search(last):
+        return Error(abridged(cut[1].replace('\\"', '"')), None).crash
+    said = python_line(last, now).text.strip()
+    return Error(said, None, vague=True).crash if said else None

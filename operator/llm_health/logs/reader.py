@@ -1,0 +1,100 @@
+"""Sorts the lines of logs by the container that wrote them, and hands each to those that count it."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from llm_health.logs.crashes import parsed
+from llm_health.logs.formats import Record, plain, unfolded
+from llm_health.logs.ledger import Ledger, Moment, TooMuch
+from llm_health.logs.process import Origin, Process
+
+MAX_PROCESSES = 20_000
+
+# `kubectl logs --prefix`, and `kubectl cluster-info dump`.
+_PREFIX = re.compile(r"\[pod/([-\w.]{1,253})/([-\w]{1,63})\] ?")
+SECTION = re.compile(r"==== (START|END) logs for container ([-\w]+) of pod ([-\w]+)/([-\w.]+) ====")
+# must-gather and `oc adm inspect`.
+_PATH = re.compile(r"(?:^|/)namespaces/([-\w]+)/pods/([-\w.]+)/([-\w]+)/(?:\3/)?logs/")
+# Most of a controller's log. To parse it would be most of the work, and would tell nothing.
+_ROUTINE = re.compile(r'(?:[\d:.TZ-]{20,35} )?\{"level": ?"(?:info|debug)", ?"(?:ts|time|msg)"')
+
+
+def origin_of(name: str) -> Origin:
+    found = _PATH.search(name)
+    return Origin("", *found.groups()) if found else Origin(name)
+
+
+def by_origin(lines: Iterable[str], origin: Origin) -> Iterator[tuple[Origin, str]]:
+    current = origin
+    for line in lines:
+        if line.startswith("[pod/") and (prefix := _PREFIX.match(line)):
+            yield Origin("", "", *prefix.groups()), line[prefix.end() :]
+        elif "==== " in line and (mark := SECTION.search(line, 0, 2000)):
+            current = Origin("", mark[3], mark[4], mark[2]) if mark[1] == "START" else origin
+        else:
+            yield current, line
+
+
+class LogReader:
+    def __init__(self, now: float) -> None:
+        self.ledger = Ledger()
+        self.processes: dict[Origin, Process] = {}
+        self.now = self._time = now
+        self._records = 0
+        # The latest time that a record gives with its year.
+        self.latest = 0.0
+
+    @property
+    def understood(self) -> int:
+        return sum(process.understood for process in self.processes.values())
+
+    @property
+    def unknown(self) -> int:
+        return sum(process.unknown for process in self.processes.values())
+
+    def read(
+        self, lines: Iterable[str], origin: Origin, wanted: Callable[[Origin, str], bool] | None = None
+    ) -> tuple[int, int]:
+        """Gives how many of these lines were understood, and how many were not."""
+        before: dict[Process, tuple[int, int]] = {}
+        # For each, its last line, if that was only counted.
+        skipped: dict[Process, str] = {}
+        whole = unfolded(plain(line) for line in lines if line)
+        for source, line in by_origin(whole, origin):
+            if wanted and not wanted(source, line):
+                continue
+            process = self.processes.get(source) or self._new_process(source)
+            if process not in before:
+                before[process] = process.understood, process.unknown
+            notable = "ucce" in line or "tarting" in line or "forbidden" in line or process.understood < 3
+            if not notable and _ROUTINE.match(line):
+                process.understood += 1
+                skipped[process] = line
+            else:
+                self._add(process, line)
+        for process, line in skipped.items():
+            if isinstance(record := parsed(line, self.now), Record) and record.time:
+                process.last_time = max(record.time, process.last_time or 0)
+                self.latest = max(self.latest, record.time)
+        return (
+            sum(process.understood - then for process, (then, _) in before.items()),
+            sum(process.unknown - then for process, (_, then) in before.items()),
+        )
+
+    def _new_process(self, origin: Origin) -> Process:
+        if len(self.processes) >= MAX_PROCESSES:
+            raise TooMuch(f"it holds the logs of over {MAX_PROCESSES:,} containers")
+        return self.processes.setdefault(origin, Process(origin))
+
+    def _add(self, process: Process, line: str) -> None:
+        item = parsed(line, self.now)
+        if not isinstance(item, Record):
+            process.add_line(item)
+            return
+        self._records += 1
+        self._time = item.time or self._time
+        if item.time and len(item.level) != 1:
+            self.latest = max(self.latest, item.time)
+        at = Moment(self._time, self._records)
+        process.add_record(item, at)
+        self.ledger.add(item, at, process.started)

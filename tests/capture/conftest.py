@@ -1,0 +1,3 @@
+from tests.capture.scenes import at_that_time
+
+__all__ = ["at_that_time"]

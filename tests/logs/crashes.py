@@ -1,0 +1,215 @@
+"""Logs of processes that fail, and of some that only seem to.
+
+Those of vLLM 0.32, the picker and the storage initializer follow, line by line, what the real programs wrote
+when started wrongly. SGLang's, and the errors that need a GPU, follow public bug reports.
+"""
+
+from tests.logs.samples import log, plain
+
+FRAMES = ['  File "/app/engine.py", line 10, in start', "    return load(config)", "           ^^^^^^^^^^^^"]
+KV_CACHE = (
+    "ValueError: To serve at least one request with the model's max seq len (100000), (2.15 GiB KV cache is"
+    " needed, which is larger than the available KV cache memory (1.0 GiB)."
+)
+OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
+NCCL = "torch.distributed.DistBackendError: NCCL error in: ProcessGroupNCCL.cpp:3356, unhandled system error"
+WRAPPER = "RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {}"
+
+
+def lines(*parts):
+    return "".join(f"{line}\n" for part in parts for line in ([part] if isinstance(part, str) else part))
+
+
+def traceback(*error, depth=1):
+    return ["Traceback (most recent call last):", *FRAMES * depth, *error]
+
+
+def vllm(level, *said, process="EngineCore"):
+    return [f"({process} pid=7) {level} 09-21 14:13:20 [core.py:15] {line}" for line in said]
+
+
+def engine_fails(*error):
+    return lines(
+        vllm("INFO", "Starting to load model /mnt/models..."),
+        vllm("ERROR", "EngineCore failed to start.", *traceback(*error)),
+        vllm(
+            "ERROR", "Worker proc VllmWorker-0 died unexpectedly (exit code: None), shutting down executor."
+        ),
+        vllm("INFO", "[shutdown] Executor: waiting for worker exit count=1"),
+        traceback(WRAPPER, depth=30),
+        "/lib/resource_tracker.py:279: UserWarning: resource_tracker: There appear to be 1 leaked objects",
+    )
+
+
+def initializer(level, said):
+    return f"2026-09-21 14:13:20.480 1 storage.initializer {level} [storage.py:download():331] {said}"
+
+
+def download_fails(*said):
+    blamed = "Storage initialization failed: HuggingFace authentication failed. Set HF_TOKEN"
+    return lines(
+        initializer("INFO", "Copying contents of hf://example/chat to local"),
+        initializer("ERROR", said[0]),
+        said[1:],
+        initializer("ERROR", blamed),
+    )
+
+
+def refused_watch(*seconds):
+    error = (
+        'failed to list *v1.Pod: pods is forbidden: User "system:serviceaccount:llm:chat-epp-sa" cannot list'
+        ' resource "pods" in API group "" in the namespace "llm"'
+    )
+    return log(plain("Failed to watch", error, at=second) for second in seconds)
+
+
+SERVING = lines(
+    "INFO:     Application startup complete.", 'INFO:     192.0.2.9:4 - "GET /health HTTP/1.1" 200 OK'
+)
+PICKER_STARTS = log([plain("GIE build", logger="setup")])
+NO_PLUGIN = "configuration validation failed: plugin type 'team-scorer' is not registered"
+PANIC = lines(
+    "panic: assignment to entry in nil map",
+    "",
+    "goroutine 88 [running]:",
+    "example.com/ipp/handlers.(*Server).Process(0x0)",
+    "\t/src/handlers/server.go:1 +0x1",
+)
+
+# name: the log, its layer, what is quoted, and words of the next step
+FAILING = {
+    "kv cache": (engine_fails(KV_CACHE), "engine", "2.15 GiB KV cache is needed", "Lower --max-model-len"),
+    "gpu memory": (engine_fails(OUT_OF_MEMORY), "engine", "Tried to allocate", "larger GPUs"),
+    "nccl": (engine_fails(NCCL), "engine", "unhandled system error", "/dev/shm"),
+    "nccl after another rank's error": (
+        engine_fails("KeyError: 'lm_head'") + engine_fails(NCCL),
+        "engine",
+        "KeyError: 'lm_head'",
+        "",
+    ),
+    "a chain": (
+        engine_fails(
+            "example.Odd: inner", "", "The above exception was the direct cause", *traceback("OSError: x")
+        ),
+        "engine",
+        "example.Odd: inner.",
+        "",
+    ),
+    "a message of several lines": (
+        lines(traceback("pydantic.ValidationError: 1 validation error", "  Value error, no such dtype")),
+        "engine",
+        "1 validation error Value error, no such dtype",
+        "",
+    ),
+    "an empty volume": (
+        lines(traceback("hub.HFValidationError: Repo id must be in the form 'repo_name': '/mnt/models'.")),
+        "engine",
+        "/mnt/models",
+        "The model is not there",
+    ),
+    "killed": (
+        SERVING
+        + lines(
+            vllm(
+                "ERROR",
+                "AsyncLLM output_handler failed.",
+                *traceback("vllm.EngineDeadError: See stack trace"),
+            ),
+            "INFO:     Shutting down",
+        ),
+        "engine",
+        "EngineDeadError",
+        "OOMKilled",
+    ),
+    "a python flag": (
+        lines("usage: vllm [-h]", "vllm: error: unrecognized arguments: --nope 1"),
+        "engine",
+        "--nope",
+        "does not know that flag",
+    ),
+    "sglang": (
+        lines(
+            "[2026-09-21 14:13:20 TP0] Load weight begin.",
+            "[2026-09-21 14:13:21 TP0] Scheduler hit an exception: Traceback (most recent call last):",
+            FRAMES,
+            "RuntimeError: Not enough memory. Please try to increase --mem-fraction-static.",
+            "[2026-09-21 14:13:21] Received sigquit from a child process. It usually means the child failed.",
+        ),
+        "engine",
+        "Not enough memory",
+        "leave no GPU memory",
+    ),
+    "gated": (
+        download_fails(
+            "HuggingFace error for hf://example/chat: 401", "", "Cannot access gated repo for url"
+        ),
+        "workload",
+        "Cannot access gated repo",
+        "HF_TOKEN",
+    ),
+    "absent, though its last line blames the token": (
+        download_fails("HuggingFace error for hf://example/chat: 404", "", "Repository Not Found for url"),
+        "workload",
+        "Repository Not Found",
+        "The model is not there",
+    ),
+    "a full disk": (
+        lines(initializer("ERROR", "Unexpected error: [Errno 28] No space left on device")),
+        "workload",
+        "Errno 28",
+        "The disk is full",
+    ),
+    "a plugin": (
+        PICKER_STARTS + log([plain("Failed to parse configuration", NO_PLUGIN, logger="setup")]),
+        "endpoint-picker",
+        "'team-scorer' is not registered",
+        "does not have that plugin",
+    ),
+    "a go flag": (
+        PICKER_STARTS + lines("Usage of /epp:", ["      --pool-name string"] * 9, "unknown flag: --nope"),
+        "endpoint-picker",
+        "--nope",
+        "does not know that flag",
+    ),
+    "a refused watch": (
+        refused_watch(1, 3, 9, 40),
+        "endpoint-picker",
+        "may not watch pods",
+        "Grant its account",
+    ),
+    "a panic": (PANIC, "controller", "nil map, in example.com/ipp/handlers.(*Server).Process", "a bug"),
+    "klog's fatal": (
+        lines("F0921 14:13:20.000000  1 main.go:9] no certificate"),
+        "unknown",
+        "no certificate",
+        "",
+    ),
+}
+
+HEALTHY = {
+    "a bad request": SERVING
+    + lines(
+        vllm("ERROR", "Error in preprocessing prompt inputs", *traceback("ValueError: too long")),
+        'INFO:     192.0.2.9:4 - "POST /v1/completions HTTP/1.1" 400 Bad Request',
+    ),
+    "one request's exception": SERVING
+    + lines("ERROR:    Exception in ASGI application", traceback("KeyError: 1")),
+    "an optional import": lines(vllm("WARNING", "Failed to import", *traceback("ImportError: triton"))),
+    "an error while it goes on loading": lines(traceback("ImportError: x"), vllm("INFO", "Loading weights")),
+    "a stop": SERVING
+    + lines(
+        "INFO:     Shutting down",
+        vllm("ERROR", "Engine core proc EngineCore_DP0 died unexpectedly, shutting down client."),
+        traceback("asyncio.exceptions.CancelledError"),
+    ),
+    "a prompt that quotes a crash": SERVING
+    + lines(vllm("INFO", f"Received request 1: prompt='{OUT_OF_MEMORY}'")),
+    "a download that is tried again": lines(
+        initializer("ERROR", "timed out"), initializer("INFO", "Successfully copied")
+    ),
+    "a watch that is granted": refused_watch(1, 3, 9) + log([plain("Starting workers", at=12)]),
+    "a watch that is no longer refused": refused_watch(1, 3, 9) + log([plain("Pod added", at=600)]),
+    "a set-up error that it survives": log(
+        [plain("Failed to build eviction", "off", logger="setup"), plain("Starting workers", at=1)]
+    ),
+}

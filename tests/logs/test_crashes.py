@@ -1,0 +1,112 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llm_health.logs.crashes import read_crash
+from tests.logs.crashes import (
+    FAILING,
+    HEALTHY,
+    KV_CACHE,
+    NO_PLUGIN,
+    PANIC,
+    SERVING,
+    engine_fails,
+    lines,
+    traceback,
+)
+from tests.logs.reading import read
+from tests.logs.samples import log, plain
+
+
+def prefixed(prefix):
+    return lambda text: "".join(prefix + line for line in text.splitlines(keepends=True))
+
+
+SAVED = {
+    "clean": lambda text: text,
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "blank lines": lambda text: text.replace("\n", "\n\n"),
+    "timestamps": prefixed("2026-09-21T14:13:30.123456789Z "),
+    "prefix and timestamps": prefixed("[pod/chat-1/main] 2026-09-21T14:13:30.123456789Z "),
+    "the runtime's file": prefixed("2026-09-21T14:13:30.123456789+00:00 stderr F "),
+    "colour": lambda text: text.replace("(EngineCore pid=7)", "\x1b[1;36m(EngineCore pid=7)\x1b[0;0m"),
+}
+
+
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+@pytest.mark.parametrize(("text", "layer", "quote", "step"), FAILING.values(), ids=FAILING)
+def test_the_root_cause_is_found_however_the_log_was_saved(text, layer, quote, step, save):
+    [(finding, _)] = read(save(text))
+    assert finding.layer == layer
+    assert quote in finding.message
+    assert step in finding.message.partition(quote)[2]
+    assert "Engine core initialization failed" not in finding.message
+
+
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+@pytest.mark.parametrize("text", HEALTHY.values(), ids=HEALTHY)
+def test_an_error_that_is_survived_is_no_finding(text, save):
+    assert read(save(text)) == []
+
+
+MIXED = ["gated", "kv cache", "a plugin", "a panic"]
+
+
+def test_containers_that_follow_each_other_hide_nothing():
+    found = read("".join(FAILING[name][0] for name in MIXED) + SERVING)
+    assert [finding.layer for finding, _ in found] == [FAILING[name][1] for name in MIXED]
+
+
+@given(st.randoms())
+def test_lines_with_their_containers_name_may_come_in_any_order(random):
+    logs = [prefixed(f"[pod/chat-{n}/main] ")(FAILING[name][0]).splitlines() for n, name in enumerate(MIXED)]
+    turns = [each for each in logs for _ in each]
+    random.shuffle(turns)
+    found = {
+        finding.subject.name: finding.message for finding, _ in read(lines(each.pop(0) for each in turns))
+    }
+    assert all(FAILING[name][2] in found[f"chat-{n}"] for n, name in enumerate(MIXED))
+
+
+def test_replicas_that_fail_alike_make_one_finding():
+    [(finding, tally)] = read(*(prefixed(f"[pod/chat-{n}/main] ")(engine_fails(KV_CACHE)) for n in range(3)))
+    assert (finding.subject.name, tally.count) == ("chat-0", 3)
+    assert finding.message.endswith("So did chat-1, chat-2.")
+
+
+def test_a_restart_does_not_undo_a_panic():
+    [(finding, _)] = read(PANIC, log([plain("Starting workers", at=60)]))
+    assert (finding.reason, finding.severity) == ("ControllerDown", "critical")
+
+
+def test_a_crash_is_quoted_without_its_credentials():
+    [(finding, _)] = read(lines(traceback("OSError: \x1b]0;x\x07 token hf_0123456789abcdef refused")))
+    assert "hf_0123" not in finding.message
+    assert finding.message.isprintable()
+
+
+LONG_RECORD = log([plain("Failed", NO_PLUGIN, logger="setup", flags="x" * 3000) | {"stacktrace": "main.run"}])
+
+
+@pytest.mark.parametrize(
+    ("text", "quote", "is_cause"),
+    [
+        (lines(traceback(KV_CACHE, depth=50), "/lib/x.py:1: UserWarning: leaked"), KV_CACHE, True),
+        (engine_fails(KV_CACHE), "RuntimeError: Engine core initialization failed", False),
+        (LONG_RECORD, NO_PLUGIN, True),
+        ("Loading weights", "Loading weights", False),
+    ],
+)
+def test_a_termination_message_is_only_the_end_of_a_log(text, quote, is_cause):
+    crash = read_crash(text[-2048:].splitlines())
+    assert (crash.quote[: len(quote)], crash.is_cause) == (quote, is_cause)
+
+
+PIECES = st.sampled_from([line for text, *_ in FAILING.values() for line in text.splitlines()])
+
+
+@given(st.lists(st.tuples(PIECES | st.text(), st.integers(0, 90)), max_size=30))
+def test_any_lines_give_plain_text_and_hide_no_later_panic(pieces):
+    found = read(lines(line[cut:] for line, cut in pieces), PANIC)
+    assert all(finding.message.isprintable() for finding, _ in found)
+    assert any("nil map" in finding.message for finding, _ in found)
