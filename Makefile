@@ -5,7 +5,7 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 # `make demo KEEP=1` leaves the cluster up, to explore.
 KEEP ?=
-# Some of: fleet replicas tenants latency takeover churn logs. Empty means all.
+# Some of: fleet replicas tenants latency takeover churn logs capture. Empty means all.
 PARTS ?=
 
 BIN := .venv/bin

@@ -2,12 +2,12 @@ import os
 import platform
 import sys
 
-from hack.bench import churn, fleet, latency, logs, replicas, takeover, tenants
+from hack.bench import capture, churn, fleet, latency, logs, replicas, takeover, tenants
 from hack.show import heading, perform, say
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part.run
-    for part in (fleet, replicas, tenants, latency, takeover, churn, logs)
+    for part in (fleet, replicas, tenants, latency, takeover, churn, logs, capture)
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

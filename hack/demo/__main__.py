@@ -30,6 +30,7 @@ def play(stack: ExitStack, directory: Path, keep: bool) -> None:
 
     views.check(stage)
     views.status(stage)
+    views.capture(stage, directory)
     heading("The Event, where people look first")
     views.describe(stage, "RouteTimeout")
     heading("The metrics, for alerts")

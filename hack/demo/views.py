@@ -1,6 +1,7 @@
 """Where a user looks: the commands, kubectl and the metrics."""
 
 import re
+from pathlib import Path
 
 from hack.demo.incidents import Stage
 from hack.show import PATIENCE, WIDTH, command, expect, heading, say, verbatim
@@ -48,6 +49,18 @@ def status(stage: Stage) -> None:
     result = run_cli("status", "llama", "-n", "chat", *access, env={"COLUMNS": str(WIDTH - 2)})
     verbatim("\n".join(line.rstrip() for line in (result.stdout + result.stderr).splitlines()))
     expect("the exit status of status", result.code, 1)
+
+
+def capture(stage: Stage, directory: Path) -> None:
+    heading("From a file, once the cluster is gone")
+    line = "get llmisvc,deployments,pods,httproutes -n search -o yaml"
+    command(f"kubectl {line} > saved.yaml")
+    (saved := directory / "saved.yaml").write_text(stage.cluster.kubectl(*line.split()))
+    command("llm-health check deepseek --from saved.yaml")
+    flags = ("--from", saved, "--config", stage.operator.config)
+    result = run_cli("check", "deepseek", *flags, env={"COLUMNS": str(WIDTH - 2)})
+    verbatim("\n".join(line.rstrip() for line in (result.stdout + result.stderr).splitlines()))
+    expect("the exit status of check --from", result.code, 1)
 
 
 def describe(stage: Stage, *reasons: str) -> None:
