@@ -9,10 +9,12 @@ _CREDENTIAL = re.compile(
       (?<=bearer\s)[\w.~+/=-]{8,}
     | \beyJ[\w-]{8,}(?:\.[\w-]*){0,2}                   # a JWT
     | \b(?:sk-|hf_|sha256~|gh[pos]_)[\w*.~-]{8,}        # provider, Hugging Face, OpenShift and GitHub keys
-    | \b(?:AKIA|AIza)[\w-]{12,}                         # AWS and Google keys
+    | \b(?:AKIA|ASIA|AIza)[\w-]{12,}                         # AWS and Google keys
     | (?<=://)[^/\s@]+(?=@)                             # user:password in a URL
-    | (?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=)|(?<=signature=)|(?<=sig=))[^\s&"']+
-    | (?P<label>(?:api[-_]?key|password)"?:\s?"?)(?=[^\s"]*\d)[^\s"]{8,}
+    | (?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=)|(?<=signature=)|(?<=sig=)
+        |(?<=credential=))[^\s&"']+
+    | (?P<label>(?:(?:api|access|secret)[-_]?key|password|secret|_token)(?:["']?:\s?\[?["']?)|--api[-_]key\s)
+      (?=[^\s"']*\d)[^\s"']{8,}
     | (?<=authorization:\sbasic\s)\S+
     """
 )

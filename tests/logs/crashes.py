@@ -66,6 +66,8 @@ def refused_watch(*seconds):
 SERVING = lines(
     "INFO:     Application startup complete.", 'INFO:     192.0.2.9:4 - "GET /health HTTP/1.1" 200 OK'
 )
+BAD_REQUEST = vllm("ERROR", "Error in preprocessing prompt inputs", *traceback("ValueError: too long"))
+STATISTICS = vllm("INFO", "Avg prompt throughput: 0.0 tokens/s, Running: 0 reqs, Waiting: 0 reqs")
 PICKER_STARTS = log([plain("GIE build", logger="setup")])
 NO_PLUGIN = "configuration validation failed: plugin type 'team-scorer' is not registered"
 PANIC = lines(
@@ -178,6 +180,66 @@ FAILING = {
         "Grant its account",
     ),
     "a panic": (PANIC, "controller", "nil map, in example.com/ipp/handlers.(*Server).Process", "a bug"),
+    "a crash long after a client's error": (
+        SERVING
+        + lines(BAD_REQUEST)
+        + engine_fails("RuntimeError: CUDA error: an illegal memory access").replace("14:13", "14:33"),
+        "engine",
+        "illegal memory access",
+        "Xid",
+    ),
+    "a crash after an error that was tried again": (
+        lines(
+            vllm("ERROR", "Error retrieving safetensors: Repo id must be in the form, retrying"),
+            traceback("ValueError: 14 heads"),
+        ),
+        "engine",
+        "14 heads",
+        "",
+    ),
+    "nccl's watchdog": (
+        SERVING
+        + lines(
+            "[rank0]:[E921 14:13:20.123456789 ProcessGroupNCCL.cpp:632] [Rank 0]"
+            " Watchdog caught collective operation timeout"
+        ),
+        "engine",
+        "collective operation timeout",
+        "NCCL",
+    ),
+    "sglang's watchdog": (
+        lines(
+            "[2026-09-21 14:13:20 TP0] Watchdog timeout (300)",
+            "[2026-09-21 14:13:25] SIGQUIT received. signum=None",
+        ),
+        "engine",
+        "Watchdog timeout",
+        "",
+    ),
+    "a signal": (SERVING + lines("Illegal instruction (core dumped)"), "engine", "Illegal instruction", ""),
+    "vllm in JSON": (
+        log(
+            [
+                plain("EngineCore failed to start.")
+                | {"level": "ERROR", "exc_info": lines(traceback(OUT_OF_MEMORY))}
+            ]
+        ),
+        "engine",
+        "CUDA out of memory",
+        "larger GPUs",
+    ),
+    "a last line in no format": (
+        PICKER_STARTS + lines("listen tcp :9002: address already in use"),
+        "endpoint-picker",
+        ":9002",
+        "",
+    ),
+    "a last error": (
+        PICKER_STARTS + log([plain("failed to start proxy", "no port")]),
+        "endpoint-picker",
+        "no port",
+        "",
+    ),
     "klog's fatal": (
         lines("F0921 14:13:20.000000  1 main.go:9] no certificate"),
         "unknown",
@@ -188,12 +250,20 @@ FAILING = {
 
 HEALTHY = {
     "a bad request": SERVING
-    + lines(
-        vllm("ERROR", "Error in preprocessing prompt inputs", *traceback("ValueError: too long")),
-        'INFO:     192.0.2.9:4 - "POST /v1/completions HTTP/1.1" 400 Bad Request',
-    ),
+    + lines(BAD_REQUEST, 'INFO:     192.0.2.9:4 - "POST / HTTP/1.1" 400 Bad Request'),
     "one request's exception": SERVING
     + lines("ERROR:    Exception in ASGI application", traceback("KeyError: 1")),
+    "a bad request, with no access log": lines(BAD_REQUEST, STATISTICS),
+    "a bad request as the last line": lines(STATISTICS, BAD_REQUEST),
+    "a thread's chain": SERVING
+    + lines(
+        "Exception in thread a:",
+        traceback("OSError: a"),
+        "During handling of the above",
+        traceback("OSError: b"),
+    ),
+    "an error that it goes on from": log([plain("failed to load a file", "gone"), plain("Pod added")]),
+    "a dropped connection": PICKER_STARTS + lines("2026/09/21 14:13:20 http: TLS handshake error: EOF"),
     "an optional import": lines(vllm("WARNING", "Failed to import", *traceback("ImportError: triton"))),
     "an error while it goes on loading": lines(traceback("ImportError: x"), vllm("INFO", "Loading weights")),
     "a stop": SERVING

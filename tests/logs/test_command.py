@@ -108,7 +108,8 @@ def test_a_folder_gives_a_finding_for_each_process_that_failed(tmp_path):
         "chat-1/main/main/logs/current.log": "",
         "chat-1/chat-1.yaml": "kind: Pod\n",
         "fine-1/main/main/logs/current.log": SERVING,
-        "picker-1/main/logs/current.log": FAILING["a plugin"][0],
+        "picker-1/main/logs/current.json": FAILING["a plugin"][0],
+        "../../openshift-etcd/pods/etcd-1/etcd/etcd/logs/previous.log": FAILING["a panic"][0],
     }
     for name, content in files.items():
         (pods / name).parent.mkdir(parents=True, exist_ok=True)

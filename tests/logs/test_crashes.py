@@ -49,6 +49,16 @@ def test_an_error_that_is_survived_is_no_finding(text, save):
     assert read(save(text)) == []
 
 
+@pytest.mark.parametrize(
+    "prefix", ["chat-1 main ", "main-1  | ", "    ", "e2e\tRun tests\t2026-09-21T14:13:30.1234567Z "]
+)
+@pytest.mark.parametrize("name", ["a panic", "kv cache", "gated", "sglang"])
+def test_other_tools_prefixes_hide_no_crash(prefix, name):
+    text, _, quote, _ = FAILING[name]
+    [(finding, _)] = read(prefixed(prefix)(log([plain("Started")]) + text))
+    assert quote in finding.message
+
+
 MIXED = ["gated", "kv cache", "a plugin", "a panic"]
 
 
@@ -79,9 +89,22 @@ def test_a_restart_does_not_undo_a_panic():
     assert (finding.reason, finding.severity) == ("ControllerDown", "critical")
 
 
-def test_a_crash_is_quoted_without_its_credentials():
-    [(finding, _)] = read(lines(traceback("OSError: \x1b]0;x\x07 token hf_0123456789abcdef refused")))
-    assert "hf_0123" not in finding.message
+@pytest.mark.parametrize(
+    "form",
+    [
+        "hf_{}",
+        "{{'api_key': '{}'}}",
+        "'hf_token': '{}'",
+        "--api-key {}",
+        "AWS_SECRET_ACCESS_KEY: {}",
+        "X-Amz-Credential={}",
+    ],
+)
+def test_a_crash_is_quoted_without_its_credentials(form):
+    [(finding, _)] = read(
+        lines(traceback(f"OSError: \x1b]0;x\x07 {form.format('0123456789abcdef')} refused"))
+    )
+    assert "0123456789" not in finding.message
     assert finding.message.isprintable()
 
 

@@ -24,8 +24,17 @@ from llm_health.text import count, rfc3339
 _NO_LOG = re.compile(
     r"(\.(ya?ml|json|html|md|xml|png)(\.gz)?|/(timestamp|version|must-gather\.logs)|/\.[^/]*)$"
 )
+_JSON_LOG = re.compile(rb'(?=.*"level(?:name)?": ?").*"(?:msg|message)": ?"')
 _UNKNOWN_FORMAT = "has no line in a format that we know: zap's, klog's, vLLM's, SGLang's or Python's"
 _MOST_NAMED = 10
+
+
+def _is_of_use(file: File) -> bool:
+    origin = origin_of(file.name)
+    # The cluster's own programs fill a must-gather.
+    if origin.namespace.startswith(("kube-", "openshift-")) and not origin.pod.startswith("payload-"):
+        return False
+    return not _NO_LOG.search(file.name) or bool(_JSON_LOG.match(file.stream.peek(1000)))
 
 
 class _Run:
@@ -38,7 +47,7 @@ class _Run:
     def read_path(self, path: str, walk: Walk) -> None:
         before, noted = self.logs.understood, len(self.unseen)
         for file in walk.files():
-            if (file.given or not _NO_LOG.search(file.name)) and (problem := self._read(file)):
+            if (file.given or _is_of_use(file)) and (problem := self._read(file)):
                 self.unseen.append(f"{file.label} {problem}")
         self.unseen += walk.problems
         if self.logs.understood == before:

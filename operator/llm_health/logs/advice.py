@@ -67,7 +67,15 @@ _KNOWN = (
         " has it",
     ),
     Known(
-        r"NCCL|nccl[A-Z]\w+Error|DistBackendError",
+        r"illegal memory access|uncorrectable ECC|fallen off the bus|device-side assert",
+        "The GPU, or a kernel on it, has failed. Look for Xid errors in the node's kernel log",
+    ),
+    Known(
+        r"cannot (list|watch) resource",
+        "Grant its account list and watch on that resource",
+    ),
+    Known(
+        r"NCCL|collective operation timeout|nccl[A-Z]\w+Error|DistBackendError",
         "The GPUs cannot talk to each other through NCCL. Check the size of /dev/shm and the network between"
         " the nodes, and set NCCL_DEBUG=INFO",
         may_follow=True,

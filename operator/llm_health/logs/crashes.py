@@ -17,6 +17,10 @@ from llm_health.text import printable
 # Enough for the tracebacks of eight ranks, and of the processes above them.
 TAIL_LINES = 10_000
 _MESSAGE_LINES = 8
+# An error that a server outlives by this many seconds is not what ended it.
+_OUTLIVED = 60
+# The rank of an error that may have been survived, and has the words of a known cause.
+_KNOWN_WORDS = 2
 
 MANAGER_ENDED = re.compile(
     r"(?i)(error|problem|unable to|failed to) (start|run)(n?ing)? (the )?(controller )?manager"
@@ -27,22 +31,33 @@ _ENDS_A_MESSAGE = re.compile(
     r"Traceback \(|During handling|The above exception|Process \S+:$|goroutine \d|[Uu]sage|\s+File "
     r"|\S+:\d+: \w*Warning|\[[-\w]+\] |\++ "
 )
-_GO_PANIC = re.compile(r"panic: |fatal error: ")
+_GO_PANIC = re.compile(r"panic: |fatal error: |SIG[A-Z]{3,4}: ")
 _GO_FRAME = re.compile(r"(?!runtime[./]|panic\()([^\s(]+(?:\(\*?[^\s()]+\)[^\s(]+)?)\(.*\)$")
 # Written by a flag parser, a shell or a runtime, with no logger.
 _LAST_GASP = re.compile(
     r"(?:Error: )?(?:unknown (?:shorthand )?flag: |flag provided but not defined: "
     r"|invalid (?:argument|value) \")"
     r"|[\w.-]{1,64}(?: \w{1,20})?: error: |Fatal Python error: |terminate called |exec \S+: "
+    r"|(?:Killed|Aborted|Segmentation fault|Illegal instruction|Bus error)(?: \(core dumped\))?$"
     r"|\S{1,200}: (?:line \d+: )?.{0,200}"
-    r"(?:command not found|Killed|Segmentation fault|No space left on device)"
+    r"(?:command not found|Killed|core dumped|Segmentation fault|No space left on device)"
 )
 _DEATH = re.compile(
     r"(?:EngineCore|WorkerProc|\w{0,40}(?:Scheduler|Manager|Controller|Worker\w{0,20})|Scheduler)"
     r" (?:failed to start|encountered a fatal error|hit an exception)"
     r"|(?:Engine core|Worker) proc \S+ died|AsyncLLM output_handler failed|Received sigquit"
-    r"|Application startup failed"
+    r"|SIGQUIT received|Application startup failed"
 )
+# These say that the process ends, and why.
+_DEATH_WITH_CAUSE = re.compile(
+    r"(?:\w+ )?[Ww]atchdog timeout|Rank \d+ scheduler is dead|.{0,120}Watchdog caught collective"
+)
+_SERVING = re.compile(r'startup complete|fired up|throughput|(?:Decode|Prefill) batch|HTTP/[\d.]+" [234]')
+# Of a log's last line, in no known format or with no sign that it is fatal.
+_SOUNDS_FATAL = re.compile(r"(?i)\b(?:error|fatal|failed|cannot|unable to|already in use|denied)\b")
+# Python's warnings, and what Go's HTTP server says of one connection.
+_NOISE = re.compile(r"Warning|WARN| http2?: ")
+_COULD_NOT_START = re.compile(r"(?i)(?:failed|unable) to (?:start|run|listen|serve|load|init|set ?up)")
 _HARMLESS = re.compile(
     r"Exception (?:ignored|in thread|in callback|in ASGI)|\w+ exception was never retrieved"
 )
@@ -52,7 +67,9 @@ _WRAPPER = re.compile(
     r"|process failed to start|^(?:[\w.]+\.)?"
     r"(?:CancelledError|KeyboardInterrupt|SystemExit|EOFError|BrokenPipeError|ChildFailedError)"
 )
-_WINDING_DOWN = re.compile(r'(?i)shut|clean|exit|terminat|finished|waiting|abort|kill|dump|HTTP/[\d.]+" 5')
+_WINDING_DOWN = re.compile(
+    r'(?i)shut|clean|exit|terminat|finished|waiting for|abort|kill|dump|HTTP/[\d.]+" 5'
+)
 _CUT_ERROR = re.compile(r'"err(?:or)?": ?"((?:[^"\\]|\\.)+)')
 
 
@@ -69,22 +86,27 @@ class Part(Enum):
 class Error:
     text: str
     time: float | None
-    # It says that something failed, and not what.
+    # It is no exception, but a line that says that something failed.
     vague: bool = False
     # Where in the code, which shows whose process it is.
     stack: str = ""
+    # It went through a logger, so something had caught it.
+    caught: bool = False
 
     @property
     def rank(self) -> int:
         """The lowest is the likeliest root cause."""
-        if (known := known_cause(self.text)) and not known.may_follow:
-            return 0
-        return 1 if known or not (self.vague or _WRAPPER.search(self.text)) else 2 + self.vague
+        known = known_cause(self.text)
+        if self.vague:
+            return _KNOWN_WORDS if known else _KNOWN_WORDS + 2
+        if known:
+            return int(known.may_follow)
+        return _KNOWN_WORDS + 1 if _WRAPPER.search(self.text) else 1
 
     @property
     def crash(self) -> Crash:
         known = known_cause(self.text)
-        return Crash(printable(self.text, 320), known.advice if known else "", self.rank < 2)
+        return Crash(printable(self.text, 320), known.advice if known else "", self.rank <= _KNOWN_WORDS)
 
 
 @dataclass
@@ -102,14 +124,30 @@ class CrashFinder:
         # The error whose message may go on in the next lines, its part, and where it was logged.
         self._open: tuple[Error, Part, str] | None = None
         self._room = 0
-        self._after_frame = self._harmless = self._stopping = False
+        self._after_frame = self._harmless = self._was_harmless = self._stopping = False
+        # The last line, if it may be a process's last words.
+        self._last: Failure | None = None
+        self._serves, self.served_at = False, 0.0
 
     def failures(self) -> list[Failure]:
         self._close()
-        return list(self._failures.values())
+        found = [failure for failure in self._failures.values() if not self._is_one_requests(failure)]
+        return found or [*filter(None, [self._last])]
+
+    def _is_one_requests(self, failure: Failure) -> bool:
+        return self._serves and not failure.fatal and failure.error.caught and failure.error.rank > 0
+
+    def goes_on(self) -> None:
+        self._last = None
 
     def add_record(self, record: Record) -> None:
         self._close()
+        self.goes_on()
+        if record.is_error and (_DEATH.match(record.message) or "exc_info" in record.fields):
+            # Python's, in JSON.
+            for line in f"{record.message}\n{record.fields.get('exc_info')}".splitlines()[-TAIL_LINES:]:
+                self.add_line(Line(line, "error", record.time))
+            return
         # PyTorch writes its warnings in klog's format.
         self._part = Part.SETUP if record.fields else self._part
         if record.message.endswith("Starting workers"):
@@ -117,11 +155,14 @@ class CrashFinder:
         if not record.is_error or "reconcileID" in record.fields:
             return
         in_setup = text(record.fields, "logger").endswith("setup") and "shutdown" not in record.message
-        if record.is_fatal or in_setup or MANAGER_ENDED.search(record.message[:1000]):
+        is_fatal = record.is_fatal or in_setup or MANAGER_ENDED.search(record.message[:1000])
+        if is_fatal or _COULD_NOT_START.search(record.message[:1000]):
             said = ": ".join(filter(None, (record.message.rpartition("\t")[2][:MAX_TEXT], record.error)))
             error = Error(abridged(said), record.time, stack=text(record.fields, "stacktrace"))
+            self._last = Failure(Part.SETUP, error)
             # It exits right after such a line, so an earlier one was survived, or is from an earlier run.
-            self._failures[Part.SETUP] = Failure(Part.SETUP, error, fatal=True)
+            if is_fatal:
+                self._failures[Part.SETUP] = Failure(Part.SETUP, error, fatal=True)
 
     def add_line(self, line: Line) -> bool:
         """False if it is neither a record nor a part of an error."""
@@ -133,12 +174,18 @@ class CrashFinder:
         if self._continues(line, said):
             return True
         self._close()
-        if line.level in ("debug", "warning"):
+        if line.level is not None:
+            self.goes_on()
+        if line.level in ("debug", "warning") or self._note(line._replace(text=said)):
             return True
-        return self._note(line._replace(text=said)) or line.level is not None
+        if line.level is None and said[:1].strip() and _SOUNDS_FATAL.search(said) and not _NOISE.search(said):
+            self._last = Failure(self._part, Error(said, line.time))
+        return line.level is not None
 
     def _continues(self, line: Line, said: str) -> bool:
-        if not self._open or (line.level is not None and not (":" in line.place == self._open[2])):
+        if not self._open or (
+            line.level is not None and not (line.level == "error" and ":" in line.place == self._open[2])
+        ):
             return False
         error, part, _ = self._open
         if part is Part.PANIC:
@@ -164,20 +211,18 @@ class CrashFinder:
             self._begin(line, said, Part.PANIC, fatal=True)
         elif line.level is None and (_LAST_GASP.match(said)):
             self._begin(line, said, part, fatal=True)
-        elif _DEATH.match(said):
-            if not self._stopping:
-                self._harmless = False
-                self._keep(Error(said.partition(": Traceback")[0], line.time, vague=True), part, fatal=True)
+        elif (why := _DEATH_WITH_CAUSE.match(said)) or _DEATH.match(said):
+            self._note_death(Error(said.partition(": Traceback")[0], line.time, vague=not why))
         elif _HARMLESS.match(said):
             self._harmless = True
         elif line.level in ("info", ""):
-            self._note_life(said)
+            self._note_life(said, line.time)
         elif _EXCEPTION.match(said) or (after_frame and _AFTER_FRAMES.match(said)):
             if not (self._harmless or self._stopping):
                 self._begin(line, said, Part.ENGINE if part is Part.SETUP else part)
-            self._harmless = False
+            self._was_harmless, self._harmless = self._harmless, False
         elif self._after_frame or said.startswith(("Traceback (", "During handling", "The above exception")):
-            pass
+            self._harmless |= self._was_harmless and said.startswith(("During", "The above"))
         elif line.level and said.strip() and not (self._harmless or self._stopping):
             is_fatal = line.level == "critical"
             self._begin(line, said, part, is_fatal, vague=part is Part.ENGINE and not is_fatal)
@@ -185,17 +230,26 @@ class CrashFinder:
             return False
         return True
 
-    def _note_life(self, said: str) -> None:
+    def _note_death(self, error: Error) -> None:
+        earlier, self._harmless = self._failures.get(self._part), False
+        if earlier and not earlier.fatal and (error.time or 0) - (earlier.error.time or 0) > _OUTLIVED:
+            del self._failures[self._part]
+        if not self._stopping:
+            self._keep(error, self._part, fatal=True)
+
+    def _note_life(self, said: str, time: float | None) -> None:
         failure = self._failures.get(self._part)
         if said.startswith("Shutting down"):
             self._stopping = not failure
         elif not _WINDING_DOWN.search(said, 0, 200):
             self._stopping = self._harmless = False
+            if _SERVING.search(said, 0, 200):
+                self._serves, self.served_at = True, max(self.served_at, time or 0)
             if failure and not failure.fatal:
                 del self._failures[self._part]
 
     def _begin(self, line: Line, said: str, part: Part, fatal: bool = False, vague: bool = False) -> None:
-        error = Error(said, line.time, vague)
+        error = Error(said, line.time, vague, caught=line.level is not None)
         # It is ranked once its message is whole.
         self._open, self._room = (error, part, line.place), 0 if vague else _MESSAGE_LINES
         self._failures.setdefault(part, Failure(part, error)).fatal |= fatal
@@ -227,10 +281,12 @@ def read_crash(lines: Iterable[str]) -> Crash | None:
             finder.add_record(item)
         else:
             finder.add_line(item)
-    if failure := min(finder.failures(), key=lambda each: each.error.rank, default=None):
-        return failure.error.crash
+    failure = min(finder.failures(), key=lambda each: each.error.rank, default=None)
     # A termination message is the end of a log, and may begin in the middle of its one long record.
-    if cut := _CUT_ERROR.search(last):
+    if not (failure and failure.fatal) and (cut := _CUT_ERROR.search(last)):
         return Error(abridged(cut[1].replace('\\"', '"')), None).crash
-    said = python_line(last, now).text.strip()
-    return Error(said, None, vague=True).crash if said else None
+    if failure:
+        return failure.error.crash
+    # A routine record is no one's last words.
+    words = python_line(last, now)
+    return Error(words.text, None, vague=True).crash if words.text.strip() and words.level != "info" else None

@@ -31,7 +31,7 @@ class Program(NamedTuple):
 
 _ENGINE = Program("The model server", Layer.ENGINE)
 _INITIALIZER = Program("The storage initializer", Layer.WORKLOAD)
-_CONTROLLER = Program("The controller", Layer.CONTROLLER, r"controller|manager", Reason.CONTROLLER_DOWN)
+_CONTROLLER = Program("The controller", Layer.CONTROLLER, r"controller|\bmanager", Reason.CONTROLLER_DOWN)
 _GO_PROGRAMS = (
     Program(
         "The payload processor",
@@ -107,6 +107,7 @@ def process_findings(process: Process, failures: list[Failure], now: float) -> I
             crash.advice or unknown * (failure.fatal and not crash.is_cause),
             "That is a bug in it: report it with this log, or go back to a version that worked"
             * (failure.part is Part.PANIC),
+            "It has served again since" * (process.crashes.served_at > (error.time or now)),
         )
         at = Moment(error.time or now, 0)
         yield _counted(process, program, message, Tally(at, at, crash.quote))

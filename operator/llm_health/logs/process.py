@@ -7,6 +7,7 @@ from llm_health.kinds.errors import missing_kind
 from llm_health.logs.crashes import CrashFinder
 from llm_health.logs.formats import Record
 from llm_health.logs.ledger import Moment, Tally, count, shortened
+from llm_health.logs.prefixes import Prefixes
 from llm_health.logs.python_formats import Line
 from llm_health.model.resources import Resource
 
@@ -36,7 +37,7 @@ class Origin(NamedTuple):
 
 class Process:
     def __init__(self, origin: Origin) -> None:
-        self.origin, self.crashes = origin, CrashFinder()
+        self.origin, self.crashes, self.prefixes = origin, CrashFinder(), Prefixes()
         self.understood = self.unknown = 0
         # Its first lines, which show what it is.
         self.head = ""

@@ -17,10 +17,12 @@ _RECORD = re.compile(
     | (?P<uvicorn>{_LEVEL}):(?:[\w.]+:|\s+)
     | (?P<date>\d{{4}}-\d\d-\d\d\ [\d:]{{8}})[.,]\d+\ (?:\d+\ )?(?:-\ )?(?P<logger>[\w.]+\ )??(?:-\ )?
       (?:(?P<logging>{_LEVEL}):?\s+(?:\[[^\]\ ]*\]\ |-\ )?|(?<=trace\ ))
+    | \[(?P<torch>[EWI])\d{{3,4}}\ [\d:.]+\ [^\]\ ]+\]\ ?
     | \[(?P<sglang>\d{{4}}-\d\d-\d\d\ [\d:]{{8}})[\w .,]{{0,40}}\]\ ?
     """,
     re.VERBOSE,
 )
+_LETTERS = {"E": "ERROR", "W": "WARNING", "I": "DEBUG"}
 
 
 class Line(NamedTuple):
@@ -40,6 +42,6 @@ def python_line(line: str, now: float) -> Line:
         return Line(line[prefix.end() :], time=stamp)
     if not stamp and found["day"]:
         stamp = latest_that_fits(found["day"], found["clock"], now)
-    level = found["vllm"] or found["uvicorn"] or found["logging"] or ""
+    level = found["vllm"] or found["uvicorn"] or found["logging"] or _LETTERS.get(found["torch"], "")
     time = stamp or moment(found["date"] or found["sglang"])
     return Line(line[found.end() :], level.lower(), time, found["place"] or found["logger"] or "")

@@ -69,6 +69,7 @@ class LogReader:
             notable = "ucce" in line or "tarting" in line or "forbidden" in line or process.understood < 3
             if not notable and _ROUTINE.match(line):
                 process.understood += 1
+                process.crashes.goes_on()
                 skipped[process] = line
             else:
                 self._add(process, line)
@@ -87,7 +88,7 @@ class LogReader:
         return self.processes.setdefault(origin, Process(origin))
 
     def _add(self, process: Process, line: str) -> None:
-        item = parsed(line, self.now)
+        item = parsed(process.prefixes.strip(line), self.now)
         if not isinstance(item, Record):
             process.add_line(item)
             return
