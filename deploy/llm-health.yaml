@@ -31,6 +31,7 @@ data:
     controllers: []
     events:
       enabled: true
+    kinds: []
     leaderElection:
       enabled: true
       name: llm-health
@@ -91,13 +92,13 @@ rules:
     resources: [selfsubjectaccessreviews]
     verbs: [create]
   - apiGroups: [serving.kserve.io]
-    resources: [llminferenceservices]
+    resources: [llminferenceservices, inferenceservices]
     verbs: [list, watch]
   - apiGroups: [inference.opendatahub.io]
     resources: [externalmodels, externalproviders]
     verbs: [list, watch]
   - apiGroups: [maas.opendatahub.io]
-    resources: [externalmodels]
+    resources: [externalmodels, maasmodelrefs]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
@@ -117,6 +118,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: [serving.kserve.io]
     resources: [llminferenceserviceconfigs]
+    verbs: [list, watch]
+  - apiGroups: [maas.opendatahub.io]
+    resources: [maassubscriptions, maasauthpolicies]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments]
@@ -230,7 +234,7 @@ spec:
         app.kubernetes.io/name: llm-health
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "c7fc15530903761d9a6cd8002f75f47c7b2e21112cac38b304469be695fd0985"
+        checksum/config: "c0bca3213939d9775b19f036a3ce40e8b227f53b12b63393a152cb0db074bcbf"
     spec:
       serviceAccountName: "llm-health"
       automountServiceAccountToken: true

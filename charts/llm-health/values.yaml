@@ -26,6 +26,9 @@ config:
   platformNamespaces: []
   # A label selector for the objects to monitor. Empty: all.
   selector: ""
+  # The kinds to watch, of: llmisvc, externalmodel, externalprovider, legacymodel, isvc, maasmodelref.
+  # Empty: the first four.
+  kinds: []
   # CRDs whose absence is a finding, even if nothing uses them yet.
   requiredCRDs: [llminferenceservices.serving.kserve.io]
   stuck:
@@ -95,11 +98,12 @@ config:
     # How often to look for CRDs that came or went.
     discovery: 10s
   # Upstream controllers to add. An entry with a built-in's name changes the fields it sets: name, label,
-  # lease, webhooks, reconciles, needs, finalizers, carriesRequests, replaces.
+  # lease, webhooks, reconciles, needs, finalizers, carriesRequests, authorizesFrom, replaces.
   controllers: []
 
 # Namespaces in which to create the account `config.probe.serviceAccount`, with a Role that may only get
-# LLMInferenceServices there. Needed where routes require a token. Each namespace must exist.
+# LLMInferenceServices there, and InferenceServices if `config.kinds` names them. Needed where routes require a
+# token. Each namespace must exist.
 probeAccounts: []
 
 extraCA:

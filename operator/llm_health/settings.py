@@ -164,6 +164,8 @@ class Controller(Section):
     needs: list[CRDName] = []
     finalizers: list[str] = []
     carries_requests: bool = False
+    # Its Gateway asks it about each request. It runs apart from that Gateway, in one of these namespaces.
+    authorizes_from: list[Name] = []
     replaces: list[str] = []
 
     def removes(self, finalizer: str) -> bool:
@@ -185,6 +187,7 @@ class Settings(BaseSettings):
     namespaces: list[Name] = []
     platform_namespaces: list[Name] = []
     selector: str = ""
+    kinds: list[str] = []
     required_crds: list[CRDName] = Field(
         default=["llminferenceservices.serving.kserve.io"], alias="requiredCRDs"
     )

@@ -1,6 +1,7 @@
 """What a capture proves, and what it does not."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -188,13 +189,15 @@ POD = "chat-kserve-1"
         (f"namespaces/llm/pods/{POD}/main/main/logs/previous.log", engine_fails(KV_CACHE)),
         (f"namespaces/llm/pods/{POD}/main/logs/current.log", engine_fails(KV_CACHE)),
         (f"artifacts/llm_{POD}_main.log", engine_fails(KV_CACHE)),
+        (f"artifacts/pod-{POD}-main.log", engine_fails(KV_CACHE)),
+        ("all.log", lines(f"[pod/{POD}/main] {line}" for line in engine_fails(KV_CACHE).splitlines())),
         (
             f"llm/{POD}/logs.txt",
             section(f"llm/{POD}/sidecar", FAILING["gpu memory"][0])
             + section(f"llm/{POD}/main", engine_fails(KV_CACHE)),
         ),
     ],
-    ids=["must-gather", "must-gather by kubectl", "named after its pod", "dump"],
+    ids=["must-gather", "must-gather by kubectl", "named after its pod", "with dashes", "prefixes", "dump"],
 )
 def test_a_crashing_pods_log_supplies_the_cause(gather, path, content):
     root = gather(crashing(message=CUT_BEFORE_THE_CAUSE))
@@ -269,3 +272,63 @@ def test_what_no_api_server_has_checked_stays_text(gather, output):
     result = call_cli("check", "--from", gather(bodies), "-o", output)
     assert (result.code, "\x1b" in result.stdout) == (1, False)
     assert rfc3339(TAKEN) in result.stdout + result.stderr
+
+
+def test_at_does_not_age_a_lease(tmp_path):
+    path = write(tmp_path / "a.yaml", as_yaml(as_list([*platform(), *healthy()])))
+    assert reasons(check(path, flags=["--at", rfc3339(TAKEN + HOUR)])) == []
+
+
+@pytest.mark.parametrize("appended", [True, False])
+def test_two_namespaces_say_nothing_of_a_third(tmp_path, appended):
+    hooks = stored(objects.webhook_configuration(objects.webhook_service("kserve")))
+    parts = [[*healthy("a", ns), *stored(objects.webhook_service(ns))] for ns in ("llm", "other")] + [hooks]
+    lists = parts if appended else [[body for part in parts for body in part]]
+    result = check(write(tmp_path / "a.yaml", "".join(as_yaml(as_list(each)) for each in lists)))
+    assert (reasons(result), len(result.json["targets"])) == ([], 2)
+
+
+@pytest.mark.parametrize("collected", [True, False])
+def test_a_stuck_migration_gets_its_cause_from_the_log_however_old(gather, collected):
+    error = 'ExternalProvider "gpt" is invalid: spec.auth.type: Unsupported value: "apikey"'
+    about = {"controllerGroup": "maas.opendatahub.io", "controllerKind": "ExternalModel"}
+    logged = log(
+        each | about for each in failures(error, name="gpt", at=-1800, controller="legacy-migration")
+    )
+    others = [objects.external_model("llm", "other"), objects.external_provider("llm", "other")] * collected
+    root = gather(
+        stored(objects.legacy_model("llm", "gpt"), *others),
+        {"ingress/payload-processing-1/main/current": logged},
+    )
+
+    [finding] = check(root, flags=["gpt"]).json["findings"]
+
+    assert (finding["reason"], finding["layer"], "spec.auth.type" in finding["message"]) == (
+        "MigrationStuck",
+        "crd",
+        True,
+    )
+
+
+def test_a_nameless_log_goes_to_the_one_model_that_crashes(gather, tmp_path_factory):
+    result = check(
+        gather(crashing()), write(tmp_path_factory.mktemp("logs") / "a.log", engine_fails(KV_CACHE))
+    )
+    assert "KV cache is needed" in message(result)
+
+
+def test_what_kserves_own_controller_wrote():
+    """`classic.yaml` is from a cluster with KServe's controller and no Knative, less its pods' specs."""
+    result = check(Path(__file__).with_name("classic.yaml"))
+    assert states(result) == {
+        "knative": ("starting", "stuck"),
+        "misnamed": ("starting", "stuck"),
+        "rolls": ("unknown", "stuck"),
+        "slow": ("starting", "progressing"),
+        "resting": ("stopped", "ok"),
+    }
+    assert reasons(result) == [
+        ("ReconcileFailing", "knative"),
+        ("ReferenceMissing", "misnamed"),
+        ("RolloutStalled", "rolls"),
+    ]

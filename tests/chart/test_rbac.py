@@ -6,8 +6,10 @@ from typing import NamedTuple
 import pytest
 
 from llm_health.cluster.feeds import feeds
+from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import controller_table
 from tests.chart.helm import of_kind, pod_of, render, settings_of
+from tests.rig.cluster import CHART
 
 CLUSTER = None
 SCOPED = {"namespaces": ["llm", "team"], "platformNamespaces": ["ingress"]}
@@ -78,13 +80,13 @@ def test_configs_may_be_watched_beside_the_models_and_beside_their_controller(co
 
 
 @pytest.mark.parametrize("config", [{}, SCOPED])
-def test_it_may_watch_exactly_what_the_operator_watches(config):
+def test_it_may_watch_exactly_what_the_operator_watches_with_every_kind(config):
     objects = render(config=config)
     settings = settings_of(objects)
     tenants = settings.namespaces or [CLUSTER]
     watched = {
         Grant(where, "watch", feed.resource.name)
-        for feed in feeds(settings, controller_table().values())
+        for feed in feeds(settings, controller_table().values(), KINDS.values())
         for where in (*tenants, *(settings.platform_namespaces if feed.platform else ()))
     }
     granted = grants(objects)
@@ -111,6 +113,8 @@ def test_a_listed_namespace_loses_nothing_against_the_cluster_wide_install():
 
 def test_a_platform_namespace_gives_only_evidence_and_takes_events():
     assert resources(render(config=SCOPED), "ingress") == {
+        "maasauthpolicies.maas.opendatahub.io",
+        "maassubscriptions.maas.opendatahub.io",
         "deployments.apps",
         "endpointslices.discovery.k8s.io",
         "events.events.k8s.io",
@@ -177,3 +181,17 @@ def test_an_existing_account_gets_the_roles():
 def test_roles_can_be_left_to_the_admin():
     objects = render(rbac={"create": False}, probeAccounts=["llm"])
     assert not [obj for obj in objects if "Role" in obj["kind"]]
+
+
+def test_the_values_and_the_dashboard_name_every_kind():
+    values, dashboard = ((CHART / name).read_text() for name in ("values.yaml", "dashboard.json"))
+    assert f"of: {', '.join(kind.name for kind in KINDS.values())}." in values
+    assert "|".join(dict.fromkeys(resource.kind for resource in KINDS)) in dashboard
+
+
+@pytest.mark.parametrize("kind", ["isvc", "InferenceService", "inferenceservices.serving.kserve.io"])
+def test_a_probe_account_may_get_classic_services_once_they_are_watched(kind):
+    objects = render(probeAccounts=["llm"], config={"kinds": ["llmisvc", kind]})
+    assert Grant("llm", "get", "inferenceservices.serving.kserve.io") in grants(
+        objects, "llm-health-probe", "llm"
+    )

@@ -4,7 +4,7 @@ import pytest
 
 from llm_health.model.evidence import DefinitionOf, Names, NamespaceOf, Unreadable, WorkloadPods
 from llm_health.model.objects import Definition, Hook
-from llm_health.model.resources import CRDS, LLM_CONFIGS
+from llm_health.model.resources import CRDS, LLM_CONFIGS, LLM_SERVICES
 from tests.detectors.world import DAY, GENERATED, HOUR, MINUTE, UNAVAILABLE
 from tests.rig import crds, objects
 from tests.rig.objects import ago, llm_service, llm_stack, pod, workload_deployment
@@ -86,7 +86,7 @@ def test_the_schedulers_pod_is_the_endpoint_pickers_layer(world):
 
 
 def test_pods_that_we_may_not_read_never_lose_the_finding(world):
-    world.evidence[WorkloadPods("llm")] = Unreadable("llm-health may not read the pods in llm")
+    world.evidence[WorkloadPods("llm", LLM_SERVICES)] = Unreadable("llm-health may not read the pods in llm")
     world.apply(*llm_stack("llm", "chat", ready=False, age=DAY))
     assert "llm-health may not read the pods in llm." in world.finding("StartupStalled").message
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from llm_health.kinds import KINDS
 from llm_health.kinds.fields import MAX_ITEMS
 from llm_health.report.metrics import Page
 from tests.detectors.world import GENERATED, HOUR, MINUTE
@@ -46,6 +47,10 @@ def odd_ones():
         objects.http_route(model, via=OWN_GATEWAY),
         objects.external_provider("llm", "odd-model"),
         objects.legacy_model("llm", "odd-legacy"),
+        classic := objects.inference_service("llm", "odd-classic", failure=("InvalidSpec", "NoRuntime", "")),
+        objects.classic_route(classic),
+        ref := objects.model_ref("llm", "odd-ref", "ungoverned", backend="odd"),
+        objects.subscription("llm", ref, "Degraded", unlimited="odd-ref"),
     ]
 
 
@@ -62,7 +67,7 @@ def places(value):
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_any_field_may_be_missing_null_huge_or_of_another_type(new_world, data):
-    world = new_world()
+    world = new_world(kinds=[kind.name for kind in KINDS.values()])
     world.apply(*llm_stack("llm", "fine", age=HOUR))
     bodies = copy.deepcopy(odd_ones())
     # The API server vouches for metadata, and for the built-in kinds' schemas.

@@ -5,6 +5,7 @@ import pytest
 from llm_health.detectors.evaluator import MAX_REVISITS_PER_TICK
 from llm_health.model.evidence import WorkloadPods
 from llm_health.model.findings import Reason
+from llm_health.model.resources import LLM_SERVICES
 from tests.detectors.world import (
     ANSWERED,
     GENERATED,
@@ -173,7 +174,7 @@ def test_a_crowd_in_trouble_is_revisited_in_turn(world):
 
 def test_odd_evidence_spoils_one_judgement_and_not_the_next(world):
     world.apply(*llm_stack("llm", "chat", age=HOUR))
-    world.evidence[WorkloadPods("llm")] = "odd"
+    world.evidence[WorkloadPods("llm", LLM_SERVICES)] = "odd"
     assert run(world, "xxx") == ("down", "critical RouteTimeout", "info ObjectUnreadable")
     world.evidence.clear()
     assert run(world, "xxx") == ("down", "critical RouteTimeout")

@@ -7,10 +7,11 @@ from llm_health.app.inventory import Inventory
 from llm_health.capture.selectors import selector
 from llm_health.capture.store import Capture, type_of
 from llm_health.cluster.gatherer import Gatherer
+from llm_health.kinds import KNOWN_CRDS
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.objects import Presence
 from llm_health.model.probing import Attempt, EndpointClass, Outcome, Round
-from llm_health.model.resources import CORE_EVENTS, CUSTOM, ENDPOINT_SLICES, LEASES, PODS, SERVICES
+from llm_health.model.resources import CORE_EVENTS, ENDPOINT_SLICES, LEASES, PODS, SERVICES
 from llm_health.settings import Settings
 from llm_health.text import rfc3339
 
@@ -36,10 +37,10 @@ class World:
         self.facts, self.evaluator = self._inventory.facts, self._inventory.evaluator
         self.gatherer = Gatherer(self.capture, self.facts)
         self._feeds = {feed: selector(feed.labels, feed.fields) for feed in self._inventory.feeds}
-        for resource in (*CUSTOM.values(), CORE_EVENTS, ENDPOINT_SLICES, LEASES, PODS, SERVICES):
+        for resource in (*KNOWN_CRDS.values(), CORE_EVENTS, ENDPOINT_SLICES, LEASES, PODS, SERVICES):
             self.capture.collected[resource.group, resource.kind].add("")
         self.facts.listed = {feed.resource: frozenset([""]) for feed in self._feeds}
-        self.facts.crds = {name: Presence(crd.versions[0], "uid") for name, crd in CUSTOM.items()}
+        self.facts.crds = {name: Presence(crd.versions[0], "uid") for name, crd in KNOWN_CRDS.items()}
         # Answers that a test gives in place of those that follow from the objects, and all that was asked.
         self.evidence = {}
         self.asked = []
@@ -82,7 +83,9 @@ class World:
         self.judge()
 
     def install_crds(self, *names):
-        self.facts.crds |= {name: Presence(CUSTOM[name].versions[0], "new", since=self.now) for name in names}
+        self.facts.crds |= {
+            name: Presence(KNOWN_CRDS[name].versions[0], "new", since=self.now) for name in names
+        }
         self.evaluator.note_wide_change()
         self.judge()
 

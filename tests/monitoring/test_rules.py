@@ -67,7 +67,11 @@ def test_every_reason_has_its_alert(fires):
         expected.append((alert, name, 720 if severity == "critical" else 900, 1200))
     fires(story, *expected)
     about_ourselves = {r for r in reasons if r.startswith("Probe")} | {"WatchFailing", "ObjectUnreadable"}
-    assert set(reasons) - {reason for reason, _ in rows} == about_ourselves | {"AnnotationInvalid"}
+    # The operator never reports the last.
+    assert set(reasons) - {reason for reason, _ in rows} == about_ourselves | {
+        "AnnotationInvalid",
+        "ProcessFailing",
+    }
 
 
 def test_a_quiet_target_a_blip_and_an_info_finding_fire_nothing(fires):

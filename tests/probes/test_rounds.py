@@ -3,13 +3,18 @@
 import pytest
 
 from llm_health.detectors.route_record import is_outage
-from llm_health.model.probing import EndpointClass, Plan
+from llm_health.model.probing import Endpoint, EndpointClass, Plan
 from tests.probes.client import HOST, SERVICE_HOST, route
 from tests.rig import GENERATION
 from tests.rig.rules import Match
 
 INSIDE = "inside.example.com"
-BOTH = Plan((route(), route(host=INSIDE, internal=True)), model="chat", service_host=SERVICE_HOST)
+BOTH = Plan(
+    (route(), route(host=INSIDE, internal=True)),
+    model="chat",
+    in_cluster=True,
+    service=Endpoint.to_workload(SERVICE_HOST, 8000),
+)
 
 
 def test_once_one_address_is_found_open_the_others_refusal_hides_nothing(gateway, client):

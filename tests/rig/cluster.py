@@ -52,7 +52,7 @@ class Cluster(ControlPlane):
     def __enter__(self) -> Self:
         try:
             self.start(self._controllers)
-            names = [name for name in crds.load(self.crd_set) if name not in self._without]
+            names = [name for name in crds.load(self.crd_set) if name not in (*self._without, *crds.OPTIONAL)]
             self.install_crds(*names)
             self.apply(objects.namespace(objects.GATEWAY_NAMESPACE))
             if crds.GATEWAYS in names:

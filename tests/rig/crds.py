@@ -25,6 +25,10 @@ ROUTES = "httproutes.gateway.networking.k8s.io"
 GATEWAYS = "gateways.gateway.networking.k8s.io"
 POOLS = "inferencepools.inference.networking.k8s.io"
 LEADER_WORKER_SETS = "leaderworkersets.leaderworkerset.x-k8s.io"
+CLASSIC_SERVICES = "inferenceservices.serving.kserve.io"
+MODEL_REFS = "maasmodelrefs.maas.opendatahub.io"
+SUBSCRIPTIONS = "maassubscriptions.maas.opendatahub.io"
+AUTH_POLICIES = "maasauthpolicies.maas.opendatahub.io"
 
 
 def _object(**properties: dict) -> dict:
@@ -57,6 +61,13 @@ OWN_OLDER = {
     PROVIDERS: ("ExternalProvider", ["v1alpha1"], _provider_spec("simple", "sigv4", "oauth2")),
 }
 ALL = list(OWN)
+# No cluster starts with these, so that all other tests show that they are not needed.
+OPTIONAL = {
+    CLASSIC_SERVICES: ("InferenceService", ["v1beta1"], _object()),
+    MODEL_REFS: ("MaaSModelRef", ["v1alpha1"], _object()),
+    SUBSCRIPTIONS: ("MaaSSubscription", ["v1alpha1"], _object()),
+    AUTH_POLICIES: ("MaaSAuthPolicy", ["v1alpha1"], _object()),
+}
 
 
 @cache
@@ -64,11 +75,11 @@ def load(crd_set: str) -> dict[str, dict]:
     """The definitions of a set, by name. One of our own fills in where upstream's has no copy."""
     match crd_set:
         case "own":
-            return {name: _define(name, *row) for name, row in OWN.items()}
+            return {name: _define(name, *row) for name, row in (OWN | OPTIONAL).items()}
         case "own-older":
             return load("own") | {name: _define(name, *row) for name, row in OWN_OLDER.items()}
         case "current":
-            return load("own") | _read(UPSTREAM / "current")
+            return load("own") | _read(UPSTREAM / "current") | _read(UPSTREAM / "more")
         case "older":
             return load("current") | _read(UPSTREAM / "older")
     raise ValueError(f"no CRD set {crd_set!r}: choose from {SETS}")

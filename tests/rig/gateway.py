@@ -8,14 +8,17 @@ from functools import cache
 from typing import Any
 
 from aiohttp import web
+from yarl import URL
 
 from tests.rig import routes
 from tests.rig.engine import Engine
+from tests.rig.predictor import Predictor
 from tests.rig.rules import Request
 from tests.rig.server import Server
 from tests.rig.tls import Authority, server_context
 
 _BACKEND = re.compile(r"(.+)-(?:kserve-workload-svc|inference-pool)")
+_CLASSIC = "serving.kserve.io/inferenceservice"
 
 
 class Gateway(Server):
@@ -30,7 +33,7 @@ class Gateway(Server):
         super().__init__(**options)
         self.cluster = cluster
         # By service name, for an engine that does not serve what its spec says.
-        self.engines: dict[str, Engine] = {}
+        self.engines: dict[str, Engine | Predictor] = {}
         self._authority = authority
         self._context_for = cache(lambda host: server_context(authority.issue(host)))
 
@@ -54,6 +57,8 @@ class Gateway(Server):
         host, _, port = request.host.partition(":")
         if port == "8000":
             return dataclasses.replace(request, forward=self._to_workload(host, request))
+        if forward := self._to_predictor(host, port, request):
+            return dataclasses.replace(request, forward=forward)
         scheme = "https" if self._authority or self.certificate else "http"
         table = self._applied("Gateway"), self._near(request)
         if not (forward := routes.forward(*table, scheme, request.method, request.path, request.headers)):
@@ -80,6 +85,18 @@ class Gateway(Server):
         serving = (each for each in found if request.model in (self._engine(each) or Engine([])).models)
         return next(serving, next(iter(found), None))
 
+    def _to_predictor(self, host: str, port: str, request: Request) -> routes.Forward | None:
+        """At its Service, whose port 80 an auth sidecar replaces, or at a pod's port 8080."""
+        for (namespace, name), service in self.cluster.applied["InferenceService"].items():
+            address = URL(service.get("status", {}).get("address", {}).get("url", ""))
+            hosts = (address.host, f"{name}-predictor.{namespace}.svc")
+            at_service = host in hosts and int(port or 80) == (address.explicit_port or 80)
+            pods = (pod for pod in self._applied("Pod") if pod["status"].get("podIP") == host)
+            owners = ((pod["metadata"]["namespace"], pod["metadata"]["labels"].get(_CLASSIC)) for pod in pods)
+            if at_service or (port == "8080" and (namespace, name) in owners):
+                return routes.Forward(namespace, f"{name}-predictor", request.path)
+        return None
+
     def _engine(self, forward: routes.Forward) -> Engine | None:
         owner = _BACKEND.fullmatch(forward.backend)
         service = self.cluster.applied["LLMInferenceService"].get((forward.namespace, owner[1]))
@@ -89,6 +106,9 @@ class Gateway(Server):
         forward = request.forward
         if not forward or not forward.backend:
             return web.Response(status=500 if forward else 404)
+        classic = (forward.namespace, forward.backend.removesuffix("-predictor"))
+        if service := self.cluster.applied["InferenceService"].get(classic):
+            return (self.engines.get(classic[1]) or Predictor.of(service)).answer(request, forward.path)
         # Any other backend is an external provider.
         if not _BACKEND.fullmatch(forward.backend) or forward.path in ("/health", "/metrics"):
             return super()._answer(request)

@@ -1,6 +1,7 @@
 """The stand-in gateway gives the status that Envoy gives, and its engines refuse what vLLM refuses."""
 
 import ssl
+from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,7 @@ HOST, INSIDE = "llm.example.com", "llm-istio.ingress.svc.cluster.local"
 
 
 def holding(*bodies):
-    applied = {kind: {} for kind in ("Gateway", "HTTPRoute", "LLMInferenceService", "Deployment", "Pod")}
+    applied = defaultdict(dict)
     for body in bodies:
         applied[body["kind"]][body["metadata"]["namespace"], body["metadata"]["name"]] = body
     return SimpleNamespace(applied=applied)

@@ -3,8 +3,9 @@
 import pytest
 
 from llm_health.model.evidence import MAX_WAIT, Evidence, NotYet, WorkloadPods
+from llm_health.model.resources import LLM_SERVICES
 
-PODS = WorkloadPods("llm")
+PODS = WorkloadPods("llm", LLM_SERVICES)
 
 
 def test_an_answer_from_before_the_news_is_read_again_once():

@@ -1,4 +1,5 @@
 {{- $name := .Values.config.probe.serviceAccount | quote }}
+{{- $classic := regexMatch "(?i)(^|,)(isvc|inferenceservice)" (join "," .Values.config.kinds) }}
 {{- range .Values.probeAccounts }}
 ---
 apiVersion: v1
@@ -20,7 +21,7 @@ metadata:
     {{- include "llm-health.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [serving.kserve.io]
-    resources: [llminferenceservices]
+    resources: [llminferenceservices{{ if $classic }}, inferenceservices{{ end }}]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

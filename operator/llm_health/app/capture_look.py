@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from llm_health.app.logged import join_logs
 from llm_health.app.look import Look
@@ -9,14 +10,14 @@ from llm_health.app.selection import Wanted
 from llm_health.capture.loading import Loaded
 from llm_health.detectors.case import Case
 from llm_health.detectors.needs import lacked_kinds
-from llm_health.detectors.pods import pod_state, pod_step
+from llm_health.detectors.pods import layer_of, pod_state, pod_step
 from llm_health.errors import CouldNotLook
 from llm_health.logs.diagnosis import diagnose
 from llm_health.model.evidence import Unreadable, WorkloadPods
-from llm_health.model.findings import Finding, Layer, Reason, Severity
+from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity
 from llm_health.model.objects import Pod
 from llm_health.model.probing import Attempt, Outcome, Round
-from llm_health.model.resources import CORE_EVENTS, DEPLOYMENTS, GATEWAYS, HTTP_ROUTES, LLM_SERVICES, PODS
+from llm_health.model.resources import CORE_EVENTS, DEPLOYMENTS, GATEWAYS, HTTP_ROUTES, PODS
 from llm_health.settings import Settings
 from llm_health.text import count, sentences, some, visible
 
@@ -54,10 +55,17 @@ class CaptureLook(Look):
             if proof := _proof_of_outage(case):
                 self.evaluator.note_round(case, case.record.free, Round(context.now, (proof,)))
         await self._judge()
+        for case in self.evaluator.cases.values():
+            if case.verdict.reconcile is Reconcile.OK and self._lacks_successors(case):
+                case.verdict = replace(case.verdict, reconcile=Reconcile.UNKNOWN)
         self._others = [*join_logs(logged, self.evaluator), *[each async for each in self._orphans()]]
         # Both findings would come from the same objects.
         for case in (case for case in self.evaluator.cases.values() if case.verdict.reconcile_finding):
             case.verdict = replace(case.verdict, route_finding=None)
+
+    def _lacks_successors(self, case: Case) -> bool:
+        facts, wanted = self.facts, (successor.reference for successor in case.target.successors)
+        return any(not (facts.sees(r.resource, r.namespace) or facts.missing(r.resource)) for r in wanted)
 
     async def _require_namespace(self, namespace: str) -> None:
         logged = {subject.namespace for _, subject in self.loaded.logs.ledger.stories}
@@ -66,19 +74,19 @@ class CaptureLook(Look):
 
     async def _orphans(self) -> AsyncIterator[Finding]:
         """A dump has pods, and none of the objects that they belong to."""
-        for namespace in self._settings.namespaces or sorted(self._capture.namespaces):
-            if self.facts.sees(LLM_SERVICES, namespace):
-                continue
-            found = await self._gatherer.read(WorkloadPods(namespace))
-            for name, pods in () if isinstance(found, Unreadable) else found.items():
-                if pod := max((pod for pod in pods if pod.hopeless), key=lambda p: p.created, default=None):
+        namespaces = self._settings.namespaces or sorted(self._capture.namespaces)
+        for kind, namespace in product(self.evaluator.context.kinds, namespaces):
+            found = (
+                {}
+                if self.facts.sees(kind, namespace)
+                else await self._gatherer.read(WorkloadPods(namespace, kind))
+            )
+            for owner, pods in () if isinstance(found, Unreadable) else found.items():
+                pod = max((pod for pod in pods if pod.hopeless), key=lambda pod: pod.created, default=None)
+                if owner and pod:
+                    message = sentences(f"Pod {pod.name} {pod_state(pod)}", pod_step(pod, namespace))
                     yield Finding(
-                        LLM_SERVICES.subject(namespace, name),
-                        Reason.PROCESS_FAILING,
-                        Severity.WARNING,
-                        Layer.ENDPOINT_PICKER if pod.role == "scheduler" else Layer.WORKLOAD,
-                        sentences(f"Pod {pod.name} {pod_state(pod)}", pod_step(pod, namespace)),
-                        pod.created,
+                        owner, Reason.PROCESS_FAILING, Severity.WARNING, layer_of(pod), message, pod.created
                     )
 
     @property
@@ -110,10 +118,13 @@ class CaptureLook(Look):
         yield from (
             f"The capture has no {', '.join(kinds)} from {place}" for place, kinds in by_place.items()
         )
+        if hidden := [case.target.subject.path for case in self.cases if self._lacks_successors(case)]:
+            yield f"The capture does not show whether {some(sorted(hidden))} was migrated"
+        logs = self.loaded.logs.processes.values()
         platform = {
             "gateways": self.facts.listed.get(GATEWAYS),
             "controllers": self.facts.controllers,
-            "logs of controllers": self.loaded.logs.understood,
+            "logs of controllers": any(p.reconciles or p.workers or p.origin.pod for p in logs),
             "list of CRDs": self._capture.served is not None,
         }
         if lacking := [what for what, seen in platform.items() if not seen]:

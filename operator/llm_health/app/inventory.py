@@ -12,13 +12,13 @@ from llm_health.cluster.source import Source
 from llm_health.detectors.context import Context
 from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.needs import named_kinds
-from llm_health.kinds import KINDS
+from llm_health.kinds import chosen_kinds, crd_named
 from llm_health.kinds.controllers import controller_table
 from llm_health.model.evidence import Evidence
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
 from llm_health.model.objects import Blindness, Config, ControllerDeployment, Gateway, Route
-from llm_health.model.resources import CUSTOM, Resource, custom_resource
+from llm_health.model.resources import CUSTOM, Resource
 from llm_health.model.target import Target
 from llm_health.settings import Settings
 
@@ -50,14 +50,16 @@ class Inventory:
         self, source: Source, settings: Settings, once: bool = False, clock: Callable[[], float] | None = None
     ) -> None:
         self.source, self._clock = source, clock or source.now
-        controllers = controller_table(settings.controllers)
+        kinds = chosen_kinds(settings.kinds, once)
+        controllers = controller_table(settings.controllers, kinds)
         self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), self._clock))
-        context = Context(self.facts, settings, controllers, once=once)
+        context = Context(self.facts, settings, controllers, [kind.resource for kind in kinds], once=once)
         self.evaluator = Evaluator(context, ErrorLog().note)
-        self.feeds = feeds(settings, controllers.values())
+        self.feeds = feeds(settings, controllers.values(), kinds)
         self.on_forget: Callable[[Subject], None] = lambda subject: None
         needed = (name for controller in controllers.values() for name in controller.needs)
-        self._crds = {*CUSTOM.values(), *map(custom_resource, (*settings.required_crds, *needed))}
+        own = (resource for kind in kinds for resource in kind.resources)
+        self._crds = {*CUSTOM.values(), *own, *map(crd_named, (*settings.required_crds, *needed))}
         self._members: dict[Feed, set[Subject]] = {feed: set() for feed in self.feeds}
         # For each feed that is being read, its scopes, and whether each has been listed in full.
         self._scopes: dict[Feed, dict[str, bool]] = {}
@@ -205,6 +207,6 @@ class Inventory:
         ]
         # A frozen server keeps its watches open, so discovery is the first to know.
         if self._outage and counts(self._outage, bool(self._scopes)):
-            resources = {feed.resource for feed in self._scopes} or set(KINDS)
+            resources = {feed.resource for feed in self._scopes} or set(self.evaluator.context.kinds)
             found += [(resource, "", self._outage) for resource in resources]
         return found

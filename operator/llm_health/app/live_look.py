@@ -8,7 +8,7 @@ from contextlib import suppress
 from llm_health.app.admission import Admission
 from llm_health.app.look import Look, Progress
 from llm_health.app.prober import Prober, Services
-from llm_health.app.selection import Wanted
+from llm_health.app.selection import Wanted, selects
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.source import LiveCluster
 from llm_health.detectors.case import Case
@@ -16,7 +16,7 @@ from llm_health.detectors.replicas import probes_replicas
 from llm_health.detectors.route_record import RouteRecord
 from llm_health.detectors.waiting import is_outdated
 from llm_health.errors import CouldNotLook
-from llm_health.model.findings import Reason, Serving
+from llm_health.model.findings import Reason
 from llm_health.model.objects import Pod
 from llm_health.model.resources import NAMESPACES
 from llm_health.probes.client import Tools
@@ -62,7 +62,7 @@ class LiveLook(Look):
         self._services = Services(tools, self.evaluator, self._gatherer, Admission())
 
     def _wants_log(self, pod: Pod) -> bool:
-        return self._reads_logs and pod.crash_loops and any(each.name == pod.service for each in self._wanted)
+        return self._reads_logs and pod.crash_loops and bool(pod.owner and selects(self._wanted, pod.owner))
 
     async def _require_namespace(self, namespace: str) -> None:
         # Whoever may not read it still has the rest of our answer.
@@ -93,9 +93,10 @@ class LiveLook(Look):
 
     async def take(self, show: Progress = lambda doing: None) -> None:
         await self.read()
-        stale = (c for c in self.probed if c.verdict.serving is not Serving.OK or is_outdated(c))
+        stale = (c for c in self.probed if not c.verdict.passes or is_outdated(c))
         await self._probe(list(stale), show)
-        attempts = [attempt for case in self.probed for attempt in case.record.attempts if attempt.url]
+        running = (case for case in self.probed if not case.starting)
+        attempts = [attempt for case in running for attempt in case.record.attempts if attempt.url]
         cut_off = bool(attempts) and all(attempt.unanswered for attempt in attempts)
         if cut_off != self.evaluator.context.cut_off:
             self.evaluator.context.cut_off = cut_off

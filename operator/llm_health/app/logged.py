@@ -1,16 +1,16 @@
 """Joins what the controllers' logs say to what the objects say, so that one cause makes one finding."""
 
+import re
 from dataclasses import replace
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.needs import MAX_RETRY_PAUSE
-from llm_health.kinds import KINDS
+from llm_health.kinds import KINDS, crd_named
 from llm_health.logs.counted import Counted
 from llm_health.logs.ledger import Tally
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Subject, Topic
 from llm_health.model.objects import ControllerDeployment
-from llm_health.model.resources import custom_resource
 from llm_health.text import sentences, split_command
 
 # If this much of an error's end is in a message, the message has it already.
@@ -27,6 +27,8 @@ def join_logs(found: list[Counted], evaluator: Evaluator) -> list[Finding]:
             _join_target(each, case, evaluator)
         elif finding.reason is Reason.CONTROLLER_DOWN and (deployment := _deployment(subject, evaluator)):
             rest += _join_controller(each, deployment, evaluator)
+        elif finding.reason is Reason.PROCESS_FAILING and _join_crash(each, evaluator):
+            continue
         elif _stands_alone(each, evaluator):
             rest.append(finding)
     told = {answer.subject for answer in context.shared.values() if answer.finding}
@@ -44,11 +46,14 @@ def _with_log(known: Finding, logged: Counted, lead: str) -> Finding:
     story, command = split_command(known.message)
     if logged.tally.error.rpartition(": ")[2][-_TELLING_END:] in story:
         return known
+    layer = logged.finding.layer if _ASKS_FOR_THE_LOG[0] in story else known.layer
     for words in _ASKS_FOR_THE_LOG:
         story = story.partition(words)[0].strip()
     said, own_command = split_command(logged.finding.message)
-    command = own_command if "llm-health logs" in command or "get deployments" in command else command
-    return replace(known, message=sentences(story, f"{lead}: {said}", command and f"Run: {command}"))
+    command = own_command if re.search(r"llm-health logs|get deployments|--previous", command) else command
+    return replace(
+        known, layer=layer, message=sentences(story, f"{lead}: {said}", command and f"Run: {command}")
+    )
 
 
 def _join_target(logged: Counted, case: Case, evaluator: Evaluator) -> None:
@@ -56,13 +61,23 @@ def _join_target(logged: Counted, case: Case, evaluator: Evaluator) -> None:
     became_ready = (target.ready_changed or 0) if target.ready else 0
     # A terminal error is not tried again, and stands until the spec changes.
     stands = not target.ready and tally.last.time >= (target.spec_written or 0) and tally.is_terminal
-    is_current = tally.last.time >= max(target.created, became_ready) and (
-        stands or _goes_on(tally, evaluator)
-    )
-    if not is_current or (known and "controller's log:" in known.message):
+    is_since = tally.last.time >= max(target.created, became_ready)
+    is_current = is_since and (stands or _goes_on(tally, evaluator))
+    # An older failure is still the best that we have where the objects are stuck for no known cause, or mute.
+    open_question = known.layer is Layer.CONTROLLER if known else case.verdict.reconcile is Reconcile.UNKNOWN
+    if not (is_current or (open_question and is_since)) or (known and "controller's log:" in known.message):
         return
     finding = _with_log(known, logged, "From its controller's log") if known else logged.finding
     case.verdict = replace(case.verdict, reconcile=Reconcile.STUCK, reconcile_finding=finding)
+
+
+def _join_crash(logged: Counted, evaluator: Evaluator) -> bool:
+    """A log that does not say whose it is belongs to the one model whose pod crashes, if only one does."""
+    stuck = ((case, case.verdict.reconcile_finding) for case in evaluator.cases.values())
+    crashing = [(case, known) for case, known in stuck if known and "(CrashLoopBackOff" in known.message]
+    for case, known in crashing if len(crashing) == 1 else ():
+        case.verdict = replace(case.verdict, reconcile_finding=_with_log(known, logged, "From the log"))
+    return len(crashing) == 1
 
 
 def _deployment(subject: Subject, evaluator: Evaluator) -> ControllerDeployment | None:
@@ -93,12 +108,12 @@ def _stands_alone(logged: Counted, evaluator: Evaluator) -> bool:
     context, finding = evaluator.context, logged.finding
     facts, subject = context.facts, finding.subject
     if finding.reason is Reason.CRD_MISSING:
-        return not facts.installed(custom_resource(subject.name))
+        return not facts.installed(crd_named(subject.name))
     if finding.layer is Layer.WEBHOOK and not subject.namespace:
         explained = context.open_findings(Topic.WEBHOOK) or context.open_findings(Topic.CONTROLLER)
         return not explained and _goes_on(logged.tally, evaluator)
     if finding.reason in (Reason.CONTROLLER_DOWN, Reason.PROCESS_FAILING):
-        return True
+        return not facts.targets or context.now - logged.tally.last.time <= MAX_RETRY_PAUSE
     if context.settings.namespaces and subject.namespace not in context.settings.namespaces:
         return False
     kind = next((each for each in KINDS if (each.group, each.kind) == subject[:2]), None)

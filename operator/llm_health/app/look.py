@@ -13,7 +13,6 @@ from llm_health.cluster.source import Source
 from llm_health.detectors.case import Case
 from llm_health.detectors.causes import bearing_on
 from llm_health.errors import CouldNotLook
-from llm_health.kinds import KINDS
 from llm_health.model.findings import Finding, Reason, Subject
 from llm_health.model.objects import Pod
 from llm_health.settings import Settings
@@ -30,11 +29,16 @@ class Look(ABC):
 
     def __init__(self, source: Source, settings: Settings, wanted: Sequence[Wanted]) -> None:
         self._source, self._settings, self._wanted = source, settings, wanted
-        self._resources = {resource for each in wanted for resource in each.resources} or set(KINDS)
         # The clock stands still while we judge, or on a slow link evidence would age as fast as it is read.
         self._now = source.now()
         self._inventory = Inventory(source, settings, once=True, clock=lambda: self._now)
         self.evaluator, self.facts = self._inventory.evaluator, self._inventory.facts
+        chosen = set(self.evaluator.context.kinds)
+        self._resources = (
+            chosen.intersection(r for each in wanted for r in each.resources) if wanted else chosen
+        )
+        if not self._resources:
+            raise CouldNotLook("the setting `kinds` leaves that kind out")
         self._gatherer = Gatherer(source, self.facts, self._wants_log)
 
     @abstractmethod

@@ -14,6 +14,7 @@ from llm_health.cluster.gatherer import Gatherer
 from llm_health.cluster.lease import Election
 from llm_health.cluster.source import LiveCluster
 from llm_health.kinds import KINDS
+from llm_health.kinds.kind import ServesAs
 from llm_health.model.findings import Subject
 from llm_health.probes.client import Tools
 from llm_health.report.metrics import Page
@@ -114,7 +115,8 @@ class Monitor:
         found += [each for case in cases.values() for each in worth_alerting(case.verdict)]
         owners = {f.subject: cases[f.subject].target.labels for _, f in found if f.subject in cases}
         page.add_problems(problems(found), owners)
-        page.add_counts(case.verdict for case in cases.values() if KINDS[case.target.resource].plan)
+        probed = (case for case in cases.values() if KINDS[case.target.resource].serves_as is ServesAs.ITSELF)
+        page.add_counts(case.verdict for case in probed if not case.verdict.says_ready)
 
     def status(self, namespace: str) -> bytes | None:
         """None on a standby."""

@@ -14,6 +14,7 @@ from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.route_record import RouteRecord, failures, is_outage
 from llm_health.detectors.slowness import slow_limit, worth_timing
 from llm_health.model.evidence import Unreadable, WorkloadPods
+from llm_health.model.findings import Subject
 from llm_health.model.objects import Pod
 from llm_health.model.probing import Attempt, Endpoint, ReplicaCheck, ReplicaState, Round
 from llm_health.model.target import Task
@@ -89,11 +90,13 @@ class Prober:
         async with self._services.admission.round(self, case.target.subject.namespace) as brief:
             if not (client := self._client(billed=route is record.billed)):
                 return
+            if client.plan.in_cluster and not client.plan.service:
+                await self._read_pods(False)
             round_ = await send_round(client, record, route, route.confirming, brief)
             spared = client.plan.billed or case.target.auth_enabled is False
             if endpoint := not spared and next_probe.auth_check(round_, record):
                 round_ = round_._replace(anonymous=await client._replace(anonymous=True).ask(endpoint))
-        if client.plan.service_host and not evaluator.excuses(case, round_):
+        if client.plan.in_cluster and not evaluator.excuses(case, round_):
             await self._look_into(route, round_)
         evaluator.note_round(case, route, round_)
 
@@ -142,13 +145,13 @@ class Prober:
         case, changed = self.case, self.case.history.workloads_changed
         if case.record.pods_as_of == changed and not in_trouble:
             return
-        query = WorkloadPods(case.target.subject.namespace)
-        found: dict[str, list[Pod]] | Unreadable = Unreadable("", passing=True)
+        query = WorkloadPods(case.target.subject.namespace, case.target.resource)
+        found: dict[Subject | None, list[Pod]] | Unreadable = Unreadable("", passing=True)
         with suppress(TimeoutError):
             timeout = max(_PODS_TIMEOUT, self._services.tools.settings.timeout / 4)
             found = await asyncio.wait_for(self._services.gatherer.fresh(query, changed), timeout)
         if not isinstance(found, Unreadable):
-            case.record.note_pods(found.get(case.target.subject.name, []), changed)
+            case.record.note_pods(found.get(case.target.subject, []), changed)
         elif not found.passing:
             case.record.note_pods([], changed)
 
@@ -163,7 +166,8 @@ class Prober:
         case, name = self.case, pod.name if pod else ""
         if not (client := self._client()):
             return
-        endpoint = Endpoint.to_workload(pod.address if pod else client.plan.service_host)
+        if not (endpoint := Endpoint.to_workload(pod.address, pod.port) if pod else client.plan.service):
+            return
         if like := suspect and suspect.endpoint:
             endpoint = endpoint._replace(
                 model=like.model, task=None if like.task is Task.MODELS else like.task

@@ -11,7 +11,7 @@ from llm_health.cluster.lease import Election
 from llm_health.detectors.auth import auth_is_enforced
 from llm_health.detectors.case import Case
 from llm_health.detectors.route_record import WINDOW
-from llm_health.model.findings import Answer, Reason, Reconcile, Serving, Severity, Subject, Topic
+from llm_health.model.findings import Answer, Reason, Reconcile, Severity, Subject, Topic
 from llm_health.report.episodes import RECOVERED, Episodes, Event
 from llm_health.report.events import EventWriter
 from llm_health.report.journal import Journal
@@ -123,10 +123,11 @@ class Reporter:
 def _answers(case: Case) -> list[Answer]:
     target, verdict = case.target, case.verdict
     reconciled = verdict.reconcile is Reconcile.OK and not case.history.asleep
+    proofs = {Topic.ROUTE: "It says that it is ready again"} if verdict.says_ready else {}
     return [
-        Answer(target.subject, topic, finding, proven, target.uid, target.api_version)
+        Answer(target.subject, topic, finding, proven, target.uid, target.api_version, proofs.get(topic, ""))
         for topic, finding, proven in (
-            (Topic.ROUTE, verdict.route_finding, verdict.serving is Serving.OK),
+            (Topic.ROUTE, verdict.route_finding, verdict.passes),
             (Topic.AUTH, verdict.auth_finding, auth_is_enforced(case)),
             (Topic.RECONCILE, verdict.reconcile_finding, reconciled),
             (Topic.OBJECT, verdict.object_finding, False),

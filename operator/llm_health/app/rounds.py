@@ -49,7 +49,7 @@ async def send_round(
     for endpoint in _other_adapters(plan, chosen) if plan.every_adapter else ():
         if all(attempt.passed for attempt in attempts if attempt.is_by(EndpointClass.ADAPTER)):
             attempts.append(await ask(endpoint))
-    return await _behind_auth(client, Round(began, tuple(attempts)), retry)
+    return await _behind_auth(client, record, Round(began, tuple(attempts)), retry)
 
 
 async def _try(client: ModelClient, record: ProbeRecord, closed: Endpoint) -> None:
@@ -57,18 +57,22 @@ async def _try(client: ModelClient, record: ProbeRecord, closed: Endpoint) -> No
         record.note_open(closed.origin)
 
 
-async def _behind_auth(client: ModelClient, round_: Round, retry: bool) -> Round:
+async def _behind_auth(client: ModelClient, record: ProbeRecord, round_: Round, retry: bool) -> Round:
     """Where we lack the route's token or CA, the engine is asked instead."""
     plan, attempts = client.plan, round_.attempts
     if any(a.generated for a in attempts) or not any(attempt.shut_out for attempt in attempts):
         return round_
     # TLS and auth come before routing, so they must not hide a route that is known to be gone.
-    if plan.no_route and client.target.ready is False:
+    if plan.no_route and client.target.ready is False and not any(a.passed for a in attempts if a.direct):
         return Round(round_.at, (_no_endpoint(plan),))
     settled = any(attempt.failed for attempt in attempts) and not round_.may_serve_elsewhere
-    if settled or not plan.service_host or plan.endpoints[0].direct:
+    pods = (Endpoint.to_workload(pod.address, pod.port) for pod in record.pods if pod.ready)
+    if settled or not (endpoint := plan.service or next(pods, None)) or plan.endpoints[0].direct:
         return round_
-    endpoint = Endpoint.to_workload(plan.service_host)
+    # To ask again would double the time that a hang takes to find.
+    if asked := next((attempt for attempt in attempts if attempt.direct), None):
+        routed = tuple(attempt for attempt in attempts if attempt is not asked)
+        return round_ if asked.passed else Round(round_.at, routed, (ReplicaCheck("", asked, at=round_.at),))
     if not retry:
         await client.learn_model(endpoint)
     return round_._replace(engines=(ReplicaCheck("", await client.ask(endpoint, retry), at=round_.at),))

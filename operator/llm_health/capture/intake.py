@@ -10,11 +10,11 @@ from llm_health.capture.documents import ListEnd, Unparsed, is_json, objects_in
 from llm_health.capture.store import Capture, Type, type_of
 from llm_health.capture.times import latest_time
 from llm_health.errors import CouldNotLook
-from llm_health.kinds import KINDS
+from llm_health.kinds import KINDS, KNOWN_CRDS
 from llm_health.kinds.fields import Body, dig, text
 from llm_health.kinds.pods import NODE_IS_COMING
 from llm_health.model import resources
-from llm_health.model.resources import CORE_EVENTS, CRDS, CUSTOM, DEPLOYMENTS, EVENTS, LEASES, PODS, Resource
+from llm_health.model.resources import CORE_EVENTS, CRDS, DEPLOYMENTS, EVENTS, LEASES, PODS, Resource
 from llm_health.settings import Controller
 from llm_health.text import count
 
@@ -23,7 +23,7 @@ MAX_OBJECTS = 300_000
 # Most of a must-gather's YAML is of these kinds, and nearly all of that is other people's.
 _PLENTIFUL = (PODS, DEPLOYMENTS, CORE_EVENTS, EVENTS)
 _CLUSTER_WIDE = (CRDS, resources.NAMESPACES, *resources.WEBHOOK_CONFIGURATIONS)
-_RARE = (*CUSTOM.values(), *_CLUSTER_WIDE, LEASES, resources.SERVICES, resources.ENDPOINT_SLICES)
+_RARE = (*KNOWN_CRDS.values(), *_CLUSTER_WIDE, LEASES, resources.SERVICES, resources.ENDPOINT_SLICES)
 _READ: dict[Type, Resource] = {(each.group, each.kind): each for each in (*_PLENTIFUL, *_RARE)}
 # A Node's heartbeat tells the time.
 _ALWAYS_PARSED = {b"Node", *(resource.kind.encode() for resource in _RARE)}
@@ -79,7 +79,7 @@ class Intake:
     def finish(self) -> None:
         """A list of CRDs is all of them, unless an object's own CRD is not in it."""
         capture = self._capture
-        used = (crd for crd in CUSTOM.values() if capture.collected[crd.group, crd.kind])
+        used = (crd for crd in KNOWN_CRDS.values() if capture.collected[crd.group, crd.kind])
         is_whole = all(capture.find((CRDS.group, CRDS.kind), "", crd.name) for crd in used)
         if self._listed_crds and is_whole and capture.served is None:
             capture.served = {}
@@ -121,9 +121,9 @@ class Intake:
         collected = self._capture.collected
         self._listed_crds |= ((CRDS.group, CRDS.kind), "") in seen
         # Only `kubectl get -A` gives one list with several namespaces.
-        if len({namespace for _, namespace in seen if namespace}) > 1:
-            for type_, _ in seen:
-                collected[type_].add("")
+        if len(homes := {namespace for _, namespace in seen if namespace}) > 1:
+            for type_ in {type_ for type_, namespace in seen if namespace}:
+                collected[type_] |= homes
         # An empty list shows by its path where it is from. So does a dump's, whose folders are namespaces.
         within = _NAMESPACE_FOLDER.findall(name) or name.split("/")[-2:-1] * bool(end.kind)
         if not seen and within and _NAME.fullmatch(within[-1]) and (listed := _listed_type(name, end)):

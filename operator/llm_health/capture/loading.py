@@ -11,14 +11,13 @@ from llm_health.capture.store import Capture
 from llm_health.capture.times import stamped_times
 from llm_health.errors import CouldNotLook
 from llm_health.files import DAMAGE, File, Walk, is_pipe, label, open_path, spooled, why_unread
+from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import controller_table
 from llm_health.logs.ledger import TooMuch
 from llm_health.logs.reader import LogReader
 from llm_health.settings import Settings
 from llm_health.text import some
 
-# With no timestamp file to say, this is how long collecting is taken to have lasted at most.
-_COLLECTING = 600
 _TIMESTAMP_BYTES = 1 << 20
 
 FROM_FILE, FROM_CONTENT, FROM_FLAG = "its timestamp file", "the latest time in it", "--at"
@@ -108,7 +107,7 @@ def load(
     at: float | None = None,
     on_read: Callable[[str], Callable[[int], None]] = lambda path: lambda size: None,
 ) -> Loaded:
-    capture, controllers = Capture(), controller_table(settings.controllers).values()
+    capture, controllers = Capture(), controller_table(settings.controllers, KINDS.values()).values()
     intake = Intake(capture, controllers)
     with ExitStack() as stack:
         parts = [_Path(path, stack, on_read(path)) for path in dict.fromkeys(paths)]
@@ -125,9 +124,7 @@ def load(
     capture.time, time_from = (at, FROM_FLAG) if at else _taken(parts)
     if not capture.time:
         raise CouldNotLook("the capture does not show when it was taken; give that with --at")
-    if not at:
-        dated = (part for part in parts if part.stamped or part.latest)
-        capture.began = min(min(part.stamped, default=part.latest - _COLLECTING) for part in dated)
+    capture.began = min((time for part in parts for time in part.stamped), default=0)
     logs.reader.latest = max(part.latest for part in parts)
     return Loaded(capture, logs.reader, time_from, problems)
 

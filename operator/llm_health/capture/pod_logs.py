@@ -7,11 +7,13 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 
+from llm_health.capture.selectors import selector
 from llm_health.capture.store import Capture
 from llm_health.files import File
+from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import parse_controller
 from llm_health.kinds.fields import TooLarge, items, text
-from llm_health.kinds.pods import owner_of, parse_pod
+from llm_health.kinds.pods import parse_pod
 from llm_health.logs.crashes import TAIL_LINES, read_crash
 from llm_health.logs.lines import read_lines
 from llm_health.logs.process import Origin
@@ -21,8 +23,16 @@ from llm_health.model.resources import DEPLOYMENTS, PODS
 from llm_health.settings import Controller
 
 _LONGEST_LINE = 4096
-_SEPARATORS = re.compile(r"[/_]|[-.]previous|\.(?:log|txt)")
+_LONGEST_PATH = 300
 _LOG = re.compile(r"\.(log|txt)\b[^/]*$")
+
+
+def _names_in(path: str) -> set[str]:
+    """Every run of its words, since a name and the names beside it may all be joined by dashes."""
+    parts = (part.split("-")[:24] for part in re.split(r"[/_.]", path))
+    return {
+        "-".join(words[start:end]) for words in parts for end in range(len(words) + 1) for start in range(end)
+    }
 
 
 class PodLogs:
@@ -37,10 +47,13 @@ class PodLogs:
         self.is_controller = cache(self._is_controller)
         self._crashed: dict[str, list[Container]] = defaultdict(list)
         self._containers: dict[str, set[str]] = defaultdict(set)
+        owned = [selector(kind.pods.selector, "") for kind in KINDS.values() if kind.pods]
         for body in capture.bodies(PODS):
             with suppress(TooLarge):
                 crashed = parse_pod(body).crashed
-                if crashed and (owner_of(body) or self._is_controller(Origin("", *crashed[:3]))):
+                if crashed and (
+                    any(owns(body) for owns in owned) or self._is_controller(Origin("", *crashed[:3]))
+                ):
                     self._crashed[crashed.pod].append(crashed)
                     for key in ("initContainerStatuses", "containerStatuses"):
                         self._containers[crashed.pod] |= {text(c, "name") for c in items(body, "status", key)}
@@ -56,14 +69,16 @@ class PodLogs:
         origin = origin_of(file.name)
         if origin.pod:
             return origin if origin.pod in self._crashed or self.is_controller(origin) else None
-        words = _SEPARATORS.split(file.name)
         if not (file.given or _LOG.search(file.name)):
             return None
-        if pod := next((word for word in reversed(words) if word in self._crashed), None):
-            namespace = next((each.namespace for each in self._crashed[pod] if each.namespace in words), "")
-            return Origin("", namespace, pod, next(iter(self._containers[pod].intersection(words)), ""))
-        near = "/".join(file.name.split("/")[-2:])
-        return origin if file.given or any(name in near for name in self._controllers) else None
+        near = "/".join(file.name.split("/")[-4:])[-_LONGEST_PATH:]
+        names = _names_in(near)
+        if pod := max(names & self._crashed.keys(), key=len, default=None):
+            rest = _names_in(near.replace(pod, "/"))
+            namespace = next((each.namespace for each in self._crashed[pod] if each.namespace in rest), "")
+            return Origin("", namespace, pod, max(self._containers[pod] & rest, key=len, default=""))
+        named = file.given or any(name in "/".join(near.split("/")[-2:]) for name in self._controllers)
+        return origin if named or file.stream.peek(5).startswith(b"[pod/") else None
 
     def read(self, file: File, only_sections: bool) -> str:
         """Gives what is wrong with it, if anything. `only_sections` is for a dump, with objects between."""

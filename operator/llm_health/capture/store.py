@@ -70,7 +70,9 @@ class Capture:
 
     def read_at(self, body: Body) -> float:
         key = (text(body, "metadata", "namespace"), text(body, "metadata", "name"))
-        return self.time if self.began is None else max(self.began, self.file_times.get(key, 0))
+        return (
+            self.time if self.began is None else min(self.time, max(self.began, self.file_times.get(key, 0)))
+        )
 
     async def discover(
         self, resources: Iterable[Resource], known: Mapping[str, Presence]

@@ -76,6 +76,10 @@ class _Builder:
         else:
             top[0][top[1]], top[1] = value, _NO_KEY
 
+    def is_repeated_key(self, value: Any) -> bool:
+        holder, key = self.open[-1][:2]
+        return type(holder) is dict and key is _NO_KEY and type(value) is str and value in holder
+
     def next_object(self, file_size: int) -> None:
         # Or a few bytes could stand for one large object any number of times.
         if self.values > MAX_VALUES + 4 * file_size or self.text > MAX_TEXT + 16 * file_size:
@@ -94,6 +98,11 @@ def yaml_documents(content: bytes) -> Iterator[tuple[Any, bool]]:
             builder.begin(event)
         elif type(event) in values:
             value = builder.value_of(event)
+            # `kubectl get >> FILE` puts nothing between its documents.
+            if len(stack) == 1 and builder.is_repeated_key(value):
+                yield stack[0][0], False
+                stack[0][0] = {}
+                builder.next_object(len(content))
             is_item = len(stack) == 2 and stack[0][1] == "items" and type(value) is dict
             if is_item or not stack:
                 builder.next_object(len(content))

@@ -55,20 +55,19 @@ class Check(NamedTuple):
                 in_time = self.wait is None or await wait_until_served(look, self.wait, show)
         findings = await with_runnable_commands(api, look.findings)
         self._print(look, findings, "" if in_time else f"Gave up after {span(self.wait or 0)}.", namespaces)
-        states = [case.verdict.serving for case in look.cases]
-        # A gate passes on output alone, and to see no target is not to see that there is none.
-        served = [case.target.subject for case in look.cases if case.verdict.serving is Serving.OK]
+        verdicts = [case.verdict for case in look.cases]
+        # A gate passes on proof alone, and to see no target is not to see that there is none.
+        served = [case.target.subject for case in look.cases if case.verdict.passes]
         unproven = gate and unmatched(wanted, served)
-        if unproven or self._hidden_rollouts(look) or (not states and look.misses_targets):
-            states.append(Serving.UNKNOWN)
-        return exit_status(findings, states) if in_time else Exit.FINDING
+        unsure = unproven or self._hidden_rollouts(look) or (not verdicts and look.misses_targets)
+        return exit_status(findings, verdicts, unsure) if in_time else Exit.FINDING
 
     def run_on_capture(self, source: From, settings: Settings) -> Exit:
         look = source.look(self._narrowed(settings), self.namespace, list(map(Wanted.parse, self.names)))
         self._print(look, look.findings, "", [self.namespace or "the capture"])
-        states = [case.verdict.serving for case in look.cases]
-        unsure = look.loaded.problems or (not states and look.misses_targets)
-        return exit_status(look.findings, [*states, *[Serving.UNKNOWN] * bool(unsure)])
+        verdicts = [case.verdict for case in look.cases]
+        unsure = look.loaded.problems or (not verdicts and look.misses_targets)
+        return exit_status(look.findings, verdicts, unsure)
 
     def _narrowed(self, settings: Settings) -> Settings:
         selector = ",".join(filter(None, (settings.selector, self.selector)))
@@ -85,7 +84,7 @@ class Check(NamedTuple):
             f"{sentence}."
             for sentence in (*_unverified(look), *self._hidden_rollouts(look), *in_one_line(look.unseen))
         ]
-        verified = sum(verdict.serving in _VERIFIED for verdict in verdicts.values())
+        verified = sum(verdict.serving in _VERIFIED or verdict.says_ready for verdict in verdicts.values())
         total = f"{gave_up} Verified {verified} of {count(len(verdicts), 'target')}.".lstrip()
         more = capture_json(look) if isinstance(look, CaptureLook) else {}
         if isinstance(look, CaptureLook):
@@ -107,7 +106,7 @@ def _unverified(look: Look) -> list[str]:
     by_reason = defaultdict(list)
     for case in look.cases:
         explained = case.verdict.route_finding or (case.plan and look.evaluator.context.cut_off)
-        if case.verdict.serving is not Serving.UNKNOWN or explained:
+        if case.verdict.serving is not Serving.UNKNOWN or explained or case.verdict.says_ready:
             continue
         if not case.plan:
             why = why_unprobed(case, look.evaluator.context)
@@ -119,4 +118,6 @@ def _unverified(look: Look) -> list[str]:
             last = case.record.route.last
             why = f"its probe {last.attempts[0].detail}" if last else "it was not probed"
         by_reason[why].append(case.target.subject.path)
-    return [f"Unverified: {some(sorted(paths))}, since {why}" for why, paths in by_reason.items()]
+    notes = [f"Unverified: {some(sorted(paths))}, since {why}" for why, paths in by_reason.items()]
+    ready = sorted(case.target.subject.path for case in look.cases if case.verdict.says_ready)
+    return notes + [f"Ready, which is all that a predictive model can show: {some(ready)}"] * bool(ready)

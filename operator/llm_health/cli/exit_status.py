@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import IntEnum
 
-from llm_health.model.findings import Finding, Serving, Severity
+from llm_health.model.findings import Finding, Serving, Severity, Verdict
 
 
 class Exit(IntEnum):
@@ -13,7 +13,10 @@ class Exit(IntEnum):
     UNVERIFIED = 3
 
 
-def exit_status(findings: Iterable[Finding], states: Iterable[Serving] = ()) -> Exit:
-    if any(finding.severity is not Severity.INFO for finding in findings):
+def exit_status(
+    findings: Iterable[Finding], verdicts: Iterable[Verdict] = (), unsure: object = False
+) -> Exit:
+    states = {verdict.serving for verdict in verdicts if not verdict.says_ready}
+    if Serving.DOWN in states or any(finding.severity is not Severity.INFO for finding in findings):
         return Exit.FINDING
-    return Exit.UNVERIFIED if {Serving.UNKNOWN, Serving.STARTING} & set(states) else Exit.WELL
+    return Exit.UNVERIFIED if unsure or {Serving.UNKNOWN, Serving.STARTING} & states else Exit.WELL

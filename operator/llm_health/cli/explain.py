@@ -15,12 +15,13 @@ from llm_health.cli.curl import curl
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
 from llm_health.cli.rights import in_one_line, with_runnable_commands
-from llm_health.cli.terminal import print_command, print_findings, print_wrapped, progress, short_kind, styled
+from llm_health.cli.terminal import print_command, print_findings, print_wrapped, progress, styled
 from llm_health.cluster.api import Api
 from llm_health.detectors.case import Case
 from llm_health.detectors.route_record import failures
 from llm_health.detectors.trace import Mark, Step, replicas_of, trace
 from llm_health.errors import CouldNotLook
+from llm_health.kinds import short_kind
 from llm_health.model.findings import Finding
 from llm_health.settings import Settings
 from llm_health.text import some
@@ -83,7 +84,7 @@ class Explain(NamedTuple):
             if command:
                 console.print("\nTo repeat the probe:")
                 print_command(console, command)
-        return exit_status(findings, [case.verdict.serving])
+        return exit_status(findings, [case.verdict])
 
 
 def _chosen(look: Look, wanted: Wanted) -> Case:

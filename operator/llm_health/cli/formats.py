@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from xml.etree import ElementTree
 
-from llm_health.cli.terminal import short_kind
+from llm_health.kinds import short_kind
 from llm_health.model.findings import Finding, Serving, Severity, Subject, Verdict
 from llm_health.text import split_command
 
@@ -22,7 +22,9 @@ def junit(verdicts: Mapping[Subject, Verdict], findings: Sequence[Finding], gave
         text = "\n".join(f"{f.severity} {f.reason} [{f.layer}] {f.message}" for f in found)
         if worst := next((f for f in found if f.severity is not Severity.INFO), None):
             ElementTree.SubElement(case, "failure", type=worst.reason, message=worst.message).text = text
-        elif subject in verdicts and verdicts[subject].serving in _NOT_TESTED:
+        elif (
+            subject in verdicts and verdicts[subject].serving in _NOT_TESTED and not verdicts[subject].passes
+        ):
             ElementTree.SubElement(case, "skipped", message=f"It is {verdicts[subject].serving}").text = text
     if gave_up:
         case = ElementTree.SubElement(suite, "testcase", classname="llm-health", name="--wait")

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
+import io
 import re
 import sys
 from enum import StrEnum
@@ -183,7 +184,7 @@ def explain(
 ) -> None:
     """Follow a request layer by layer, and show where it breaks.
 
-    KIND is llmisvc, externalmodel, externalprovider or legacymodel. Exits as check does.
+    KIND is llmisvc, isvc, externalmodel, externalprovider, legacymodel or maasmodelref. Exits as check does.
     """
     from llm_health.cli.captures import From
     from llm_health.cli.explain import Explain
@@ -275,6 +276,9 @@ def logs(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     as_plugin = Path(sys.argv[0]).name.startswith("kubectl-")
     try:
         app(prog_name="kubectl llm-health" if as_plugin else "llm-health")

@@ -12,10 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from llm_health.cli.formats import escaped, markdown_table
-from llm_health.cli.terminal import print_wrapped, short_kind, styled
+from llm_health.cli.terminal import print_wrapped, styled
 from llm_health.errors import CouldNotLook
 from llm_health.history.prometheus import Prometheus
 from llm_health.history.summary import Incident, Summary, summarize
+from llm_health.kinds import short_kind
 from llm_health.model.findings import Subject
 from llm_health.probes.credentials import MAX_TOKEN_BYTES
 from llm_health.text import rfc3339, span

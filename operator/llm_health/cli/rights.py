@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from llm_health.cluster.api import Api, ApiError
+from llm_health.kinds import KNOWN_CRDS
 from llm_health.model.findings import Finding
-from llm_health.model.resources import CUSTOM
 from llm_health.text import sentences, some, split_command
 
 # Past this many, nobody reads the commands one by one.
 _MAX_REVIEWS = 20
 _GROUPS = {"deployments": "apps", "certificates": "cert-manager.io"} | {
-    r.plural: r.group for r in CUSTOM.values()
+    r.plural: r.group for r in KNOWN_CRDS.values() if r.plural != "services"
 }
 _FORBIDDEN = re.compile(r"llm-health may not (?:list|read) (.*)")
 
@@ -30,7 +30,7 @@ def right_for(command: str) -> tuple[tuple[str, str], ...] | None:
         needs = {"verb": "patch", "group": "apps", "resource": "deployments"}
     else:
         kind, _, group = words[2].partition(",")[0].partition(".")
-        plural = kind if kind.endswith("s") else f"{kind}s"
+        plural = kind if kind.endswith("s") else re.sub(r"(?<=[^aeiou])y$", "ie", kind) + "s"
         namespace = words[-1] if kind == "namespace" else namespace
         verb = "list" if plural == kind else "get"
         needs = {"verb": verb, "group": group or _GROUPS.get(plural, ""), "resource": plural}

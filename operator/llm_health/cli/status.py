@@ -56,7 +56,7 @@ class Status(NamedTuple):
             notes = [*unseen, *[f"Silenced: {some(silenced)}"] * bool(silenced)]
             total = f"{count(len(verdicts), 'target')}, as the operator {operator} sees them now."
             print_report(verdicts, findings, map(sentences, notes), total, [namespace] if namespace else [])
-        return exit_status(findings, [verdict.serving for verdict in verdicts.values()])
+        return exit_status(findings, verdicts.values())
 
 
 async def _find_operator(api: Api) -> str:
@@ -108,7 +108,9 @@ def _read_page(
     for target in page["targets"]:
         if selects(wanted, subject := _subject(target["subject"])):
             states = Serving(target["serving"]), Reconcile(target["reconcile"])
-            verdicts[subject] = Verdict(*states, silenced=target["silenced"])
+            verdicts[subject] = Verdict(
+                *states, silenced=target["silenced"], says_ready=bool(target.get("saysReady"))
+            )
             near |= {subject, *map(_subject, target["causes"])}
     findings = [
         Finding(

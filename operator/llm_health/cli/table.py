@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from llm_health.cli.terminal import print_findings, print_wrapped, short_kind, styled
+from llm_health.cli.terminal import print_findings, print_wrapped, styled
+from llm_health.kinds import short_kind
 from llm_health.model.findings import Finding, Reconcile, Serving, Subject, Verdict
 from llm_health.text import some
 

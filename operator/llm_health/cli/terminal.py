@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from llm_health.files import label
-from llm_health.model.findings import Finding, Severity, Subject
-from llm_health.model.resources import CRDS, LEGACY_MODELS, LLM_SERVICES
+from llm_health.kinds import short_kind
+from llm_health.model.findings import Finding, Severity
 from llm_health.text import split_command, visible
 
 _READABLE_WIDTH = 100
@@ -20,20 +20,11 @@ _STYLES = {
     **dict.fromkeys(("degraded", "stuck", "warning"), "yellow"),
     "ok": "green",
 }
-# kubectl's names, and one for the legacy kind, which shares its own with another.
-_SHORT_KINDS = {
-    (resource.group, resource.kind): name
-    for resource, name in ((LLM_SERVICES, "llmisvc"), (LEGACY_MODELS, "legacymodel"), (CRDS, "crd"))
-}
 _SHELL_WORD = re.compile(r"""(?:-\w |--(?:max-time|connect-to|cacert|tail) )?(?:'[^']*'|"[^"]*"|\S)+""")
 
 
 def styled(word: str) -> Text:
     return Text(word, _STYLES.get(word.strip(), "dim"))
-
-
-def short_kind(subject: Subject) -> str:
-    return _SHORT_KINDS.get(subject[:2], subject.kind.lower())
 
 
 @contextmanager

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from llm_health.cluster.api import Api, ApiError
+from llm_health.kinds import KNOWN_CRDS
 from llm_health.kinds.fields import items, moment, text
 from llm_health.model.objects import Presence
-from llm_health.model.resources import CRDS, CUSTOM, Resource
+from llm_health.model.resources import CRDS, Resource
 
 
 async def discover(
@@ -37,7 +38,7 @@ async def discover(
             new = old if old and old.version == version else await _confirm(api, resource, version, old, now)
         except ApiError:
             # An error may name any group, and one that another server provides is often down.
-            if resource.name in CUSTOM:
+            if resource.name in KNOWN_CRDS:
                 raise
             new = old
         if new:

@@ -1,27 +1,34 @@
 """The standing reads: the operator watches each of them, and `check` lists each."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from llm_health.cluster.source import Source
-from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import parse_controller, selectors
 from llm_health.kinds.fields import Body, text, word
 from llm_health.kinds.gateway_api import parse_gateway, parse_route
+from llm_health.kinds.kind import Kind
 from llm_health.kinds.llm_configs import parse_config
 from llm_health.kinds.warning_events import field_selector, parse_warning
-from llm_health.kinds.workloads import CHILD_SELECTOR, parse_workload
+from llm_health.kinds.workloads import parse_workload
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
-from llm_health.model.objects import Config, ControllerDeployment, Gateway, Route, WarningEvent, Workload
+from llm_health.model.objects import (
+    Companion,
+    Config,
+    ControllerDeployment,
+    Gateway,
+    Route,
+    WarningEvent,
+    Workload,
+)
 from llm_health.model.resources import (
     CORE_EVENTS,
     DEPLOYMENTS,
     GATEWAYS,
     HTTP_ROUTES,
-    LEADER_WORKER_SETS,
     LLM_CONFIGS,
     Resource,
 )
@@ -31,7 +38,7 @@ from llm_health.text import printable
 
 log = logging.getLogger(__name__)
 
-Item = Target | Config | Gateway | Route | Workload | ControllerDeployment | WarningEvent
+Item = Target | Companion | Config | Gateway | Route | Workload | ControllerDeployment | WarningEvent
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +51,8 @@ class Feed:
     fields: str = ""
     # Its objects are the platform's, so they live outside the tenants' namespaces.
     platform: bool = False
+    # It is of no use, and is not read, in a cluster without this CRD.
+    only_with: Resource | None = None
 
     def subject(self, body: Body) -> Subject:
         return self.resource.subject(word(body, "metadata", "namespace"), text(body, "metadata", "name"))
@@ -57,6 +66,8 @@ class Feed:
             return None
 
     def version(self, facts: Facts) -> str | None:
+        if self.only_with and not facts.installed(self.only_with):
+            return None
         if not self.resource.custom:
             return self.resource.versions[0]
         presence = facts.crds.get(self.resource.name)
@@ -69,24 +80,12 @@ class Feed:
         return await source.scopes(self.resource, wanted, prefer_all=self.platform and not others)
 
 
-def feeds(settings: Settings, controllers: Collection[Controller]) -> list[Feed]:
+def feeds(settings: Settings, controllers: Collection[Controller], kinds: Collection[Kind]) -> list[Feed]:
     return [
-        *(
-            Feed(
-                resource,
-                partial(kind.parse, label_keys=settings.metrics.labels),
-                "targets",
-                settings.selector,
-            )
-            for resource, kind in KINDS.items()
-        ),
-        Feed(HTTP_ROUTES, parse_route, "routes"),
+        *(feed for kind in kinds for feed in _feeds_of(kind, settings)),
+        Feed(HTTP_ROUTES, partial(parse_route, kinds=kinds), "routes"),
         Feed(LLM_CONFIGS, parse_config, "configs", platform=True),
         Feed(GATEWAYS, parse_gateway, "gateways", platform=True),
-        *(
-            Feed(resource, partial(parse_workload, resource=resource), "workloads", CHILD_SELECTOR)
-            for resource in (DEPLOYMENTS, LEADER_WORKER_SETS)
-        ),
         *(
             Feed(
                 DEPLOYMENTS,
@@ -98,8 +97,31 @@ def feeds(settings: Settings, controllers: Collection[Controller]) -> list[Feed]
             )
             for labels, fields in selectors(controllers)
         ),
+        # An Event is selected by a kind without its group.
         *(
-            Feed(CORE_EVENTS, parse_warning, "warnings", fields=field_selector(kind))
-            for kind in sorted({resource.kind for resource in KINDS})
+            Feed(
+                CORE_EVENTS,
+                partial(parse_warning, kind=kind),
+                "warnings",
+                fields=field_selector(name),
+                only_with=_only_with(kind),
+            )
+            for name, kind in {kind.resource.kind: kind for kind in kinds}.items()
         ),
     ]
+
+
+def _only_with(kind: Kind) -> Resource | None:
+    return kind.resource if kind.opt_in else None
+
+
+def _feeds_of(kind: Kind, settings: Settings) -> Iterator[Feed]:
+    yield Feed(
+        kind.resource, partial(kind.parse, label_keys=settings.metrics.labels), "targets", settings.selector
+    )
+    for resource, parse in kind.companions.items():
+        yield Feed(resource, parse, "companions", platform=True)
+    if kind.pods:
+        for resource in kind.pods.workloads:
+            read = partial(parse_workload, resource=resource, kind=kind)
+            yield Feed(resource, read, "workloads", kind.pods.selector, only_with=_only_with(kind))

@@ -11,12 +11,13 @@ from llm_health.cluster.source import NotCollected, Source
 from llm_health.kinds import KINDS
 from llm_health.kinds.annotations import silence_until
 from llm_health.kinds.fields import Body, dig, items, moment, number, text
+from llm_health.kinds.kind import Kind
 from llm_health.kinds.pods import NODE_IS_COMING, is_live, parse_pod, termination_message, unschedulable
-from llm_health.kinds.workloads import CHILD_SELECTOR
 from llm_health.logs.crashes import read_crash
 from llm_health.model import evidence
 from llm_health.model.evidence import NotYet, Query, Unreadable
 from llm_health.model.facts import Facts
+from llm_health.model.findings import Subject
 from llm_health.model.objects import Container, Crash, Definition, Hook, Lease, Pod, Service
 from llm_health.model.resources import (
     CORE_EVENTS,
@@ -98,24 +99,24 @@ class Gatherer:
         return evidence.Namespace(moment(body, "metadata", "deletionTimestamp"), silence_until(body or {}))
 
     @_read.register
-    async def _workload_pods(self, query: evidence.WorkloadPods) -> dict[str, list[Pod]]:
-        by_service = defaultdict(list)
-        for pod in await self._pods(query.namespace, CHILD_SELECTOR):
-            by_service[pod.service].append(pod)
-        return dict(by_service)
+    async def _workload_pods(self, query: evidence.WorkloadPods) -> dict[Subject | None, list[Pod]]:
+        kind, by_owner = KINDS[query.kind], defaultdict(list)
+        for pod in await self._pods(query.namespace, kind.pods.selector, kind) if kind.pods else ():
+            by_owner[pod.owner].append(pod)
+        return dict(by_owner)
 
     @_read.register
     async def _controller_pods(self, query: evidence.ControllerPods) -> list[Pod]:
         return await self._pods(query.namespace, query.selector)
 
-    async def _pods(self, namespace: str, selector: str) -> list[Pod]:
+    async def _pods(self, namespace: str, selector: str, kind: Kind | None = None) -> list[Pod]:
         pods: list[Pod] = []
         awaiting_node: set[str] | None = None
         async for body in self._source.each(PODS, namespace, labels=selector):
             if awaiting_node is None and unschedulable(body):
                 awaiting_node = await self._awaiting_node(namespace)
             if is_live(body):
-                pod = parse_pod(body, awaiting_node or ())
+                pod = parse_pod(body, kind, awaiting_node or ())
                 logged = (
                     await self._logged_crash(pod.crashed) if pod.crashed and self._wants_log(pod) else None
                 )

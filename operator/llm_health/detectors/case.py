@@ -25,7 +25,7 @@ class Case:
     starting: bool = False
     # Since when it has been waiting for its controller to do something.
     waiting_since: float | None = None
-    # The migrated model that is probed instead.
+    # What is probed instead: its backend, or the model that it was migrated to.
     twin: Subject | None = None
     # Why it could not be planned, or judged in full, the last time.
     plan_error: str = ""

@@ -1,6 +1,6 @@
 """What every detector is handed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from llm_health.model.facts import Facts
@@ -15,6 +15,8 @@ class Context:
     facts: Facts
     settings: Settings
     controllers: Mapping[str, Controller]
+    # The resources of the kinds that are watched.
+    kinds: Sequence[Resource]
     now: float = 0
     # `check` looks once, so it cannot wait to see whether a shared fault lasts.
     once: bool = False

@@ -6,10 +6,9 @@ from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import wants_crds
 from llm_health.detectors.needs import unmet_needs
-from llm_health.kinds import KINDS
+from llm_health.kinds import crd_named
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
 from llm_health.model.objects import Blindness, Presence
-from llm_health.model.resources import custom_resource
 from llm_health.text import count, sentences, some, span
 
 VANISHED_FOR = 3600
@@ -51,7 +50,7 @@ def _missing(
     }
     if not any(reasons.values()):
         return None
-    wanted = (context.facts.named_crds.get(name) or custom_resource(name)).wanted
+    wanted = (context.facts.named_crds.get(name) or crd_named(name)).wanted
     symptom = (
         f"The CRD {name} serves {', '.join(presence.serves_instead)}, but not {wanted}"
         if presence.serves_instead
@@ -73,7 +72,7 @@ def _missing(
 
 
 def check_watches(context: Context) -> Iterator[Answer]:
-    for resource in KINDS:
+    for resource in context.kinds:
         subject, blindness = crd_subject(resource.name), context.facts.blind.get(resource)
         finding = None
         if blindness and _is_news(blindness, context):

@@ -57,7 +57,7 @@ def _about_tokens(case: Case, doubt: Attempt, plan: Plan, context: Context) -> t
         return cause, f"Add a key for this host and namespace {namespace} to probe.credentials"
     return cause, (
         f"To grant one, create the ServiceAccount {probe.service_account} in {namespace} with a Role that may"
-        f" get llminferenceservices, or add {namespace} to the chart's probeAccounts"
+        f" get {case.target.resource.plural}, or add {namespace} to the chart's probeAccounts"
     )
 
 

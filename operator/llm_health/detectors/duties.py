@@ -26,7 +26,8 @@ def duties(deployment: ControllerDeployment, context: Context) -> set[str]:
 def deployments_of(target: Target, context: Context) -> list[ControllerDeployment]:
     def serves(deployment: ControllerDeployment) -> bool:
         controller, own = context.controllers[deployment.controller], duties(deployment, context)
-        if target.deleted and (own or not controller.reconciles):
+        relieved = deployment.is_copy or target.resource.name in set(controller.reconciles) - own
+        if target.deleted and not relieved:
             return any(map(controller.removes, target.finalizers))
         return target.resource.name in own
 

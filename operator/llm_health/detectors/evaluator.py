@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TypeVar
 
 from llm_health.detectors.auth import judge_auth
+from llm_health.detectors.backends import judge_front
 from llm_health.detectors.case import Case
 from llm_health.detectors.clocks import Clocks
 from llm_health.detectors.context import Context
@@ -26,6 +27,7 @@ from llm_health.detectors.slowness import too_slow
 from llm_health.detectors.states import State
 from llm_health.detectors.webhooks import check_webhooks
 from llm_health.kinds import KINDS
+from llm_health.kinds.kind import ServesAs
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Answer, Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
 from llm_health.model.probing import Attempt, ReplicaCheck, ReplicaState, Round
@@ -199,7 +201,7 @@ class Evaluator:
         revisits = None if self.context.once else MAX_REVISITS_PER_TICK
         active = self._with_due(islice(self._restless, revisits))
         self._due.clear()
-        # Judge providers and legacy models last.
+        # Those that serve as another does are judged last.
         for case in sorted(active, key=lambda case: (case.plan is None, case.twin is not None)):
             self._restless.pop(case.target.subject, None)
             self._judge(case)
@@ -262,8 +264,11 @@ class Evaluator:
             self._try(case, lambda: judge_object(case, context.now), lambda: old.object_finding),
             gateway,
             auth_finding=self._try(case, lambda: judge_auth(case), lambda: old.auth_finding),
+            says_ready=serving is Serving.UNKNOWN and not route_finding and case.record.says_ready,
         )
-        silenced = self._try(case, lambda: is_silenced(case, verdict, context), lambda: old.silenced)
+        silenced = self._try(
+            case, lambda: is_silenced(case, verdict, self._twin(case), context), lambda: old.silenced
+        )
         # A new warning waits until we know whether anyone wants it.
         if silenced is not None:
             case.verdict = replace(verdict, silenced=True) if silenced else verdict
@@ -274,11 +279,17 @@ class Evaluator:
         elif any((self._try(case, lambda: self._time_matters(case), lambda: True), case.judge_error)):
             self._restless[target.subject] = None
 
+    def _twin(self, case: Case) -> Case | None:
+        return self.cases.get(case.twin) if case.twin else None
+
     def _serving(self, case: Case, gateway: Subject | None) -> State:
         target = case.target
-        if case.twin:
-            return judge_twin(target.subject, self.cases[case.twin])
-        if not KINDS[target.resource].plan:
+        serves_as, twin = KINDS[target.resource].serves_as, self._twin(case)
+        if serves_as is ServesAs.BACKEND:
+            return judge_front(case, twin, self.context)
+        if twin:
+            return judge_twin(target.subject, twin)
+        if serves_as is ServesAs.USERS:
             users = (self.cases[subject] for subject in self._users.get(target.subject, ()))
             return judge_provider(target.subject, [c for c in users if c.target.provider == target.subject])
         serving, finding = judge_serving(case, self.context)
@@ -307,7 +318,7 @@ class Evaluator:
             or case.starting
             or history.clocks
             or target.successors
-            or not KINDS[target.resource].plan
+            or KINDS[target.resource].serves_as is not ServesAs.ITSELF
             or verdict.silenced
             or target.options.silence_until > now
             or self.context.facts.warnings.of(target.subject)
@@ -316,7 +327,7 @@ class Evaluator:
 
     def _check_shared(self, active: list[Case]) -> None:
         context = self.context
-        trouble = any(resource in context.facts.blind for resource in KINDS) or any(
+        trouble = any(resource in context.facts.blind for resource in context.kinds) or any(
             case.verdict.reconcile is Reconcile.STUCK
             or context.now - (case.waiting_since or context.now) >= context.patience / 2
             for case in active

@@ -10,7 +10,7 @@ from llm_health.detectors.layers import CHECK_AUTH
 from llm_health.detectors.outages import MAY_BE_THE_GATEWAY, carrier_down
 from llm_health.detectors.silences import gateway_is_silenced
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Serving, Severity, Subject, Topic
-from llm_health.model.probing import Certificate, ReplicaState
+from llm_health.model.probing import Certificate, EndpointClass, ReplicaState
 from llm_health.model.resources import GATEWAYS
 from llm_health.text import rfc3339, sentences, some, span
 
@@ -42,7 +42,7 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         finding
         for case in members
         if (finding := case.verdict.route_finding)
-        and finding.pages
+        and (finding.pages or _serves_only_inside(case))
         and finding.layer in MAY_BE_THE_GATEWAY
         and finding.reason is not Reason.ROUTE_MISSING
     ]
@@ -74,6 +74,14 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         detail=sentences(how_many, first.detail.partition(".")[0]),
         silenced=not any(finding.subject in loud for finding in failing),
     )
+
+
+def _serves_only_inside(case: Case) -> bool:
+    """Its Service is a way in too, so it is only degraded when every request through the Gateway fails."""
+    route = case.record.free
+    attempts = route.last_failing.attempts if route.last_failing and route.broken.open else ()
+    inside = [attempt for attempt in attempts if attempt.is_by(EndpointClass.SERVICE)]
+    return bool(inside) and all(attempt.failed for attempt in attempts if attempt not in inside)
 
 
 def _is_about_to_follow(case: Case) -> bool:

@@ -69,6 +69,7 @@ class History:
             self.became_ready = target.ready_changed or 0
         engines = [workload for workload in workloads if workload.runs_engine]
         idle = not any(engine.desired for engine in engines) if engines else target.wants_no_replicas
+        idle &= target.may_idle
         self.stopped = target.stopped and (target.reported_stopped or not engines)
         first_sight, self.seen = not self.seen, True
         if first_sight and target.generation > 1:
@@ -81,7 +82,9 @@ class History:
             self.asleep, self.woke = False, now
         # Ready stays True at zero replicas, so after waking it counts only once it is news.
         stale = self.woke is not None and (target.ready_changed or 0) < int(self.woke)
-        if target.ready and (not stale or any(engine.ready for engine in engines)):
+        if (
+            target.ready and (not stale or any(engine.ready for engine in engines))
+        ) or only_its_rollout_stalls(target, workloads):
             self.was_ready = True
         elif first_sight and engines and all(workload.has_run for workload in workloads):
             self.was_ready = _only_lacks_pods(target) and any(engine.is_short for engine in engines)
@@ -103,5 +106,12 @@ class History:
         return (target.ready_changed or 0) > deadline
 
 
+def only_its_rollout_stalls(target: Target, workloads: Sequence[Workload]) -> bool:
+    """Some controllers take Ready away for that alone, while all the old pods serve."""
+    stalled = any(each.past_deadline for each in workloads) and not any(each.is_short for each in workloads)
+    return stalled and all(condition.layer is Layer.WORKLOAD for condition in target.failing)
+
+
 def _only_lacks_pods(target: Target) -> bool:
-    return {(each.layer, each.fault) for each in target.failing} == {(Layer.WORKLOAD, Fault.WAITING)}
+    causes = {(each.layer, each.fault) for each in target.failing if each.fault is not Fault.BLOCKED}
+    return causes == {(Layer.WORKLOAD, Fault.WAITING)}

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from llm_health.detectors.checks import WORKING
-from llm_health.detectors.commands import gateway_pods
+from llm_health.detectors.commands import gateway_pods, list_pods, pod_logs, role_logs
 from llm_health.detectors.context import Context
 from llm_health.detectors.pods import pod_cause
 from llm_health.model.findings import Layer, Reason, Topic
-from llm_health.model.probing import Attempt, Diagnosis, Plan, ReplicaCheck, ReplicaState
+from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Plan, ReplicaCheck, ReplicaState
 from llm_health.model.target import Target, Task
 from llm_health.text import some
 
@@ -20,16 +20,6 @@ _NAMED_BY_THE_REPLY = {
     Layer.AUTH: "That reply is the auth filter's own, and says that it cannot do its work",
 }
 CHECK_AUTH = "Check Authorino and Limitador, and the route's policy. Run: kubectl get authpolicies -A"
-_NEXT_STEPS = {
-    Layer.AUTH: CHECK_AUTH,
-    Layer.ENGINE: "Run: kubectl logs -n {namespace} -c main --tail 50"
-    " -l app.kubernetes.io/name={name},kserve.io/component=workload",
-    Layer.ENDPOINT_PICKER: "Run: kubectl logs -n {namespace} -c main --tail 50"
-    " -l app.kubernetes.io/name={name},app.kubernetes.io/component=llminferenceservice-router-scheduler",
-    Layer.WORKLOAD: "Run: kubectl get pods -n {namespace} -l app.kubernetes.io/name={name}",
-    Layer.GATEWAY: "Run: kubectl describe httproutes -n {namespace}",
-    Layer.PROVIDER: "Check the provider's status, and the account and key behind its Secret",
-}
 
 
 class Location(NamedTuple):
@@ -62,6 +52,8 @@ def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, c
         if not pods.layer and pods.sentence:
             found = found._replace(cause=f"{found.cause}. {pods.sentence}")
     step = found.next_step or next_step(found.layer, target)
+    if found.layer is Layer.GATEWAY and not gateway:
+        step = f"Run: kubectl describe {plan.route_kind} -n {target.subject.namespace}"
     if failure.reason is Reason.TLS_INVALID:
         step = "Renew or correct the certificate. If it has a new private CA, add that to probe.caFile"
     # A Gateway that gives no status at all has more wrong with it than one route.
@@ -71,21 +63,23 @@ def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, c
 
 
 def next_step(layer: Layer, target: Target) -> str:
-    subject = target.subject
-    explain = f"Run: kubectl llm-health explain {target.resource.name}/{{name}} -n {{namespace}}"
-    return _NEXT_STEPS.get(layer, explain).format(namespace=subject.namespace, name=subject.name)
-
-
-def pod_logs(target: Target, pod: str) -> str:
-    """Empty if the workload Service was asked, and no pod."""
-    return pod and f"Run: kubectl logs -n {target.subject.namespace} {pod} -c main --tail 50"
+    _, _, namespace, name = target.subject
+    steps = {
+        Layer.AUTH: CHECK_AUTH,
+        Layer.ENGINE: role_logs(target, "engine"),
+        Layer.ENDPOINT_PICKER: role_logs(target, "scheduler"),
+        Layer.WORKLOAD: list_pods(target),
+        Layer.GATEWAY: f"Run: kubectl describe httproutes -n {namespace}",
+        Layer.PROVIDER: "Check the provider's status, and the account and key behind its Secret",
+    }
+    return steps.get(layer) or f"Run: kubectl llm-health explain {target.resource.name}/{name} -n {namespace}"
 
 
 def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan) -> Location:
     failing = diagnosis.that_are(ReplicaState.FAILING, ReplicaState.ASLEEP)
     working = diagnosis.that_are(*WORKING)
     listed = diagnosis.listing is not None and diagnosis.listing.passed
-    direct = failure.endpoint is not None and failure.endpoint.direct
+    direct = failure.direct
     stopped_short = failure.never_connected and failure.layer is None and not direct
     # Then a pod that fails beside one that works is not the cause.
     turned_away = stopped_short or failure.layer is Layer.ENDPOINT_PICKER or diagnosis.listing_is_broken
@@ -101,8 +95,8 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Pla
         return Location(Layer.ENGINE, cause, pod_logs(target, failing[0].pod))
     if failure.layer:
         return Location(failure.layer, _NAMED_BY_THE_REPLY.get(failure.layer, ""))
-    if direct:
-        return _without_gateway(working)
+    if failure.is_by(EndpointClass.SERVICE) or direct:
+        return _without_gateway(working, failure, target)
     picked = plan.has_picker and failure.task in _PICKED and not stopped_short
     if working and picked and listed:
         return Location(
@@ -117,8 +111,12 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Pla
     return _without_engines(failure, diagnosis, listed, plan)
 
 
-def _without_gateway(working: list[ReplicaCheck]) -> Location:
-    """The request that failed went straight to the workload Service."""
+def _without_gateway(working: list[ReplicaCheck], failure: Attempt, target: Target) -> Location:
+    """The request that failed went straight to the workload Service, or to its auth sidecar."""
+    if not failure.direct:
+        cause = "The auth sidecar is at fault: the engine answers when asked directly"
+        unknown = Location(Layer.UNKNOWN, "It is the engine or its auth sidecar")
+        return Location(Layer.AUTH, cause, list_pods(target)) if working else unknown
     if pods := some(engine.name for engine in working if engine.pod):
         return Location(Layer.WORKLOAD, f"Its Service is at fault: {pods} answers when asked directly")
     return Location(Layer.ENGINE, "The engine is at fault: that request passed no gateway")
@@ -134,7 +132,7 @@ def unknown_layer_if_intermittent(found: Location, failure: Attempt, target: Tar
 
 
 def _without_engines(failure: Attempt, diagnosis: Diagnosis, listed: bool, plan: Plan) -> Location:
-    if not plan.service_host:
+    if not plan.in_cluster:
         return Location(Layer.UNKNOWN, "The fault may be the gateway's or the provider's")
     status = max((check.attempt.status for check in diagnosis.replicas), default=None)
     blind = (

@@ -1,5 +1,6 @@
 """Ties a down target to the shared cause behind it, so that one outage makes one page."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from llm_health.detectors.causes import Cause, missing_crd
@@ -7,6 +8,7 @@ from llm_health.detectors.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.detectors.needs import unmet_needs
 from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic
+from llm_health.model.objects import ControllerDeployment
 from llm_health.model.resources import ALPHA_POOLS, GATEWAYS, HTTP_ROUTES, POOLS
 from llm_health.model.target import Fault, Target
 from llm_health.text import sentences
@@ -19,8 +21,11 @@ _ON_THE_REQUEST_PATH = (HTTP_ROUTES, GATEWAYS, POOLS, ALPHA_POOLS)
 
 
 def attribute(finding: Finding, target: Target, gateway: Subject | None, context: Context) -> Finding:
-    if not finding.pages or finding.cause:
+    if finding.cause:
         return finding
+    if not finding.pages:
+        behind = gateway and finding.layer is Layer.GATEWAY and context.open_finding(gateway, Topic.GATEWAY)
+        return replace(finding, cause=gateway) if behind else finding
     if finding.layer in _BY_ELIMINATION and (known := _known_cause(finding, target, gateway, context)):
         message = sentences(finding.symptom, known.sentence, known.next_step)
         return replace(
@@ -30,6 +35,8 @@ def attribute(finding: Finding, target: Target, gateway: Subject | None, context
             message=message,
             detail=known.brief or finding.detail,
         )
+    if finding.layer is Layer.AUTH and (outage := authorizer_down(gateway, context)):
+        return replace(finding, cause=outage.subject)
     if gateway and finding.layer in MAY_BE_THE_GATEWAY and context.open_finding(gateway, Topic.GATEWAY):
         return replace(finding, cause=gateway)
     if finding.layer in (Layer.PROVIDER, Layer.UNKNOWN):
@@ -55,8 +62,25 @@ def _known_cause(finding: Finding, target: Target, gateway: Subject | None, cont
                 "It names something that does not exist",
             )
     if carrier := carrier_down(gateway, context):
-        sentence = f"Every request passes {carrier}, which is down"
-        return Cause(carrier, Layer.CONTROLLER, sentence, describe(carrier), sentence)
+        return waits_for(carrier)
+    return None
+
+
+def waits_for(carrier: Subject) -> Cause:
+    sentence = f"Every request passes {carrier}, which is down"
+    return Cause(carrier, Layer.CONTROLLER, sentence, describe(carrier), sentence)
+
+
+def authorizer_down(gateway: Subject | None, context: Context, or_unknown: bool = False) -> Finding | None:
+    """`or_unknown` takes one that does not say which Gateway asks it, unless it is a tenant's copy."""
+    for finding in context.open_findings(Topic.CONTROLLER):
+        if not (deployment := context.facts.controllers.get(finding.subject)):
+            continue
+        homes = context.controllers[deployment.controller].authorizes_from
+        trusted = homes and finding.subject.namespace in (*homes, *context.settings.platform_namespaces)
+        unknown = or_unknown and not (deployment.gateway or deployment.is_copy)
+        if trusted and (unknown or (gateway and deployment.gateway == gateway)):
+            return finding
     return None
 
 
@@ -64,6 +88,10 @@ def carrier_down(gateway: Subject | None, context: Context) -> Subject | None:
     """It runs beside its Gateway. A namesake elsewhere may be a tenant's, and must hide no one's outage."""
     trusted = (*context.settings.platform_namespaces, gateway.namespace if gateway else "")
     down = (f.subject for f in context.open_findings(Topic.CONTROLLER) if f.severity is Severity.CRITICAL)
-    carriers = filter(None, (context.facts.controllers.get(subject) for subject in down))
+    carriers: Iterator[ControllerDeployment] = filter(
+        None, (context.facts.controllers.get(subject) for subject in down)
+    )
+    carriers = (each for each in carriers if not context.controllers[each.controller].authorizes_from)
     ours = (c.subject for c in carriers if c.subject.namespace in trusted and c.gateway in (None, gateway))
-    return next(ours, None)
+    authorizer = authorizer_down(gateway, context)
+    return next(ours, authorizer.subject if authorizer else None)

@@ -9,6 +9,7 @@ from llm_health.detectors.route_record import RouteRecord
 from llm_health.kinds import KINDS
 from llm_health.kinds.fields import TooLarge
 from llm_health.kinds.gateway_api import MAX_COMPARISONS
+from llm_health.kinds.kind import ServesAs
 from llm_health.model.budget import Budget
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
@@ -75,9 +76,8 @@ def update_plan(case: Case, context: Context) -> None:
     target, settings = case.target, context.settings.probe
     case.history.note_life(target, context.facts.workloads.of(target.subject), context.now)
     successors = (successor.reference for successor in target.successors)
-    case.twin = next(
-        (r.subject for r in successors if KINDS[r.resource].plan and r.subject in context.facts.targets), None
-    )
+    others = (r for r in (*successors, *target.backends) if KINDS[r.resource].serves_as is ServesAs.ITSELF)
+    case.twin = next((other.subject for other in others if other.subject in context.facts.targets), None)
     try:
         case.plan, case.plan_error = _plan(case, context), ""
     except TooLarge as error:
@@ -94,11 +94,11 @@ def update_plan(case: Case, context: Context) -> None:
 
 def _plan(case: Case, context: Context) -> Plan | None:
     target, settings = case.target, context.settings.probe
-    make = KINDS[target.resource].plan
-    spared = case.history.asleep or target.deleted or target.unreadable or case.twin
-    if spared or not (make and settings.enabled and target.options.probe):
+    spared = case.history.asleep or target.deleted or target.unreadable or target.spared or case.twin
+    if spared or not (settings.enabled and target.options.probe):
         return None
-    plan = make(target, context.facts)
+    if not (plan := KINDS[target.resource].plan(target, context.facts)):
+        return None
     if not settings.list_by_header:
         plan = _without_lists_by_header(plan, target)
     return _as_a_client(plan, context) if context.once else plan

@@ -3,8 +3,9 @@
 import shlex
 from typing import NamedTuple
 
-from llm_health.detectors.commands import describe
+from llm_health.detectors.commands import describe, list_pods
 from llm_health.detectors.context import Context
+from llm_health.kinds import KINDS
 from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Pod, Workload
@@ -23,24 +24,24 @@ class PodCause(NamedTuple):
 
 def pod_cause(target: Target, context: Context) -> PodCause:
     """The pod that best explains why the target is not ready. It has no layer if none does."""
-    if not target.runs_pods:
+    if not KINDS[target.resource].pods:
         return PodCause()
-    namespace, name = target.subject.namespace, target.subject.name
+    namespace = target.subject.namespace
     workloads = context.facts.workloads.of(target.subject)
     if cause := next(filter(None, (_no_pods(workload, context) for workload in workloads)), None):
         return cause
     # The list is shared, and may have been read for a neighbour while this target's pods were still ready.
     readiness = (target.subject, sum(workload.ready for workload in workloads))
-    found = context.facts.evidence.ask(WorkloadPods(namespace), after=readiness)
+    found = context.facts.evidence.ask(WorkloadPods(namespace, target.resource), after=readiness)
     if isinstance(found, Unreadable):
-        return PodCause(found.why, f"Run: kubectl get pods -n {namespace} -l app.kubernetes.io/name={name}")
-    pods = found.get(name, [])
+        return PodCause(found.why, list_pods(target))
+    pods = found.get(target.subject, [])
     scheduler_works = any(pod.ready and pod.role == "scheduler" for pod in pods)
     # Spare scheduler replicas stay unready by design.
     unready = [p for p in pods if not p.ready and not (scheduler_works and p.role == "scheduler")]
     if not unready:
         return PodCause()
-    pod = max(unready, key=lambda p: (p.hopeless, p.role != "scheduler", p.created))
+    pod = max(unready, key=lambda p: (p.hopeless, layer_of(p) is Layer.WORKLOAD, p.created))
     newest = max((p for p in pods if p.role == pod.role), key=lambda p: p.created)
     # The age of a service's first pod is no news.
     is_newer = pod.created - target.created > context.patience and not pod.hopeless
@@ -48,11 +49,15 @@ def pod_cause(target: Target, context: Context) -> PodCause:
     return PodCause(
         f"Pod {pod.name} {age}{pod_state(pod)}",
         pod_step(pod, namespace),
-        Layer.ENDPOINT_PICKER if pod.role == "scheduler" else Layer.WORKLOAD,
+        layer_of(pod),
         # A rollout that is replacing it may be the repair.
         pod.hopeless and pod.revision == newest.revision,
         f"Pod {pod.name} {pod.state.partition(': ')[0]}",
     )
+
+
+def layer_of(pod: Pod) -> Layer:
+    return Layer.ENDPOINT_PICKER if pod.role in ("scheduler", "tokenizer") else Layer.WORKLOAD
 
 
 def pod_state(pod: Pod) -> str:

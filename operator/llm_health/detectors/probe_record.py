@@ -22,7 +22,7 @@ from llm_health.model.probing import (
     ReplicaState,
     Round,
 )
-from llm_health.model.target import Target
+from llm_health.model.target import Target, Task
 
 
 @dataclass(slots=True, eq=False)
@@ -57,6 +57,13 @@ class ProbeRecord:
     def asleep(self) -> bool:
         states = {checks.latest.state for checks in self.replicas.values()}
         return states == {ReplicaState.ASLEEP}
+
+    @property
+    def says_ready(self) -> bool:
+        """Its readiness is all that it was asked for, and all is well with that."""
+        last = self.free.last
+        asked = (*last.attempts, *(engine.attempt for engine in last.engines)) if last else ()
+        return self.free.calm and any(each.passed and each.task is Task.READINESS for each in asked)
 
     @property
     def confirming_replica(self) -> bool:

@@ -12,13 +12,14 @@ from llm_health.detectors.duties import deployments_of, log_step
 from llm_health.detectors.layers import next_step
 from llm_health.detectors.migration import schema_objection
 from llm_health.detectors.pods import pod_cause
+from llm_health.detectors.references import may_exist
 from llm_health.detectors.states import recent_change
-from llm_health.detectors.symptoms import Symptom, may_exist, symptoms
+from llm_health.detectors.symptoms import Symptom, symptoms
 from llm_health.model.evidence import Namespace, NamespaceOf, NotYet
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity
 from llm_health.model.objects import WarningEvent, Workload
 from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
-from llm_health.model.target import Condition, Reference, Target
+from llm_health.model.target import Condition, Fault, Obstacle, Reference, Target
 from llm_health.text import printable, sentences, some, span
 
 # A working controller would end these by itself.
@@ -64,14 +65,21 @@ def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | 
         # Flapping is counted over a window of its own.
         if not lasted and symptom.reason is not Reason.RECONCILE_FLAPPING:
             pending = True
-        elif account := _ACCOUNTS[symptom.reason](case, symptom, context):
+        elif account := _account(case, symptom, context):
             return Reconcile.STUCK, _finding(case, symptom, account, context)
         else:
             pending |= symptom.reason not in (Reason.MIGRATION_STUCK, Reason.REFERENCE_MISSING)
-    if pending:
+    backend = context.facts.targets.get(case.twin) if target.backends and case.twin else None
+    if pending or (backend and target.ready is False and not backend.stopped):
         return Reconcile.PROGRESSING, None
     claims_nothing = target.expects_status and target.ready is None and not target.stopped
     return Reconcile.UNKNOWN if claims_nothing else Reconcile.OK, None
+
+
+def _account(case: Case, symptom: Symptom, context: Context) -> Account | None:
+    if isinstance(sign := symptom.sign, Obstacle):
+        return Account(sign.layer, sign.brief, sign.cause, sign.next_step, brief=sign.brief)
+    return _ACCOUNTS[symptom.reason](case, symptom, context)
 
 
 def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -> Finding:
@@ -199,14 +207,16 @@ def _unready(case: Case, symptom: Symptom, context: Context) -> Account | None:
     short = [workload for workload in workloads if workload.is_short]
     # A replica that is added beside ready ones needs as long to load as the first did.
     loading = symptom.reason is Reason.STARTUP_STALLED or (short and all(each.ready for each in short))
-    if loading and not pods.hopeless and context.now - symptom.since < context.startup(target):
-        return None
     deepest = target.failing[0] if target.failing else None
-    if not short and not pods.layer and case.plan:
+    # A status says so after one crash already, so a pod that we can see knows better.
+    hopeless = pods.hopeless if pods.layer else deepest and deepest.fault is Fault.BLOCKED
+    if loading and not hopeless and context.now - symptom.since < context.startup(target):
+        return None
+    if not short and not pods.layer and case.plan and not hopeless:
         # An Event's note is written once, so it waits for the first probe.
-        if (workloads and not case.record.route.last) or context.is_queued(target):
+        if (workloads and not case.record.route.last and not context.captured) or context.is_queued(target):
             return None
-        if case.record.route.proven and not case.record.route.dead.open:
+        if (case.record.route.proven or case.record.says_ready) and not case.record.route.dead.open:
             said = f"It serves, but has not been Ready for {age}"
             cause = "Its status is stale, or names a fault that stops no request"
             return Account(Layer.CONTROLLER, said, sentences(cause, str(deepest or "")), "", Reason.NOT_READY)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.checks import WORKING
+from llm_health.detectors.commands import pod_logs
 from llm_health.detectors.context import Context
-from llm_health.detectors.layers import Location, pod_logs
+from llm_health.detectors.layers import Location
 from llm_health.detectors.states import State, route_finding
 from llm_health.model.findings import Layer, Reason, Serving, Severity
 from llm_health.model.probing import Plan, ReplicaCheck, ReplicaState

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from llm_health.detectors.case import Case
 from llm_health.detectors.layers import Location
 from llm_health.detectors.route_record import failures
+from llm_health.model.dialects import GETS
 from llm_health.model.findings import Finding, Reason, Serving, Severity
 from llm_health.model.probing import Attempt, EndpointClass
-from llm_health.model.target import Task
 from llm_health.text import printable, sentences, span
 
 # A change of spec that came no longer than this before a fault may be its cause.
@@ -30,7 +30,7 @@ class State(NamedTuple):
 def request_line(attempt: Attempt) -> str:
     if not attempt.url:
         return "It"
-    line = f"{'GET' if attempt.task is Task.MODELS else 'POST'} {attempt.url}"
+    line = f"{'GET' if attempt.task in GETS else 'POST'} {attempt.url}"
     if attempt.is_by(EndpointClass.ADAPTER):
         line += f" for adapter {attempt.model}"
     if attempt.headers:

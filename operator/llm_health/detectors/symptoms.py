@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from llm_health.detectors.backends import obstacle_of
 from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
 from llm_health.detectors.duties import deployments_of
-from llm_health.detectors.history import FLIPS_THAT_MAKE_FLAPPING, MAX_REWRITE_GAP
+from llm_health.detectors.history import FLIPS_THAT_MAKE_FLAPPING, MAX_REWRITE_GAP, only_its_rollout_stalls
 from llm_health.detectors.needs import MAX_RETRY_PAUSE, warnings_of
+from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import SKIPS_UNUSED_PROVIDERS
-from llm_health.model.evidence import Names, Unreadable
+from llm_health.kinds.kind import ServesAs
 from llm_health.model.findings import Reason
 from llm_health.model.objects import WarningEvent
 from llm_health.model.resources import EXTERNAL_PROVIDERS
-from llm_health.model.target import Condition, Fault, Reference, Target
+from llm_health.model.target import Condition, Fault, Target
 
 _REWRITES_THAT_MAKE_A_LOOP = 5
 
@@ -39,6 +41,10 @@ def symptoms(case: Case, context: Context) -> Iterator[Symptom]:
         yield Symptom(Reason.RECONCILE_NOT_OBSERVED, clocks.since(("unobserved", observed), now, proof))
     if case.history.stopped:
         return
+    if KINDS[target.resource].serves_as is ServesAs.BACKEND:
+        if found := obstacle_of(case, context):
+            yield Symptom(found.obstacle.reason, found.since, found.obstacle)
+        return
     yield from _missing_references(case, context)
     if target.stopped:
         yield Symptom(Reason.RECONCILE_NOT_OBSERVED, clocks.since("stop", now, target.spec_written), "stop")
@@ -63,20 +69,6 @@ def _awaits_status(case: Case, context: Context) -> bool:
 
 def first_failing(target: Target, fault: Fault) -> Condition | None:
     return next((condition for condition in target.failing if condition.fault is fault), None)
-
-
-def may_exist(reference: Reference, target: Target, context: Context) -> bool:
-    """The watches may be narrowed by a selector, so an absence is confirmed before it is reported."""
-    if context.facts.has(reference.subject):
-        return True
-    if not context.facts.installed(reference.resource):
-        return not context.facts.missing(reference.resource)
-    homes = [reference.namespace]
-    # A config is looked for beside the service, and then beside its controller.
-    if not reference.namespace and (controllers := deployments_of(target, context)):
-        homes = [target.subject.namespace, *(deployment.subject.namespace for deployment in controllers)]
-    lists = (context.facts.evidence.ask(Names(reference.resource, home)) for home in homes)
-    return any(isinstance(names, Unreadable) or reference.name in names for names in lists)
 
 
 def _unmigrated(case: Case, context: Context) -> Iterator[Symptom]:
@@ -115,7 +107,9 @@ def _repeated_warning(case: Case, context: Context) -> WarningEvent | None:
         return None
     after = context.settings.stuck.after
     events.sort(key=lambda event: event.last, reverse=True)
-    run = events[0]
+    run, target = events[0], case.target
+    if run.final and not target.ready and run.last >= max(case.history.spec_changed, target.created) - 1:
+        return run
     for event in events[1:]:
         if run.first - event.last <= after:
             run = run._replace(first=min(run.first, event.first), repeats=run.repeats + event.repeats)
@@ -129,7 +123,7 @@ def _repeated_warning(case: Case, context: Context) -> WarningEvent | None:
 def _unready(case: Case, context: Context) -> Iterator[Symptom]:
     target, history, now = case.target, case.history, context.now
     workloads = context.facts.workloads.of(target.subject)
-    if target.ready is False:
+    if target.ready is False and not only_its_rollout_stalls(target, workloads):
         if history.fell(target, workloads, context.startup(target)):
             yield Symptom(Reason.NOT_READY, history.clocks.since("unready", now, target.ready_changed))
         else:

@@ -8,6 +8,8 @@ from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
 from llm_health.detectors.duties import deployments_of
 from llm_health.detectors.needs import unmet_needs
+from llm_health.kinds import KINDS
+from llm_health.kinds.kind import ServesAs
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
 from llm_health.model.probing import Attempt, EndpointClass, Plan, ReplicaCheck
 from llm_health.model.resources import HTTP_ROUTES
@@ -59,16 +61,19 @@ def _with_failures(steps: list[Step]) -> list[Step]:
 
 
 def why_unprobed(case: Case, context: Context) -> str:
-    target = case.target
+    target, serves_as = case.target, KINDS[case.target.resource].serves_as
     reasons = {
         "it is stopped": case.history.stopped,
         "it is scaled to zero": case.history.asleep,
         "it is being deleted": target.deleted,
         "it cannot be read": target.unreadable or case.plan_error,
         "probes are turned off": not (target.options.probe and context.settings.probe.enabled),
+        target.spared: target.spared,
+        "it serves as its backend does": serves_as is ServesAs.BACKEND,
         "its migrated model is probed instead": case.twin,
+        "a provider is proved only through its models": serves_as is ServesAs.USERS,
     }
-    otherwise = "a provider is proved only through its models"
+    otherwise = "it may be scaled to zero, and its workloads are not in sight"
     return next((reason for reason, applies in reasons.items() if applies), otherwise)
 
 
@@ -109,7 +114,7 @@ def _controller(case: Case, context: Context) -> Step:
     deployments = [each for each in deployments_of(target, context) if each.subject in present]
     seen = [f"{d.subject} has {d.available} of {d.desired} replicas available" for d in deployments]
     seen = seen or ["No Deployment of it is in sight"]
-    if target.observed_generation is not None and target.observed_generation >= target.generation:
+    if target.tracks_generation and (target.observed_generation or 0) >= max(target.generation, 1):
         seen.append(f"The object's status is of its latest generation, {target.generation}")
     well = deployments and all(deployment.available for deployment in deployments)
     return Step("controller", Mark.OK if well else Mark.UNKNOWN, tuple(seen))
@@ -133,10 +138,9 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
         yield _route(case, plan, context)
         listing = case.record.diagnosis.listing
         asked = [*attempts, *([listing] if listing else [])]
-        through = any(attempt.passed or attempt.layer is Layer.PROVIDER for attempt in asked)
-        names = {
-            printable(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in plan.endpoints
-        }
+        through = any((a.passed or a.layer is Layer.PROVIDER) and not a.direct for a in asked)
+        routed = (endpoint for endpoint in plan.endpoints if not endpoint.direct)
+        names = {printable(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in routed}
         told = {_told(attempt): attempt.failed for attempt in asked}
         seen = (*sorted(names), *(line for line, failed in told.items() if not failed))
         yield Step("gateway", Mark.OK if through else Mark.UNKNOWN, seen, tuple(filter(told.get, told)))
@@ -176,6 +180,13 @@ def _proof(generated: Attempt | None, proven: str, unproven: str) -> tuple[Mark,
 
 def _route(case: Case, plan: Plan, context: Context) -> Step:
     facts, target = context.facts, case.target
+    if (
+        plan.endpoints
+        and not plan.no_route
+        and plan.endpoints[0].gateway is None
+        and not facts.routes.of(target.subject)
+    ):
+        return Step("route", Mark.UNUSED, ("No HTTPRoute of its own is in sight",))
     if plan.no_route:
         return Step("route", Mark.UNKNOWN, (plan.no_route,))
     if not facts.sees(HTTP_ROUTES, target.subject.namespace):
@@ -200,6 +211,10 @@ def _engine(case: Case, generated: Attempt | None) -> Step:
     if generated:
         took = span(generated.first_token or 0)
         seen = (f"It generated for the model {printable(generated.model)} after {took}", *seen)
+    elif case.record.says_ready:
+        return Step(
+            "engine", Mark.UNKNOWN, ("It says that it is ready. A predictive model is asked no more", *seen)
+        )
     # A pod that is out of our reach says nothing against what came through the route.
     works = (generated or checks) and all(
         c.attempt.generated or (generated and not c.attempt.failed) for c in checks

@@ -7,10 +7,10 @@ from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
 from llm_health.detectors.needs import unmet_needs
 from llm_health.detectors.pods import pod_cause
+from llm_health.kinds import KINDS
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Layer, Reason, Reconcile, Serving
 from llm_health.model.objects import Blindness
-from llm_health.model.resources import DEPLOYMENTS, LEADER_WORKER_SETS
 
 # A pod that is merely loading ends these by itself.
 _MAY_PASS = (Reason.STARTUP_STALLED, Reason.NOT_READY, Reason.ROLLOUT_STALLED, Reason.RECONCILE_FLAPPING)
@@ -28,7 +28,7 @@ class WaitResult(Enum):
 def wait_result(case: Case, context: Context) -> WaitResult:
     verdict, route = case.verdict, case.record.route
     current = _is_rolled_out(case, context) and not is_outdated(case)
-    if verdict.serving is Serving.OK and current:
+    if verdict.passes and current:
         return WaitResult.SERVES
     if _is_blocked(case, context):
         return WaitResult.HOPELESS
@@ -60,15 +60,19 @@ def hides_its_rollout(case: Case, context: Context) -> bool:
 
 def _blind_to_workloads(case: Case, context: Context) -> list[Blindness]:
     facts = context.facts
-    if not case.target.runs_pods or facts.workloads.of(case.target.subject):
+    rules = KINDS[case.target.resource].pods
+    if not rules or facts.workloads.of(case.target.subject):
         return []
-    return [facts.blind[kind] for kind in (DEPLOYMENTS, LEADER_WORKER_SETS) if kind in facts.blind]
+    return [facts.blind[kind] for kind in rules.workloads if kind in facts.blind]
 
 
 def _is_rolled_out(case: Case, context: Context) -> bool:
     """Until then, an answer may be the old revision's."""
     target = case.target
     if target.expects_status and case.plan and (target.observed_generation or 0) < target.generation:
+        return False
+    # Its workloads show a new spec only once the controller has got to it.
+    if not target.tracks_generation and context.now - case.history.spec_changed < context.patience / 4:
         return False
     if any(not blindness.forbidden for blindness in _blind_to_workloads(case, context)):
         return False

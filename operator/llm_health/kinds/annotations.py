@@ -1,9 +1,9 @@
-"""The llm-health/ annotations on a target."""
+"""The annotations on a target: ours, and the two of upstream that several kinds share."""
 
 from collections.abc import Callable
 from typing import Any
 
-from llm_health.kinds.fields import Body, dig, moment
+from llm_health.kinds.fields import Body, dig, moment, text
 from llm_health.model.target import NO_OPTIONS, Options, Task
 from llm_health.settings import parse_duration, parse_objective
 from llm_health.text import printable
@@ -42,6 +42,15 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "objective": (_objective, "a share such as 99.9% or 0.999"),
     "task": ({task.value: task for task in _TASKS}.get, "one of " + ", ".join(_TASKS)),
 }
+
+
+def asks_to_stop(body: Body) -> bool:
+    return text(body, "metadata", "annotations", "serving.kserve.io/stop").lower() == "true"
+
+
+def asks_for_auth(body: Body) -> bool | None:
+    written = text(body, "metadata", "annotations", "security.opendatahub.io/enable-auth")
+    return {"true": True, "false": False}.get(written.lower())
 
 
 def silence_until(body: Body) -> float:

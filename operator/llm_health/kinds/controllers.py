@@ -1,8 +1,10 @@
 """The upstream controllers, as a table that the `controllers` setting extends."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text
+from llm_health.kinds.kind import Kind
 from llm_health.model.findings import Subject
 from llm_health.model.objects import ControllerDeployment
 from llm_health.model.resources import (
@@ -16,7 +18,7 @@ from llm_health.model.resources import (
 )
 from llm_health.settings import Controller
 
-_BUILT_IN = [
+_BUILT_IN: list[dict[str, Any]] = [
     {
         "name": "llmisvc-controller-manager",
         "label": "control-plane=llmisvc-controller-manager",
@@ -77,8 +79,12 @@ SKIPS_UNUSED_PROVIDERS = "ai-gateway-controller"
 _TENANT, _INSTANCE = "maas.opendatahub.io/tenant-name", "maas.opendatahub.io/tenant-instance"
 
 
-def controller_table(changes: Iterable[Controller] = ()) -> dict[str, Controller]:
-    table = {entry.name: entry for entry in map(Controller.model_validate, _BUILT_IN)}
+def controller_table(changes: Iterable[Controller] = (), kinds: Iterable[Kind] = ()) -> dict[str, Controller]:
+    entries: dict[object, dict[str, Any]] = {entry["name"]: dict(entry) for entry in _BUILT_IN}
+    for more in (entry for kind in kinds for entry in kind.controllers):
+        entry = entries.setdefault(more["name"], {})
+        entry |= {key: [*entry.get(key, ()), *v] if isinstance(v, list) else v for key, v in more.items()}
+    table = {entry.name: entry for entry in map(Controller.model_validate, entries.values())}
     for change in changes:
         known = table.get(change.name) or Controller(name=change.name)
         table[change.name] = known.model_copy(update=change.model_dump(exclude_unset=True))

@@ -12,7 +12,7 @@ from llm_health.kinds.gateway_api import (
     safe_to_resolve,
     why_no_route,
 )
-from llm_health.kinds.kind import Kind, observed_generation, readiness
+from llm_health.kinds.kind import Kind, label_reader, observed_generation, readiness
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Route
@@ -80,4 +80,6 @@ def _path(target: Target, routes: Iterable[Route]) -> str:
     return usual if usual in paths or not paths else paths[0]
 
 
-KIND = Kind(EXTERNAL_MODELS, (), _describe, plan)
+KIND = Kind(
+    EXTERNAL_MODELS, _describe, plan=plan, route_owner=label_reader("inference.opendatahub.io/external-model")
+)

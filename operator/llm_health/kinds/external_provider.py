@@ -3,7 +3,7 @@
 from typing import Any
 
 from llm_health.kinds.fields import Body
-from llm_health.kinds.kind import Kind, observed_generation, readiness
+from llm_health.kinds.kind import Kind, ServesAs, observed_generation, readiness
 from llm_health.model.findings import Layer
 from llm_health.model.resources import EXTERNAL_PROVIDERS
 
@@ -12,4 +12,4 @@ def _describe(body: Body) -> dict[str, Any]:
     return {**readiness(body, {"Ready": Layer.CONTROLLER}), "observed_generation": observed_generation(body)}
 
 
-KIND = Kind(EXTERNAL_PROVIDERS, (), _describe, None)
+KIND = Kind(EXTERNAL_PROVIDERS, _describe, serves_as=ServesAs.USERS)

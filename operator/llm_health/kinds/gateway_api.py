@@ -9,16 +9,13 @@ from urllib.parse import urlsplit
 
 from llm_health.kinds.annotations import silence_until
 from llm_health.kinds.fields import Body, TooLarge, conditions, dig, items, number, text, word, words
+from llm_health.kinds.kind import Kind
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
 from llm_health.model.objects import Gateway, Listener, Match, Parent, Route
-from llm_health.model.resources import EXTERNAL_MODELS, GATEWAYS, HTTP_ROUTES, LEGACY_MODELS, LLM_SERVICES
+from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
 from llm_health.text import printable
 
-_OWNER_LABELS = {
-    "inference.opendatahub.io/external-model": EXTERNAL_MODELS,
-    "maas.opendatahub.io/external-model": LEGACY_MODELS,
-}
 _AUTH_POLICY = "kuadrant.io/AuthPolicyAffected"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
@@ -43,14 +40,14 @@ def parse_gateway(body: Body) -> Gateway:
     )
 
 
-def parse_route(body: Body) -> Route:
+def parse_route(body: Body, kinds: Iterable[Kind]) -> Route:
     namespace = word(body, "metadata", "namespace")
-    owner = _owner(body, namespace)
+    owners = (kind.resource.subject(namespace, name) for kind in kinds if (name := kind.route_owner(body)))
     refs = [ref for ref in items(body, "spec", "parentRefs") if text(ref, "kind") in ("", "Gateway")]
     matches = tuple(dict.fromkeys(_matches(body)))
     return Route(
         subject=HTTP_ROUTES.subject(namespace, text(body, "metadata", "name")),
-        owner=owner,
+        owner=next(owners, None),
         hostnames=words(body, "spec", "hostnames"),
         parents=tuple(_parent(body, _parent_key(ref, namespace), namespace) for ref in refs),
         matches=matches,
@@ -70,18 +67,6 @@ def _published(matches: Iterable[Match], namespace: str) -> tuple[str, ...]:
         for name in (match.path[1:].partition("/v1/")[0], *(value for _, value in match.headers))
     )
     return tuple({name for name in names if name.startswith(publisher(namespace))})
-
-
-def _owner(body: Body, namespace: str) -> Subject | None:
-    def label(key: str) -> str:
-        return text(body, "metadata", "labels", key)
-
-    if label("app.kubernetes.io/part-of") == "llminferenceservice":
-        return LLM_SERVICES.subject(namespace, label("app.kubernetes.io/name"))
-    owners = (
-        resource.subject(namespace, label(key)) for key, resource in _OWNER_LABELS.items() if label(key)
-    )
-    return next(owners, None)
 
 
 def _parent_key(ref: Body, namespace: str) -> tuple[Subject, str, int | None]:

@@ -1,7 +1,9 @@
 """What a kind of target must tell us, and the part that all kinds share."""
 
 import re
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,10 +12,11 @@ from llm_health.kinds.annotations import read_options
 from llm_health.kinds.errors import NO_SUCH_OBJECT, abridged, missing_kind
 from llm_health.kinds.fields import Body, conditions, dig, moment, number, text, word
 from llm_health.model.facts import Facts
-from llm_health.model.findings import Layer
+from llm_health.model.findings import Layer, Subject
+from llm_health.model.objects import Companion
 from llm_health.model.probing import Plan
-from llm_health.model.resources import Resource
-from llm_health.model.target import Condition, Fault, Target
+from llm_health.model.resources import DEPLOYMENTS, Resource
+from llm_health.model.target import Condition, Fault, Obstacle, Target
 from llm_health.text import printable
 
 # A reason that matches neither, known or not, means waiting, or is advice.
@@ -21,22 +24,87 @@ NAMES_AN_ERROR = re.compile(r"Error|Fail|Invalid|NotFound|NotMet")
 _NAMES_A_REFERENCE = ("ConfigNotFound", "RefsInvalid")
 
 
-class Kind(NamedTuple):
-    resource: Resource
-    # Names that `explain KIND/NAME` takes, besides the resource's own.
-    aliases: tuple[str, ...]
-    # The Target fields that only this kind knows how to fill.
-    describe: Callable[[Body], dict[str, Any]]
-    # None for a kind that takes no requests of its own.
-    plan: Callable[[Target, Facts], Plan] | None
+class PodRules(NamedTuple):
+    """How a kind's Deployments, LeaderWorkerSets and pods are labelled and reached."""
 
-    def parse(self, body: Body, label_keys: Sequence[str] = ()) -> Target:
+    # All of them match it. Long names are hashed, so they are never found by name.
+    selector: str
+    # Its value is the target's name.
+    owner_label: str
+    # From the labels. See Pod.role.
+    role: Callable[[Any], str]
+    # The labels that pick the pods of a role, for the commands that we suggest.
+    role_labels: Mapping[str, str]
+    container: str
+    # From the pod.
+    port: Callable[[Body], int]
+    workloads: tuple[Resource, ...] = (DEPLOYMENTS,)
+
+
+class ServesAs(Enum):
+    ITSELF = auto()
+    # The targets whose `provider` it is.
+    USERS = auto()
+    # The first of its `backends` that exists.
+    BACKEND = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """All that is particular to one kind of target."""
+
+    resource: Resource
+    # The Target fields that only this kind knows how to fill. None for an object that is left alone.
+    describe: Callable[[Body], dict[str, Any] | None]
+    # What we print for it, if not its kind in lower case.
+    alias: str = ""
+    serves_as: ServesAs = ServesAs.ITSELF
+    # None while it must get no request.
+    plan: Callable[[Target, Facts], Plan | None] = lambda target, facts: None
+    pods: PodRules | None = None
+    # The name of the target that an HTTPRoute belongs to, if it is one of this kind.
+    route_owner: Callable[[Body], str] = lambda body: ""
+    # The reasons of Warning Events that only sound like errors, and of those that end a reconcile for good.
+    advisory_warnings: tuple[str, ...] = ()
+    final_warnings: tuple[str, ...] = ()
+    # For a kind that serves as its backend, which is given if we see it.
+    obstacle: Callable[[Target, Target | None, Facts], Obstacle | None] = lambda target, backend, facts: None
+    # The other kinds that are watched for its sake, and the further CRDs that its targets may need.
+    companions: Mapping[Resource, Callable[[Body], Companion]] = field(default_factory=dict)
+    crds: tuple[Resource, ...] = ()
+    # What it adds to the table of controllers, written as in the `controllers` setting.
+    controllers: tuple[Mapping[str, Any], ...] = ()
+    # The operator watches it only if `kinds` names it, so that an upgrade pages nobody for it.
+    opt_in: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.resource.kind.lower()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What people may call it, in lower case."""
+        resource, singular = self.resource, self.resource.kind.lower()
+        return self.name, singular, resource.plural, resource.name, f"{singular}.{resource.group}"
+
+    @property
+    def resources(self) -> tuple[Resource, ...]:
+        return self.resource, *self.companions, *self.crds
+
+    def owner(self, body: Body) -> Subject | None:
+        """Of one of its workloads or pods."""
+        name = self.pods and text(body, "metadata", "labels", self.pods.owner_label)
+        return self.resource.subject(word(body, "metadata", "namespace"), name) if name else None
+
+    def parse(self, body: Body, label_keys: Sequence[str] = ()) -> Target | None:
         metadata = body["metadata"]
         labels = metadata.get("labels") or {}
         try:
             particulars = self.describe(body)
         except ValueError as error:
             particulars = {"unreadable": printable(str(error))}
+        if particulars is None:
+            return None
         return Target(
             resource=self.resource,
             subject=self.resource.subject(word(metadata, "namespace"), text(metadata, "name")),
@@ -44,7 +112,7 @@ class Kind(NamedTuple):
             api_version=word(body, "apiVersion"),
             generation=number(metadata, "generation") or 0,
             created=moment(metadata, "creationTimestamp") or 0,
-            spec_written=_last_write(metadata.get("managedFields") or ()),
+            spec_written=last_write(body),
             deleted=moment(metadata, "deletionTimestamp"),
             finalizers=tuple(map(word, metadata.get("finalizers") or ())),
             labels=tuple((key, labels[key]) for key in label_keys if key in labels),
@@ -54,7 +122,8 @@ class Kind(NamedTuple):
         )
 
 
-def _last_write(managers: Iterable[Body]) -> float | None:
+def last_write(body: Body) -> float | None:
+    managers = dig(body, "metadata", "managedFields") or ()
     times = (moment(manager, "time") for manager in managers if not manager.get("subresource"))
     return max(filter(None, times), default=None)
 
@@ -100,6 +169,10 @@ def _condition(item: Body, layer: Layer, never_an_error: bool) -> Condition:
         layer=layer,
         lacks=missing_kind(message),
     )
+
+
+def label_reader(key: str) -> Callable[[Body], str]:
+    return lambda body: text(body, "metadata", "labels", key)
 
 
 def observed_generation(body: Body) -> int | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from llm_health.kinds.external_model import Routing, plan
 from llm_health.kinds.fields import Body, dig, text, word
-from llm_health.kinds.kind import Kind
+from llm_health.kinds.kind import Kind, label_reader
 from llm_health.model.resources import EXTERNAL_MODELS, EXTERNAL_PROVIDERS, HTTP_ROUTES, LEGACY_MODELS
 from llm_health.model.target import Reference, Successor, Task
 
@@ -73,4 +73,10 @@ def _successors(body: Body, anthropic: bool) -> tuple[Successor, ...]:
     )
 
 
-KIND = Kind(LEGACY_MODELS, ("legacymodel",), _describe, plan)
+KIND = Kind(
+    LEGACY_MODELS,
+    _describe,
+    alias="legacymodel",
+    plan=plan,
+    route_owner=label_reader("maas.opendatahub.io/external-model"),
+)

@@ -2,15 +2,17 @@
 
 from typing import Any
 
+from llm_health.kinds.annotations import asks_for_auth, asks_to_stop
 from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word
-from llm_health.kinds.kind import NAMES_AN_ERROR, Kind, observed_generation, readiness
+from llm_health.kinds.kind import NAMES_AN_ERROR, Kind, PodRules, observed_generation, readiness
 from llm_health.kinds.llm_configs import KEDA_PATHS, idle_replicas
 from llm_health.kinds.llm_service_addresses import is_http, parse_address
-from llm_health.kinds.llm_service_endpoints import MAX_ADAPTERS, Routing, child_name, plan
+from llm_health.kinds.llm_service_endpoints import ENGINE_PORT, MAX_ADAPTERS, Routing, child_name, plan
 from llm_health.model.findings import Layer
 from llm_health.model.resources import (
     ALPHA_POOLS,
     AUTH_POLICIES,
+    DEPLOYMENTS,
     GATEWAYS,
     HTTP_ROUTES,
     LEADER_WORKER_SETS,
@@ -42,7 +44,7 @@ _CONDITIONS = {
 }
 # These carry the autoscaler's own reasons, and it fails to get a metric for as long as the model loads.
 _AUTOSCALERS = ("ScalingReady", "PrefillScalingReady")
-_AUTH = "security.opendatahub.io/enable-auth"
+_PART_OF, _OWNER = "app.kubernetes.io/part-of", "app.kubernetes.io/name"
 
 
 def _describe(body: Body) -> dict[str, Any]:
@@ -59,14 +61,11 @@ def _describe(body: Body) -> dict[str, Any]:
     return {
         **readiness(body, _CONDITIONS, never_errors=_AUTOSCALERS),
         "observed_generation": observed_generation(body),
-        "runs_pods": True,
-        "stopped": text(body, "metadata", "annotations", "serving.kserve.io/stop").lower() == "true",
+        "stopped": asks_to_stop(body),
         "reported_stopped": text(conditions(body, "status").get("Ready"), "reason") == "Stopped",
         "never_built": _never_built(body),
         "wants_no_replicas": number(spec, "replicas") == 0,
-        "auth_enabled": {"true": True, "false": False}.get(
-            text(body, "metadata", "annotations", _AUTH).lower()
-        ),
+        "auth_enabled": asks_for_auth(body),
         "references": tuple(reference for reference in references if reference.name),
         "needs": _needs(body),
         "routing": _routing(body, tuple(route_names)),
@@ -140,4 +139,39 @@ def _routing(body: Body, route_names: tuple[str, ...]) -> Routing:
     )
 
 
-KIND = Kind(LLM_SERVICES, ("llmisvc",), _describe, plan)
+def _role(labels: Any) -> str:
+    component = text(labels, "app.kubernetes.io/component")
+    roles = {
+        "scheduler": component.endswith("-router-scheduler"),
+        "tokenizer": component.endswith("tokenizer"),
+        "prefill": component.endswith("-prefill") or text(labels, "llm-d.ai/role") == "prefill",
+        "worker": text(labels, "leaderworkerset.sigs.k8s.io/worker-index") not in ("", "0"),
+        "engine": "-workload" in component or text(labels, "kserve.io/component") == "workload",
+    }
+    return next((role for role, applies in roles.items() if applies), "other")
+
+
+def _route_owner(body: Body) -> str:
+    labels = dig(body, "metadata", "labels")
+    return text(labels, _OWNER) if text(labels, _PART_OF) == "llminferenceservice" else ""
+
+
+KIND = Kind(
+    LLM_SERVICES,
+    _describe,
+    alias="llmisvc",
+    plan=plan,
+    pods=PodRules(
+        selector=f"{_PART_OF}=llminferenceservice",
+        owner_label=_OWNER,
+        role=_role,
+        role_labels={
+            "engine": "kserve.io/component=workload",
+            "scheduler": "app.kubernetes.io/component=llminferenceservice-router-scheduler",
+        },
+        container="main",
+        port=lambda pod: ENGINE_PORT,
+        workloads=(DEPLOYMENTS, LEADER_WORKER_SETS),
+    ),
+    route_owner=_route_owner,
+)

@@ -23,6 +23,7 @@ from llm_health.model.target import Target, Task
 
 MODEL_HEADER = "X-Gateway-Model-Name"
 MAX_ADAPTERS = 2048
+ENGINE_PORT = 8000
 _TASK_PATHS = {
     "/v1/chat/completions": Task.CHAT,
     "/v1/completions": Task.COMPLETION,
@@ -67,6 +68,7 @@ def plan(target: Target, facts: Facts) -> Plan:
     adapters = list(dict.fromkeys([*served[1:], *routing.adapters]))
     service_host = f"{routing.service or child_name(name, '-kserve-workload-svc')}.{namespace}.svc"
 
+    service = Endpoint.to_workload(service_host, ENGINE_PORT)
     named = (facts.routes.get(HTTP_ROUTES.subject(namespace, route)) for route in routing.route_names)
     routes = list(filter(None, named)) if routing.route_names else list(facts.routes.of(target.subject))
     # With no router, the status holds the workload Service, and gets its port wrong.
@@ -81,7 +83,7 @@ def plan(target: Target, facts: Facts) -> Plan:
             endpoint for endpoint in endpoints if shared.isdisjoint(_names(endpoint, model))
         ] or endpoints
     else:
-        endpoints = [Endpoint.to_workload(service_host)]
+        endpoints = [service]
         endpoints += [
             endpoints[0]._replace(endpoint_class=EndpointClass.ADAPTER, model=adapter) for adapter in adapters
         ]
@@ -92,7 +94,8 @@ def plan(target: Target, facts: Facts) -> Plan:
         model=model,
         model_is_certain=bool(served),
         no_route=why_no_route(routes, namespace, facts) if routed else "",
-        service_host=service_host,
+        in_cluster=True,
+        service=service,
         has_picker=routing.has_picker,
         no_ready_replica=bool(engines) and not any(workload.ready for workload in engines),
         may_sleep=may_scale_to_zero(target, routing.idle_replicas, routing.autoscaled, facts),

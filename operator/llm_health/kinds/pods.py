@@ -3,9 +3,8 @@
 from collections.abc import Collection
 
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text
-from llm_health.model.findings import Subject
+from llm_health.kinds.kind import Kind
 from llm_health.model.objects import Container, Pod
-from llm_health.model.resources import LLM_SERVICES
 from llm_health.text import printable
 
 _HOPELESS_WAITS = {
@@ -25,7 +24,7 @@ _CRASHES_THAT_MAKE_A_LOOP = 2
 _LONGEST_MESSAGE = 4096
 
 
-def parse_pod(body: Body, awaiting_node: Collection[str] = ()) -> Pod:
+def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[str] = ()) -> Pod:
     """`awaiting_node` holds the pods for which an autoscaler has said that it is adding a node."""
     status, name = body.get("status"), text(body, "metadata", "name")
     containers = _containers(body)
@@ -33,14 +32,15 @@ def parse_pod(body: Body, awaiting_node: Collection[str] = ()) -> Pod:
     node_is_coming = name in awaiting_node or bool(text(status, "nominatedNodeName"))
     problems = ["" if node_is_coming else unschedulable(body), *map(_problem, containers)]
     problem = "" if ready else next(filter(None, problems), "")
-    culprit = _culprit(body)
+    culprit, rules = _culprit(body), kind.pods if kind else None
     crash = _crash(culprit)
     crashed = moment(crash, "finishedAt")
     starts = [moment(container, "state", "running", "startedAt") for container in containers]
     return Pod(
         name=name,
-        service=text(body, "metadata", "labels", "app.kubernetes.io/name"),
-        role=_role(body),
+        owner=kind.owner(body) if kind else None,
+        role=rules.role(dig(body, "metadata", "labels")) if rules else "other",
+        port=rules.port(body) if rules else 0,
         address=text(status, "podIP"),
         created=moment(body, "metadata", "creationTimestamp") or 0,
         ready=ready,
@@ -81,30 +81,11 @@ def _culprit(body: Body) -> Body:
     return next(filter(_problem, crashed), latest)
 
 
-def owner_of(body: Body) -> Subject | None:
-    labels = dig(body, "metadata", "labels")
-    if text(labels, "app.kubernetes.io/part-of") != "llminferenceservice":
-        return None
-    return LLM_SERVICES.subject(text(body, "metadata", "namespace"), text(labels, "app.kubernetes.io/name"))
-
-
 def is_live(body: Body) -> bool:
     """Evicted and terminating pods linger, and say nothing about the present."""
     return text(body, "status", "phase") not in ("Failed", "Succeeded") and not text(
         body, "metadata", "deletionTimestamp"
     )
-
-
-def _role(body: Body) -> str:
-    labels = dig(body, "metadata", "labels")
-    component = text(labels, "app.kubernetes.io/component")
-    roles = {
-        "scheduler": component.endswith(("-router-scheduler", "tokenizer")),
-        "prefill": component.endswith("-prefill") or text(labels, "llm-d.ai/role") == "prefill",
-        "worker": text(labels, "leaderworkerset.sigs.k8s.io/worker-index") not in ("", "0"),
-        "engine": "-workload" in component or text(labels, "kserve.io/component") == "workload",
-    }
-    return next((role for role, applies in roles.items() if applies), "other")
 
 
 def unschedulable(body: Body) -> str:

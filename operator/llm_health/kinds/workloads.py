@@ -1,27 +1,28 @@
-"""The Deployments and LeaderWorkerSets that KServe runs for a service."""
+"""The Deployments and LeaderWorkerSets that run a target."""
 
 from llm_health.kinds.fields import Body, conditions, moment, number, text, word
+from llm_health.kinds.kind import Kind
 from llm_health.model.objects import Workload
-from llm_health.model.resources import LLM_SERVICES, Resource
+from llm_health.model.resources import Resource
 from llm_health.text import printable
 
-# Long names are hashed, so children are found by label.
-CHILD_SELECTOR = "app.kubernetes.io/part-of=llminferenceservice"
 _FIRST_STATUS_WITHIN = 30
 
 
-def parse_workload(body: Body, resource: Resource) -> Workload:
+def parse_workload(body: Body, resource: Resource, kind: Kind) -> Workload | None:
+    if not (kind.pods and (owner := kind.owner(body))):
+        return None
     metadata, status = body["metadata"], body.get("status")
     namespace = word(metadata, "namespace")
     found = conditions(status)
     progress = found.get("Progressing")
-    component = text(metadata, "labels", "app.kubernetes.io/component")
+    role = kind.pods.role(metadata.get("labels"))
     desired = number(body, "spec", "replicas")
     desired = 1 if desired is None else desired
     updated, total = number(status, "updatedReplicas") or 0, number(status, "replicas") or 0
     past_deadline = text(progress, "reason") == "ProgressDeadlineExceeded"
     created, ready = moment(metadata, "creationTimestamp") or 0, number(status, "readyReplicas") or 0
-    runs_picker = component.endswith("-router-scheduler")
+    runs_picker = role == "scheduler"
     # A spare endpoint picker is never ready, so its Deployment passes the deadline and stays there.
     has_spares = runs_picker and desired > 1
     past_deadline &= not (has_spares and ready and updated == total)
@@ -33,10 +34,10 @@ def parse_workload(body: Body, resource: Resource) -> Workload:
     failure = found.get("ReplicaFailure")
     return Workload(
         subject=resource.subject(namespace, text(metadata, "name")),
-        owner=LLM_SERVICES.subject(namespace, text(metadata, "labels", "app.kubernetes.io/name")),
-        runs_engine="-workload" in component and not component.endswith("-prefill"),
+        owner=owner,
+        runs_engine=role == "engine",
         runs_picker=runs_picker,
-        runs_prefill=component.endswith("-prefill"),
+        runs_prefill=role == "prefill",
         version=text(metadata, "resourceVersion"),
         created=created,
         desired=desired,

@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from llm_health.model.target import Task
 
@@ -16,6 +17,7 @@ PATHS = {
     Task.MESSAGES: "/v1/messages",
     Task.RESPONSES: "/v1/responses",
 }
+GETS = (Task.MODELS, Task.READINESS)
 _NEXT_TASK = {Task.CHAT: Task.COMPLETION, Task.COMPLETION: Task.EMBEDDING, Task.EMBEDDING: Task.RERANK}
 # The least that OpenAI's Responses API takes, and the hosts that copy it.
 _TOKEN_FLOOR = 16
@@ -35,13 +37,16 @@ class Dialect(NamedTuple):
     limit: int = 1
     # Text Embeddings Inference reranks at a path of its own, and has another word for the documents.
     tei: bool = False
+    # For readiness, with {} for the model.
+    asks_at: str = ""
 
-    @property
-    def path(self) -> str:
-        return "/rerank" if self.tei else PATHS[self.task]
+    def path(self, prefix: str, model: str) -> str:
+        if self.task is Task.READINESS:
+            return self.asks_at.format(quote(model, safe=""))
+        return prefix + ("/rerank" if self.tei else PATHS[self.task])
 
     def body(self, model: str) -> bytes | None:
-        if self.task is Task.MODELS:
+        if self.task in GETS:
             return None
         # The nonce comes first, so that routing by prefix cache does not send every probe to one pod.
         prompt = f"{secrets.token_hex(4)} ping"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
+from llm_health.model.findings import Subject
 from llm_health.model.objects import Definition, Hook, Lease, Pod, Service
 from llm_health.model.resources import Resource
 
@@ -48,11 +49,12 @@ class NamespaceOf(Query[Namespace]):
 
 
 @dataclass(frozen=True)
-class WorkloadPods(Query[dict[str, list[Pod]]]):
-    """By service name. One read serves a whole namespace, however many of its services fail."""
+class WorkloadPods(Query[dict[Subject | None, list[Pod]]]):
+    """By owner. One read serves a whole namespace, however many of its targets of that kind fail."""
 
     what = "the pods in {namespace}"
     namespace: str
+    kind: Resource
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from llm_health.model.evidence import Evidence
 from llm_health.model.findings import Subject
 from llm_health.model.objects import (
     Blindness,
+    Companion,
     Config,
     ControllerDeployment,
     Gateway,
@@ -73,6 +74,36 @@ class RouteIndex(OwnerIndex[Route]):
         return (self._items[subject] for subject in self._by_model.get(model, ()))
 
 
+class CompanionIndex:
+    """Companions by their own name, and by the targets that they name."""
+
+    def __init__(self) -> None:
+        self._items: dict[Subject, Companion] = {}
+        self._by_target: dict[Subject, set[Subject]] = {}
+
+    def __setitem__(self, subject: Subject, item: Companion) -> None:
+        self.pop(subject, None)
+        self._items[subject] = item
+        for target in item.faults:
+            self._by_target.setdefault(target, set()).add(subject)
+
+    def pop(self, subject: Subject, default: None) -> Companion | None:
+        item = self._items.pop(subject, default)
+        for target in item.faults if item else ():
+            self._by_target[target].discard(subject)
+            if not self._by_target[target]:
+                del self._by_target[target]
+        return item
+
+    def get(self, subject: Subject) -> Companion | None:
+        return self._items.get(subject)
+
+    def naming(self, target: Subject, kind: Resource) -> list[Companion]:
+        return [
+            self._items[each] for each in sorted(self._by_target.get(target, ())) if each.kind == kind.kind
+        ]
+
+
 class Facts:
     def __init__(self, evidence: Evidence) -> None:
         self.targets: dict[Subject, Target] = {}
@@ -82,6 +113,7 @@ class Facts:
         self.deleted_controllers: dict[Subject, tuple[ControllerDeployment, float]] = {}
         self.configs: dict[Subject, Config] = {}
         self.routes = RouteIndex()
+        self.companions = CompanionIndex()
         self.workloads = OwnerIndex[Workload]()
         self.warnings = OwnerIndex[WarningEvent]()
         # A CRD that is in neither state for certain has no entry.

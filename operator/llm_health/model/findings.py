@@ -158,6 +158,8 @@ class Answer:
     proven: bool = False
     uid: str = ""
     api_version: str = ""
+    # What proves it, if not the usual.
+    proof: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +174,12 @@ class Verdict:
     gateway: Subject | None = None
     silenced: bool = False
     auth_finding: Finding | None = None
+    # It says that it is ready, and can be asked nothing more. So it is `unknown`, but not unverified.
+    says_ready: bool = False
+
+    @property
+    def passes(self) -> bool:
+        return self.serving is Serving.OK or self.says_ready
 
     @property
     def findings(self) -> list[Finding]:

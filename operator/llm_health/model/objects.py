@@ -120,6 +120,8 @@ class WarningEvent(NamedTuple):
     repeats: int
     # The kind that it says the API server does not have.
     lacks: Resource | None = None
+    # The controller does not try again after it.
+    final: bool = False
 
 
 class Container(NamedTuple):
@@ -143,10 +145,12 @@ class Crash(NamedTuple):
 
 class Pod(NamedTuple):
     name: str
-    service: str
+    # None for a controller's.
+    owner: Subject | None
     # "engine" answers completions; "prefill", "worker", "scheduler" and "other" do not.
     role: str
     address: str
+    port: int
     created: float
     ready: bool
     # Why it is not ready, and whether more waiting is pointless.
@@ -163,6 +167,18 @@ class Pod(NamedTuple):
     crash: Crash | None = None
     # That crash is why it is not ready, as opposed to its image or its memory limit.
     crash_loops: bool = False
+
+
+class Companion(NamedTuple):
+    """An object that names targets, and that only their kind understands."""
+
+    subject: Subject
+    # For each target that it names: why it does not work for that one, or nothing if it does.
+    faults: Mapping[Subject, str]
+    # When its Ready condition turned false, if it has.
+    unready_since: float | None = None
+    # No controller has written its status.
+    unattended: bool = False
 
 
 class Lease(NamedTuple):

@@ -22,7 +22,6 @@ class EndpointClass(StrEnum):
 
 # Stands for the served name in an endpoint's header until that name is known.
 MODEL = "\0"
-ENGINE_PORT = 8000
 _SILENCES = (Reason.ROUTE_UNREACHABLE, Reason.ROUTE_TIMEOUT)
 _NO_CONNECTION = (Reason.ROUTE_UNREACHABLE, Reason.TLS_INVALID)
 
@@ -62,11 +61,9 @@ class Endpoint(NamedTuple):
         return next((value for _, value in self.headers if MODEL in value), "")
 
     @classmethod
-    def to_workload(cls, host: str) -> "Endpoint":
+    def to_workload(cls, host: str, port: int) -> "Endpoint":
         authority = f"[{host}]" if ":" in host else host
-        return cls(
-            EndpointClass.SERVICE, f"http://{authority}:{ENGINE_PORT}", host, internal=True, direct=True
-        )
+        return cls(EndpointClass.SERVICE, f"http://{authority}:{port}", host, internal=True, direct=True)
 
 
 class Plan(NamedTuple):
@@ -76,9 +73,17 @@ class Plan(NamedTuple):
     model_is_certain: bool = True
     # Why a Gateway takes none of its routes, if that is known to be so.
     no_route: str = ""
-    # The name of the workload's Service, for a model that runs in the cluster.
-    service_host: str = ""
+    # It runs in the cluster, so its engines can be asked directly: at its Service, if that leads to them.
+    in_cluster: bool = False
+    service: Endpoint | None = None
+    # Where the OpenAI API may be, the likeliest first.
+    prefixes: tuple[str, ...] = ("",)
+    # The paths at which it may say that it is ready. A predictive model is asked nothing else.
+    readiness: tuple[str, ...] = ()
+    predictive: bool = False
     has_picker: bool = False
+    # What kubectl calls the kind of its route.
+    route_kind: str = "httproutes"
     no_ready_replica: bool = False
     # How many pods should run an engine, decode and prefill together.
     replicas: int = 0
@@ -106,6 +111,9 @@ class Hints:
     # The engine itself wants a key.
     has_api_key: bool = False
     scheme: str = "http"
+    # Where its OpenAI API has turned out to be, or that it has none.
+    prefix: str | None = None
+    predictive: bool = False
 
 
 class Outcome(StrEnum):
@@ -186,6 +194,10 @@ class Attempt(NamedTuple):
     @property
     def internal(self) -> bool:
         return self.endpoint is not None and self.endpoint.internal
+
+    @property
+    def direct(self) -> bool:
+        return self.endpoint is not None and self.endpoint.direct
 
     def is_by(self, *classes: EndpointClass) -> bool:
         return self.endpoint is not None and self.endpoint.endpoint_class in classes
@@ -277,5 +289,6 @@ class Round(NamedTuple):
         reached = [
             a for a in self.attempts if a.wants_token or (a.passed and not a.is_by(EndpointClass.LISTING))
         ]
+        reached = [attempt for attempt in reached if not attempt.direct]
         silent = all(not a.status and a.reason in _SILENCES and not a.internal for a in failed)
         return bool(failed and reached) and silent and all(attempt.internal for attempt in reached)

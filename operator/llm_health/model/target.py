@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from llm_health.model.findings import Layer, Subject
+from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.resources import Resource
 
 
@@ -17,12 +17,15 @@ class Task(StrEnum):
     MODELS = "models"
     MESSAGES = "messages"
     RESPONSES = "responses"
+    READINESS = "readiness"
 
 
 class Fault(StrEnum):
     """What a failing condition's reason amounts to."""
 
     WAITING = "waiting"
+    # Its pods have failed in a way that waiting will not end.
+    BLOCKED = "blocked"
     ERROR = "error"
     REFERENCE = "reference"
 
@@ -61,6 +64,22 @@ class Successor(NamedTuple):
     copied_from: Mapping[str, str]
 
 
+class Obstacle(NamedTuple):
+    """What is wrong with a target that stands in front of a backend, and is not the backend's fault."""
+
+    reason: Reason
+    layer: Layer
+    # In our own words alone, for a page.
+    brief: str
+    cause: str
+    next_step: str = ""
+    # Requests fail for it. If it `pages` and the target has served, they were wanted too.
+    stops_requests: bool = True
+    pages: bool = True
+    # At the latest, if another object than the target shows it.
+    since: float | None = None
+
+
 class Options(NamedTuple):
     """The llm-health/ annotations."""
 
@@ -96,6 +115,8 @@ class Target:
 
     expects_status: bool = True
     observed_generation: int | None = None
+    # Else its status does not say which spec it is of, and is taken for the latest.
+    tracks_generation: bool = True
     status_digest: int = 0
     ready: bool | None = None
     ready_changed: float | None = None
@@ -104,19 +125,26 @@ class Target:
     # Deepest first.
     failing: tuple[Condition, ...] = ()
 
-    runs_pods: bool = False
     # It is asked to stop, and its status says that it has.
     stopped: bool = False
     reported_stopped: bool = False
     # Its status lacks all that a pass leaves behind once it gets to the end.
     never_built: bool = False
     wants_no_replicas: bool = False
+    # Else workloads at zero replicas are a failure, and no rest.
+    may_idle: bool = True
+    # Why it must get no request, if so.
+    spared: str = ""
     # What its owner says of auth, if anything.
     auth_enabled: bool | None = None
     references: tuple[Reference, ...] = ()
     # Each entry is met by any one of its CRDs.
     needs: tuple[tuple[Resource, ...], ...] = ()
     successors: tuple[Successor, ...] = ()
+    # It serves as the first of these that exists.
+    backends: tuple[Reference, ...] = ()
+    # The Gateway by which its clients come, where its own status says.
+    gateway: Subject | None = None
     # The provider that takes all of its requests, if only one does.
     provider: Subject | None = None
     # What its kind needs to plan a probe; no one else looks inside.
@@ -127,5 +155,9 @@ class Target:
     @property
     def uses(self) -> set[Subject]:
         """The objects whose coming, going or changing concerns it."""
-        references = (*self.references, *(successor.reference for successor in self.successors))
+        references = (
+            *self.references,
+            *self.backends,
+            *(successor.reference for successor in self.successors),
+        )
         return {reference.subject for reference in references} | ({self.route} if self.route else set())

@@ -1,8 +1,10 @@
 """Asks one target for output through one endpoint, in the words that it takes."""
 
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
+from llm_health.kinds.fields import dig
 from llm_health.model.budget import Budget
 from llm_health.model.dialects import Dialect, lacks_task, refuses_task
 from llm_health.model.findings import Layer, Reason
@@ -10,7 +12,7 @@ from llm_health.model.probing import MODEL, Attempt, Endpoint, EndpointClass, Hi
 from llm_health.model.target import Target, Task
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.judge import complaint, judge
-from llm_health.probes.output import listed_models
+from llm_health.probes.output import listed_models, parse_json
 from llm_health.probes.transport import End, Reply, Request, Transport
 from llm_health.settings import Probe
 from llm_health.text import printable
@@ -18,6 +20,7 @@ from llm_health.text import printable
 # A lookup must not use up the time in which a hang is to be found.
 _LOOKUP_TIMEOUT = 2
 _CHAT, _LISTING = Dialect(Task.CHAT), Dialect(Task.MODELS)
+_READINESS = ("", Task.READINESS)
 _NO_TASK = "lists the model, which offers neither chat, completions, embeddings nor reranking"
 
 
@@ -46,9 +49,14 @@ class ModelClient(NamedTuple):
         listed = None if self.plan.model_is_certain else self.hints.model
         return self.target.options.model or listed or self.plan.model
 
+    @property
+    def _predictive(self) -> bool:
+        chosen = self.target.options.task
+        return (self.plan.predictive or self.hints.predictive) and chosen in (None, Task.MODELS)
+
     async def learn_model(self, endpoint: Endpoint) -> None:
         """A name in baseRefs beats the one in the spec, and older releases show it nowhere but here."""
-        if self.hints.model or self.plan.model_is_certain or self.target.options.model:
+        if self.hints.model or self.plan.model_is_certain or self.target.options.model or self._predictive:
             return
         if names := await self._served_names(endpoint):
             self.hints.model = self.plan.model if self.plan.model in names else names[0]
@@ -75,6 +83,53 @@ class ModelClient(NamedTuple):
         return reply.status in (200, 401, 403)
 
     async def ask(self, endpoint: Endpoint, fresh: bool = False) -> Attempt:
+        if self._predictive:
+            return await self._ask_readiness(endpoint, fresh)
+        attempt = await self._ask_for_output(endpoint, fresh)
+        unsettled = self.plan.readiness and self.hints.prefix is None
+        if unsettled and attempt.passed:
+            self.hints.prefix = self.plan.prefixes[0]
+        elif unsettled and attempt.status == 404 and await self._find_api(endpoint):
+            await self.learn_model(endpoint)
+            return await self.ask(endpoint, fresh)
+        return attempt
+
+    async def _find_api(self, endpoint: Endpoint) -> bool:
+        """Its runtime may move the OpenAI API, and has none for a model that does not generate."""
+        has_own_protocol = False
+        for prefix in self.plan.prefixes:
+            there = self._replace(hints=replace(self.hints, prefix=prefix))
+            _, reply = await there._send(endpoint, _LISTING, self.model, False, self._quick_timeout)
+            if listed_models(reply.body) is not None:
+                self.hints.prefix = prefix
+                return True
+            has_own_protocol |= isinstance(dig(parse_json(reply.body), "models"), list)
+        self.hints.predictive = has_own_protocol
+        return self._predictive
+
+    async def _ask_readiness(self, endpoint: Endpoint, fresh: bool) -> Attempt:
+        """Its runtime chooses the protocol, so we take the first path that the server has."""
+        known = self.hints.dialects.get(_READINESS)
+        for dialect in (
+            [known] if known else [Dialect(Task.READINESS, asks_at=at) for at in self.plan.readiness]
+        ):
+            attempt, _ = await self._try(endpoint, dialect, self.model, fresh)
+            if attempt.passed:
+                self.hints.dialects[_READINESS] = dialect
+            named = self.plan.model_is_certain and not self.plan.rolling
+            no_such = (404, 405) if named else (400, 404, 405)
+            if (
+                known
+                or attempt.status not in no_such
+                or (named and attempt.reason is Reason.MODEL_NOT_SERVED)
+            ):
+                return attempt
+        if self.plan.no_route and not endpoint.direct:
+            return attempt
+        detail = "has no path at which a model says that it is ready"
+        return attempt._replace(outcome=Outcome.INCONCLUSIVE, reason=None, detail=detail, layer=None)
+
+    async def _ask_for_output(self, endpoint: Endpoint, fresh: bool) -> Attempt:
         model = endpoint.model or self.model
         # Clients repeat the model header in the body, and some gateways copy the body's over the header.
         renamed = self.target.options.model and not endpoint.model
@@ -149,7 +204,9 @@ class ModelClient(NamedTuple):
             and not self.plan.billed
         ):
             attempt = _require_listed(attempt, model, reply)
-        if request.direct and not reply.status and reply.end is not End.TIMEOUT:
+        unanswered = not reply.connected and reply.end in (End.NO_CONNECTION, End.TIMEOUT)
+        to_sidecar = endpoint.endpoint_class is EndpointClass.SERVICE and not request.direct
+        if unanswered if to_sidecar else request.direct and not reply.status and reply.end is not End.TIMEOUT:
             attempt = self._unreached(attempt)
         return attempt._replace(
             status=reply.status,
@@ -160,7 +217,7 @@ class ModelClient(NamedTuple):
             url=request.url,
             headers=request.headers,
             body=request.body or b"",
-            unanswered=not reply.connected and reply.end in (End.NO_CONNECTION, End.TIMEOUT),
+            unanswered=unanswered,
             with_token=request.token is not None,
         ), reply
 
@@ -180,9 +237,10 @@ class ModelClient(NamedTuple):
         headers = tuple((name, value.replace(MODEL, published)) for name, value in endpoint.headers)
         if dialect.task is Task.MESSAGES:
             headers += (("anthropic-version", "2023-06-01"),)
+        prefix = self.plan.prefixes[0] if self.hints.prefix is None else self.hints.prefix
         # A billed request gets a new connection, since it cannot be repeated if a pooled one proves stale.
         request = Request(
-            endpoint.url + dialect.path,
+            endpoint.url + dialect.path(prefix, model),
             endpoint.dial,
             timeout,
             dialect.body(model),

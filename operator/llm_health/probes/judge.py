@@ -50,6 +50,8 @@ def judge(request: Request, reply: Reply, dialect: Dialect, external: bool = Fal
         return (_provider_refusal(request, reply) if external else None) or _refusal(request, reply, external)
     if dialect.task is Task.MODELS:
         return _model_list(request, reply)
+    if dialect.task is Task.READINESS:
+        return _readiness(request, reply)
     return _generation(request, reply, dialect, external)
 
 
@@ -190,6 +192,16 @@ def _model_list(request: Request, reply: Reply) -> Attempt:
     if reply.end is End.TIMEOUT:
         return _timed_out(request, reply)
     return _failed(Reason.ROUTE_BAD_RESPONSE, f"{_answered(request, reply)}, which is no model list")
+
+
+def _readiness(request: Request, reply: Reply) -> Attempt:
+    """Some servers answer with an empty body."""
+    said = parse_json(reply.body)
+    if isinstance(said, dict) and said.get("ready") in (False, "False", "false"):
+        return _failed(Reason.ROUTE_ERROR, "says that the model is not ready", Layer.ENGINE)
+    if reply.end is End.TIMEOUT:
+        return _timed_out(request, reply)
+    return Attempt(Outcome.ANSWERED, detail="says that it is ready")
 
 
 def _unfinished(request: Request, reply: Reply) -> Attempt:

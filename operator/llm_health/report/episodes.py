@@ -127,7 +127,7 @@ class Episodes:
         episode = self._episodes.pop((answer.subject, answer.topic))
         warnings = [event for event in episode.events if event.warning]
         reasons = ", ".join(dict.fromkeys(event.reason for event in warnings))
-        proof = _PROOFS[answer.topic]
+        proof = answer.proof or _PROOFS[answer.topic]
         note = f"{proof}, {span(max(1, now - warnings[0].first))} after {reasons} was reported."
         return Event(answer, RECOVERED, Severity.INFO, "", note, now, now)
 

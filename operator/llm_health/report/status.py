@@ -17,6 +17,7 @@ def status_page(evaluator: Evaluator, namespace: str) -> bytes:
             "serving": case.verdict.serving,
             "reconcile": case.verdict.reconcile,
             "silenced": case.verdict.silenced,
+            "saysReady": case.verdict.says_ready,
             "causes": [[*near] for near in bearing_on(case, context) if near and near in shared]
             if shared
             else [],

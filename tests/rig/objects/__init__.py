@@ -4,9 +4,11 @@ Each is healthy unless told otherwise. Extra keywords go into the metadata: labe
 Change anything else on the dict itself; `del body["status"]` makes one that no controller has seen.
 """
 
+from tests.rig.objects.classic import CLASSIC_GATEWAY, classic_route, inference_service, predictor_deployment
 from tests.rig.objects.common import ago, namespace, service_account, warning_event
 from tests.rig.objects.external import external_model, external_provider, legacy_model, migrated
 from tests.rig.objects.kserve import llm_config, llm_service, llm_stack, never_built, one_way, sprawl
+from tests.rig.objects.maas import auth_policy, model_ref, subscription
 from tests.rig.objects.platform import (
     conversion,
     endpoint_slice,
@@ -18,8 +20,11 @@ from tests.rig.objects.routing import GATEWAY_NAMESPACE, gateway, http_route, ro
 from tests.rig.objects.workloads import controller_deployment, payload_processor, pod, workload_deployment
 
 __all__ = [
+    "CLASSIC_GATEWAY",
     "GATEWAY_NAMESPACE",
     "ago",
+    "auth_policy",
+    "classic_route",
     "controller_deployment",
     "conversion",
     "endpoint_slice",
@@ -27,21 +32,25 @@ __all__ = [
     "external_provider",
     "gateway",
     "http_route",
+    "inference_service",
     "lease",
     "legacy_model",
     "llm_config",
     "llm_service",
     "llm_stack",
     "migrated",
+    "model_ref",
     "namespace",
     "never_built",
     "one_way",
     "payload_processor",
     "pod",
+    "predictor_deployment",
     "route_match",
     "route_rule",
     "service_account",
     "sprawl",
+    "subscription",
     "warning_event",
     "webhook_configuration",
     "webhook_service",

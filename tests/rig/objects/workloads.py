@@ -30,7 +30,7 @@ def workload_deployment(
     """
     labels = _labels(service, component)
     name = f"{service}-{SUFFIXES[component]}"
-    deployment = _deployment(namespace, name, labels, metadata, replicas, ready, stalled, age)
+    deployment = plain_deployment(namespace, name, labels, metadata, replicas, ready, stalled, age)
     if fell:
         deployment["status"]["conditions"][1]["reason"] = "NewReplicaSetAvailable"
     if refused:
@@ -52,7 +52,7 @@ def controller_deployment(
     """An upstream controller, labelled as upstream labels the one of that name."""
     pods_alone = name.startswith("payload-")
     labels = {"app" if pods_alone else "control-plane": name}
-    deployment = _deployment(namespace, name, labels, metadata, replicas, ready, False, age)
+    deployment = plain_deployment(namespace, name, labels, metadata, replicas, ready, False, age)
     if pods_alone:
         del deployment["metadata"]["labels"]["app"]
     return deployment
@@ -93,7 +93,7 @@ def pod(
     """
     ready = ready and not waiting
     container = {
-        "name": "main",
+        "name": deployment["spec"]["template"]["spec"]["containers"][0]["name"],
         "image": IMAGE,
         "imageID": "",
         "ready": ready,
@@ -132,7 +132,7 @@ def _labels(service: str, component: str) -> dict:
     return labels
 
 
-def _deployment(
+def plain_deployment(
     namespace: str,
     name: str,
     labels: dict,

@@ -1,0 +1,282 @@
+"""KServe's classic InferenceService, in Standard and in Knative mode."""
+
+import re
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from llm_health.kinds.annotations import asks_for_auth, asks_to_stop
+from llm_health.kinds.errors import abridged
+from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text, word
+from llm_health.kinds.gateway_api import (
+    count_comparisons,
+    is_private,
+    listener_addresses,
+    safe_to_resolve,
+    why_no_route,
+)
+from llm_health.kinds.kind import Kind, PodRules, last_write, readiness
+from llm_health.kinds.llm_service_addresses import is_http
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Layer
+from llm_health.model.objects import Route
+from llm_health.model.probing import Endpoint, EndpointClass, Plan
+from llm_health.model.resources import HTTP_ROUTES, Resource
+from llm_health.model.target import Condition, Fault, Target
+from llm_health.text import printable
+
+INFERENCE_SERVICES = Resource("serving.kserve.io", "inferenceservices", "InferenceService", ("v1beta1",))
+_KNATIVE_SERVICES = Resource("serving.knative.dev", "services", "Service")
+
+_OWNER, _CONTAINER, _PORT = "serving.kserve.io/inferenceservice", "kserve-container", 8080
+_COMPONENTS = ("predictor", "transformer", "explainer")
+_WORKLOAD_CONDITIONS = {f"{component.title()}Ready": Layer.WORKLOAD for component in _COMPONENTS}
+_MIN_SCALE = ("autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale")
+_NAME_FLAG = re.compile(r"--(?:served[-_]model[-_]name|model_name)[= ]([^\s{}$]+)(?:\s|$)")
+_V1, _V2, _V2_SERVER = "/v1/models/{}", "/v2/models/{}/ready", "/v2/health/ready"
+# Their runtimes are told the model's name. Others, such as Triton, take it from the model's files.
+_NAMED_BY_KSERVE = ("sklearn", "xgboost", "lightgbm", "pmml", "paddle", "huggingface")
+
+
+class Routing(NamedTuple):
+    # Inside the cluster, and outside it.
+    address: str
+    url: str
+    # The URL is that of an OpenShift Route.
+    exposed: bool
+    awaits_route: bool
+    # Its predictor's Service, unless that leads to Knative's proxy.
+    service: str
+    model: str
+    model_is_certain: bool
+    prefixes: tuple[str, ...]
+    readiness: tuple[str, ...]
+    predictive: bool
+    scales_to_zero: bool
+
+
+def _describe(body: Body) -> dict[str, Any] | None:
+    annotations, status = dig(body, "metadata", "annotations"), body.get("status")
+    mode = text(status, "deploymentMode") or text(annotations, "serving.kserve.io/deploymentMode")
+    if mode == "ModelMesh":
+        return None
+    knative, found = mode in ("Knative", "Serverless"), conditions(status)
+    state, routing = _state(body), _routing(body, knative)
+    untouched = not (state["ready"] or dig(status, "components") or text(found.get("Ready"), "reason"))
+    spared = {
+        "any request would wake it, or keep it from scaling to zero": knative and routing.scales_to_zero,
+        "it speaks only gRPC": text(_predictor(body)[1], "protocolVersion").startswith("grpc"),
+    }
+    return {
+        **state,
+        # Its `observedGeneration` is that of its Deployment.
+        "observed_generation": number(body, "metadata", "generation") if found or state["failing"] else None,
+        "tracks_generation": False,
+        "stopped": asks_to_stop(body),
+        "reported_stopped": text(found.get("Stopped"), "status") == "True",
+        "never_built": not (routing.address or routing.url),
+        # Knative takes the pods away from a revision that has failed, too.
+        "may_idle": not knative or bool(routing.scales_to_zero and state["ready"]),
+        "spared": next((why for why, applies in spared.items() if applies), ""),
+        "auth_enabled": bool(asks_for_auth(body)),
+        "needs": ((_KNATIVE_SERVICES,),) if knative and untouched else (),
+        "routing": routing,
+    }
+
+
+def _state(body: Body) -> dict[str, Any]:
+    layers = _WORKLOAD_CONDITIONS | {"IngressReady": Layer.GATEWAY, "Ready": Layer.UNKNOWN}
+    state = readiness(body, layers, never_errors=(*_WORKLOAD_CONDITIONS, "Ready"))
+    failing = [
+        c._replace(fault=Fault.BLOCKED) if c.reason == "RevisionFailed" else c for c in state["failing"]
+    ]
+    # It makes no ingress until its workloads are ready.
+    failing = [condition for condition in failing if condition.layer is Layer.WORKLOAD] or failing
+    return state | {"failing": (*_failed_load(body, state["ready"]), *failing)}
+
+
+def _failed_load(body: Body, ready: bool | None) -> list[Condition]:
+    """`lastFailureInfo` outlives the failure, so it counts only beside a transition that is stuck."""
+    model = dig(body, "status", "modelStatus")
+    transition, info = text(model, "transitionStatus"), dig(model, "lastFailureInfo")
+    reason, message = printable(text(info, "reason") or transition, 64), abridged(text(info, "message"))
+    if transition == "BlockedByFailedLoad" and not ready:
+        return [Condition("modelStatus", reason, message, None, Fault.BLOCKED, Layer.WORKLOAD)]
+    if transition != "InvalidSpec":
+        return []
+    since = last_write(body) or (
+        None if ready else moment(conditions(body, "status").get("Ready"), "lastTransitionTime")
+    )
+    fault = Fault.REFERENCE if reason == "RuntimeNotRecognized" else Fault.ERROR
+    model_format, container = _predictor(body)
+    asked = (
+        f"the runtime {runtime}" if (runtime := text(container, "runtime")) else f"the format {model_format}"
+    )
+    message += f" (it asks for {printable(asked)})" * ("Runtime" in reason)
+    return [Condition("modelStatus", reason, message, since, fault, Layer.CONTROLLER)]
+
+
+def _predictor(body: Body) -> tuple[str, Any]:
+    """Its model format, and its container. Older forms name the format in a key, such as `sklearn`."""
+    predictor = dig(body, "spec", "predictor")
+    if model := dig(predictor, "model"):
+        return text(model, "modelFormat", "name"), model
+    older = next((name for name in _NAMED_BY_KSERVE if dig(predictor, name)), "")
+    return older, dig(predictor, older) if older else next(iter(items(predictor, "containers")), None)
+
+
+def _routing(body: Body, knative: bool) -> Routing:
+    name, status = text(body, "metadata", "name"), body.get("status")
+    model_format, container = _predictor(body)
+    runtimes = (text(status, "servingRuntimeName"), text(status, "clusterServingRuntimeName"))
+    server = " ".join((model_format, *runtimes, text(container, "runtime"), text(container, "image"))).lower()
+    prefixes: tuple[str, ...] = ()
+    if re.search(r"vllm|sglang", server):
+        prefixes = ("", "/openai")
+    elif "huggingface" in server:
+        env = {text(each, "name"): text(each, "value") for each in items(container, "env")}
+        own = env.get("KSERVE_OPENAI_ROUTE_PREFIX", "openai").strip("/")
+        prefixes = tuple(dict.fromkeys((f"/{own}" if re.fullmatch(r"[-\w/]+", own) else "", "/openai", "")))
+    # A transformer has an API of its own.
+    transformed = dig(body, "spec", "transformer") is not None
+    predictive = transformed or not prefixes
+    certain = predictive and not transformed and model_format.lower() in _NAMED_BY_KSERVE
+    by_protocol = (_V2, _V1) if text(container, "protocolVersion") == "v2" else (_V1, _V2)
+    arguments = " ".join(map(text, (*items(container, "command"), *items(container, "args"))))
+    address, url = (word(status, *path) for path in (("address", "url"), ("url",)))
+    parts = (name, text(body, "spec", "predictor", "name"), "predictor")
+    return Routing(
+        address=address if is_http(address) else "",
+        url=url if is_http(url) else "",
+        exposed=text(body, "metadata", "labels", "networking.kserve.io/visibility") == "exposed",
+        awaits_route="HTTPRoute" in text(conditions(status).get("IngressReady"), "message"),
+        service="" if knative else "-".join(filter(None, parts)),
+        model=printable((name, *_NAME_FLAG.findall(arguments))[-1], 512),
+        model_is_certain=certain,
+        prefixes=prefixes or ("", "/openai"),
+        readiness=by_protocol if certain else (*by_protocol, _V2_SERVER),
+        predictive=predictive,
+        scales_to_zero=_scales_to_zero(body, knative),
+    )
+
+
+def _scales_to_zero(body: Body, knative: bool) -> bool:
+    components = [dig(body, "spec", component) for component in _COMPONENTS]
+    annotations = [dig(each, "annotations") for each in (body.get("metadata"), *components)]
+    least = [number(component, "minReplicas") for component in components]
+    if knative:
+        return 0 in least or any(text(each, key) == "0" for each in annotations for key in _MIN_SCALE)
+    # An HPA raises 0 to 1.
+    return 0 in least and text(annotations[0], "serving.kserve.io/autoscalerClass") in ("keda", "external")
+
+
+def _plan(target: Target, facts: Facts) -> Plan | None:
+    routing: Routing = target.routing
+    namespace, workloads = target.subject.namespace, facts.workloads.of(target.subject)
+    # Without its workloads in sight, it may be at zero now.
+    if routing.scales_to_zero and not workloads:
+        return None
+    route = facts.routes.get(HTTP_ROUTES.subject(namespace, target.subject.name))
+    routes = [route] if route and route.owner == target.subject else []
+    comparisons = count_comparisons(routes, 0, facts)
+    inside, service = _inside(target)
+    on_the_path = (
+        [w for w in workloads if w.runs_engine],
+        [w for w in workloads if w.subject.name.endswith("-transformer")],
+    )
+    return Plan(
+        endpoints=(*_outside(target, routes, inside, facts), inside),
+        model=routing.model,
+        model_is_certain=routing.model_is_certain,
+        no_route=why_no_route(routes, namespace, facts) if routes or routing.awaits_route else "",
+        route_kind="routes.route.openshift.io" if routing.exposed and not routes else "httproutes",
+        in_cluster=True,
+        service=service,
+        prefixes=routing.prefixes,
+        readiness=routing.readiness,
+        predictive=routing.predictive,
+        no_ready_replica=any(group and not any(each.ready for each in group) for group in on_the_path),
+        may_sleep=routing.scales_to_zero,
+        rolling=any(workload.rolling for workload in workloads),
+        comparisons=comparisons,
+        replicas=sum(workload.desired for workload in on_the_path[0]),
+    )
+
+
+def _inside(target: Target) -> tuple[Endpoint, Endpoint | None]:
+    """Its address in the cluster, and its predictor's Service if that leads straight to the engine."""
+    routing, (_, _, namespace, name) = target.routing, target.subject
+    predictor = f"{routing.service or f'{name}-predictor'}.{namespace}.svc"
+    address = urlsplit(routing.address)
+    host, origin = address.hostname or "", f"https://{address.netloc.rpartition('@')[2]}"
+    # Only its own Services are resolved.
+    if not re.fullmatch(rf"{re.escape(name)}(-[-a-z0-9]+)?\.{namespace}\.svc(\.cluster\.local)?", host):
+        host = predictor
+        origin = f"https://{host}:{address.port or 443}"
+    # Open Data Hub's auth sidecar, whose port replaces the plain one.
+    if address.scheme == "https" and target.auth_enabled:
+        return Endpoint(EndpointClass.SERVICE, origin, host, internal=True, needs_auth=True), None
+    inside = Endpoint.to_workload(host, address.port or (443 if address.scheme == "https" else 80))
+    own = inside if host.startswith(predictor) else Endpoint.to_workload(predictor, 80)
+    return inside, own if routing.service else None
+
+
+def _outside(target: Target, routes: list[Route], inside: Endpoint, facts: Facts) -> list[Endpoint]:
+    """KServe writes a URL even where it has made no ingress, so only one with a route behind it counts."""
+    url, guarded = urlsplit(target.routing.url), inside.needs_auth
+    path, host = url.path.rstrip("/"), url.hostname or ""
+    found = [each for route in routes for each in listener_addresses(route, facts) if each.host == host]
+    if target.routing.exposed and host and not found and ".svc." not in f"{host}.":
+        # The host of an OpenShift Route may be the tenant's choice.
+        origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        return [Endpoint(EndpointClass.PATH, origin + path, "", needs_auth=guarded)]
+    return [
+        Endpoint(
+            EndpointClass.PATH,
+            each.origin + path,
+            safe_to_resolve(host, facts.gateways[each.gateway], target.subject.namespace),
+            each.gateway,
+            internal=is_private(host),
+            needs_auth=guarded,
+        )
+        for each in dict.fromkeys([each for each in found if each.origin.startswith("https")] or found)
+    ]
+
+
+def _role(labels: Any) -> str:
+    if text(labels, "component") != "predictor":
+        return "other"
+    return "worker" if text(labels, "app").endswith("-predictor-worker") else "engine"
+
+
+def _port(pod: Body) -> int:
+    """On the node's own network, a port of the tenant's choice could be anybody's."""
+    main = (each for each in items(pod, "spec", "containers") if text(each, "name") == _CONTAINER)
+    ports = (number(port, "containerPort") for container in main for port in items(container, "ports"))
+    return _PORT if dig(pod, "spec", "hostNetwork") else next(ports, None) or _PORT
+
+
+def _route_owner(body: Body) -> str:
+    owners = items(body, "metadata", "ownerReferences")
+    return next((text(each, "name") for each in owners if text(each, "kind") == INFERENCE_SERVICES.kind), "")
+
+
+KIND = Kind(
+    INFERENCE_SERVICES,
+    _describe,
+    alias="isvc",
+    plan=_plan,
+    pods=PodRules(_OWNER, _OWNER, _role, {"engine": "component=predictor"}, _CONTAINER, _port),
+    route_owner=_route_owner,
+    advisory_warnings=("VirtualServiceCRDNotFound",),
+    final_warnings=("ServerlessModeRejected",),
+    crds=(_KNATIVE_SERVICES,),
+    controllers=(
+        {
+            "name": "kserve-controller-manager",
+            "reconciles": [INFERENCE_SERVICES.name],
+            "webhooks": ["inferenceservice.serving.kserve.io"],
+            "finalizers": ["inferenceservice.finalizers"],
+        },
+    ),
+    opt_in=True,
+)
