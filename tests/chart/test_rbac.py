@@ -113,6 +113,7 @@ def test_a_listed_namespace_loses_nothing_against_the_cluster_wide_install():
 
 def test_a_platform_namespace_gives_only_evidence_and_takes_events():
     assert resources(render(config=SCOPED), "ingress") == {
+        "authpolicies.kuadrant.io",
         "maasauthpolicies.maas.opendatahub.io",
         "maassubscriptions.maas.opendatahub.io",
         "deployments.apps",

@@ -63,6 +63,7 @@ def test_what_only_looks_wrong_raises_nothing(world):
         ({"mode": "Knative", "annotations": {"autoscaling.knative.dev/min-scale": "0"}}, 1, "unknown"),
         ({"min_replicas": 0, "annotations": {"serving.kserve.io/autoscalerClass": "keda"}}, 0, "idle"),
         ({"min_replicas": 0, "annotations": {"serving.kserve.io/autoscalerClass": "keda"}}, None, "unknown"),
+        ({"mode": "", "min_replicas": 0}, 1, "unknown"),
         ({"model": {"protocolVersion": "grpc-v2"}}, 1, "unknown"),
     ],
 )
@@ -73,7 +74,14 @@ def test_these_get_no_request(world, options, replicas, serving):
     assert (world.case("chat").plan, states(world), world.reasons()) == (None, (serving, "ok"), [])
 
 
-@pytest.mark.parametrize("options", [{"mode": "Knative"}, {"min_replicas": 0}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"mode": "Knative"},
+        {"min_replicas": 0},
+        {"mode": "Knative", "min_replicas": 2, "annotations": {"autoscaling.knative.dev/min-scale": "0"}},
+    ],
+)
 def test_one_that_cannot_reach_zero_is_asked_for_a_token(world, options):
     world.apply(service := inference_service("llm", "chat", **options), predictor_deployment(service))
     assert not world.case("chat").plan.may_sleep
@@ -207,3 +215,41 @@ def test_a_dead_gateway_is_one_page_though_they_serve_inside_the_cluster(world):
         world.probe(name, *results, engines=[ReplicaCheck("", GENERATED)])
     assert (world.pages(), world.verdict("a").serving) == (["GatewayDown"], "degraded")
     assert world.finding("RouteUnreachable", "a").cause.name == "classic"
+
+
+def beside(service, name, component="predictor", **state):
+    deployment = predictor_deployment(service, **state)
+    deployment["metadata"]["name"] = name
+    deployment["metadata"]["labels"]["component"] = component
+    return deployment
+
+
+def test_a_transformer_at_zero_is_not_woken_or_missed(world):
+    service = inference_service("llm", "chat", age=HOUR)
+    service["spec"]["transformer"] = {
+        "minReplicas": 0,
+        "annotations": {"serving.kserve.io/autoscalerClass": "keda"},
+    }
+    world.apply(
+        service, predictor_deployment(service), beside(service, "chat-transformer", "transformer", replicas=0)
+    )
+    assert world.case("chat").plan is None
+
+
+def test_a_canary_does_not_stand_in_for_the_stable_pods(world):
+    service = inference_service("llm", "chat", state="fell")
+    world.apply(service, predictor_deployment(service, ready=0), beside(service, "chat-v2-predictor"))
+    plan = world.case("chat").plan
+    assert (plan.no_ready_replica, plan.replicas, plan.pod_prefix) == (True, 1, "chat-predictor-")
+
+
+@pytest.mark.parametrize(("state", "minutes"), [({"ready": False}, 20), (CRASHING, 5)])
+def test_a_new_knative_revision_is_a_rollout(world, state, minutes):
+    service = inference_service("llm", "chat", mode="Knative", age=HOUR)
+    world.apply(service, beside(service, "chat-predictor-00001-deployment"))
+    new = beside(service, "chat-predictor-00002-deployment", ready=0)
+    world.apply(inference_service("llm", "chat", state="fell", mode="Knative"), new, pod(new, **state), age=0)
+    world.wait(minutes * MINUTE - 10)
+    assert world.reasons() == []
+    world.wait(10)
+    assert world.reasons() == ["RolloutStalled"]

@@ -8,6 +8,7 @@ from llm_health.text import rfc3339
 from tests.detectors.world import DAY, GENERATED, HOUR, HUNG, MINUTE, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import auth_policy, llm_stack, model_ref, subscription
+from tests.rig.objects.maas import gateway_policy
 
 HOME = "models-as-a-service"
 REF = model_ref("llm", "front")
@@ -151,8 +152,17 @@ def test_one_that_worked_and_now_stops_requests_pages_after_a_minute(world, buil
         lambda: [subscription(HOME, REF, "Failed"), subscription(HOME, REF, name="paid")],
         lambda: [subscription("tenant", REF, None), auth_policy("tenant", REF, None)],
         lambda: [subscription(HOME, model_ref("other", "front"), "Failed")],
+        lambda: [gateway_policy("Overridden")],
+        lambda: [subscription(HOME, REF, "Degraded", unlimited="front", why="BackendNotReady")],
     ],
-    ids=["another model's limit", "one of two works", "ignored by the controller", "a namesake's"],
+    ids=[
+        "another model's limit",
+        "one of two works",
+        "ignored by the controller",
+        "a namesake's",
+        "overridden",
+        "lagging",
+    ],
 )
 def test_these_stop_no_request(world, build):
     serve(world, ref(age=DAY), *build())
@@ -160,8 +170,15 @@ def test_these_stop_no_request(world, build):
     assert (states(world), world.reasons()) == (("ok", "ok"), [])
 
 
-def test_a_policy_that_is_not_enforced_is_a_ticket(world):
-    serve(world, ref(age=DAY), auth_policy(HOME, REF, "Pending"))
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: [auth_policy(HOME, REF, "Pending")],
+        lambda: [auth_policy(HOME, REF), gateway_policy("Unknown")],
+    ],
+)
+def test_a_policy_that_is_not_enforced_is_a_ticket(world, build):
+    serve(world, ref(age=DAY), *build())
     world.wait(5 * MINUTE)
     finding = world.finding("ReconcileFailing")
     assert (finding.layer, states(world), alerts(world)) == ("auth", ("ok", "stuck"), [[], ["front"]])
@@ -204,3 +221,33 @@ def test_one_that_its_controller_has_not_seen_waits_for_that_controller(world):
     del unseen["status"]
     serve(world, unseen, objects.controller_deployment("opendatahub", "maas-controller", ready=0, age=HOUR))
     assert world.finding("ReconcileNotObserved").cause.name == "maas-controller"
+
+
+@pytest.mark.parametrize("watched", [True, False])
+def test_a_subscription_that_fails_for_a_stopped_backend_raises_nothing(new_world, watched):
+    world = new_world(kinds=["maasmodelref", *["llmisvc"] * watched])
+    stopped = llm_stack("llm", "chat", stopped=True, age=HOUR)
+    world.apply(ref(age=DAY), *llm_stack("llm", "chat", age=DAY))
+    world.apply(*stopped, ref("unrouted"), subscription(HOME, REF, "Failed"))
+    world.wait(HOUR, step=MINUTE)
+    assert world.reasons() == []
+
+    world.apply(*llm_stack("llm", "chat"), ref())
+    world.wait(50)
+    assert world.reasons() == []
+
+
+def test_one_lost_subscription_is_one_page(world):
+    serve(world, *(model_ref("llm", name, backend="chat", age=DAY) for name in "abc"))
+    world.apply(*(model_ref("llm", name, "ungoverned", backend="chat") for name in "abc"))
+    world.wait(2 * MINUTE)
+    assert (len(world.pages()), len(alerts(world)[0])) == (3, 1)
+
+
+@pytest.mark.parametrize(("others_age", "pages"), [(2 * MINUTE, []), (DAY, ["RouteError"])])
+def test_its_conditions_times_show_whether_it_was_ever_ready(world, others_age, pages):
+    fallen = ref("ungoverned", age=2 * MINUTE)
+    for condition in fallen["status"]["conditions"][1:]:
+        condition["lastTransitionTime"] = objects.ago(others_age)
+    serve(world, fallen)
+    assert world.pages() == pages

@@ -109,6 +109,26 @@ def test_a_hugging_face_model_that_does_not_generate_is_predictive(apply, check,
     assert gist(check("--wait", "1m")) == (0, ["unknown"], [])
 
 
+def test_a_runtime_that_only_sounds_like_vllm_is_not_down(apply, check, gateway):
+    apply(model_format="triton", model={"runtime": "triton-vllm"})
+    gateway.when(prefix=("/v1", "/openai")).reply(400, "Not Found")
+    assert gist(check()) == (0, ["unknown"], [])
+
+
+def test_knatives_gateway_is_told_from_the_engine(apply, check, gateway, namespace):
+    apply(mode="Knative")
+    gateway.when(host=f"chat.{namespace}.svc.cluster.local").reply(503)
+    result = check()
+    assert gist(result) == (1, ["down"], [("RouteError", "gateway")])
+    assert "describe services.serving.knative.dev" in result.json["findings"][0]["message"]
+
+
+def test_a_bare_name_still_means_the_backend(cluster, namespace, check):
+    cluster.apply(*objects.llm_stack(namespace, "chat"), objects.model_ref(namespace, "chat", "ungoverned"))
+    assert gist(check("chat")) == (0, ["ok"], [])
+    assert check("maasmodelref/chat").code != 0
+
+
 def test_a_broken_gateway_beside_a_working_service_is_degraded(apply, check, gateway, namespace):
     apply(routed=True)
     gateway.when(host=f"chat-{namespace}.example.com").reply(502)
@@ -173,6 +193,8 @@ def test_the_sidecar_gets_the_tenants_own_token_and_the_pod_none(
     # As from a laptop, or behind a NetworkPolicy.
     sidecar.stop_listening()
     assert gist(check(probe=probe)) == (3, ["unknown"], [])
+    gateway.when(suffix=GENERATION).reply(500)
+    assert gist(check(probe=probe)) == (1, ["down"], [("RouteError", "engine")])
 
 
 def test_an_openshift_route_is_asked_too(apply, check, gateway, namespace):

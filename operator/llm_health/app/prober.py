@@ -151,7 +151,9 @@ class Prober:
             timeout = max(_PODS_TIMEOUT, self._services.tools.settings.timeout / 4)
             found = await asyncio.wait_for(self._services.gatherer.fresh(query, changed), timeout)
         if not isinstance(found, Unreadable):
-            case.record.note_pods(found.get(case.target.subject, []), changed)
+            prefix = case.plan.pod_prefix if case.plan else ""
+            replicas = [pod for pod in found.get(case.target.subject, []) if pod.name.startswith(prefix)]
+            case.record.note_pods(replicas, changed)
         elif not found.passing:
             case.record.note_pods([], changed)
 

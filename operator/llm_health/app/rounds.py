@@ -60,17 +60,23 @@ async def _try(client: ModelClient, record: ProbeRecord, closed: Endpoint) -> No
 async def _behind_auth(client: ModelClient, record: ProbeRecord, round_: Round, retry: bool) -> Round:
     """Where we lack the route's token or CA, the engine is asked instead."""
     plan, attempts = client.plan, round_.attempts
-    if any(a.generated for a in attempts) or not any(attempt.shut_out for attempt in attempts):
+    # What stands before its engine may take no connection, while its pod does.
+    unreached = not plan.service and all(attempt.unanswered and not attempt.failed for attempt in attempts)
+    if any(a.generated for a in attempts) or not (unreached or any(a.shut_out for a in attempts)):
         return round_
     # TLS and auth come before routing, so they must not hide a route that is known to be gone.
     if plan.no_route and client.target.ready is False and not any(a.passed for a in attempts if a.direct):
         return Round(round_.at, (_no_endpoint(plan),))
     settled = any(attempt.failed for attempt in attempts) and not round_.may_serve_elsewhere
     pods = (Endpoint.to_workload(pod.address, pod.port) for pod in record.pods if pod.ready)
-    if settled or not (endpoint := plan.service or next(pods, None)) or plan.endpoints[0].direct:
+    if (
+        settled
+        or not (endpoint := plan.service or next(pods, None))
+        or (plan.endpoints[0].direct and not unreached)
+    ):
         return round_
     # To ask again would double the time that a hang takes to find.
-    if asked := next((attempt for attempt in attempts if attempt.direct), None):
+    if asked := next((attempt for attempt in attempts if attempt.direct and not unreached), None):
         routed = tuple(attempt for attempt in attempts if attempt is not asked)
         return round_ if asked.passed else Round(round_.at, routed, (ReplicaCheck("", asked, at=round_.at),))
     if not retry:

@@ -184,7 +184,7 @@ def explain(
 ) -> None:
     """Follow a request layer by layer, and show where it breaks.
 
-    KIND is llmisvc, isvc, externalmodel, externalprovider, legacymodel or maasmodelref. Exits as check does.
+    KIND is a name such as llmisvc, isvc or externalmodel. Exits as check does.
     """
     from llm_health.cli.captures import From
     from llm_health.cli.explain import Explain

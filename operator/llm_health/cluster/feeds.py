@@ -120,7 +120,7 @@ def _feeds_of(kind: Kind, settings: Settings) -> Iterator[Feed]:
         kind.resource, partial(kind.parse, label_keys=settings.metrics.labels), "targets", settings.selector
     )
     for resource, parse in kind.companions.items():
-        yield Feed(resource, parse, "companions", platform=True)
+        yield Feed(resource, parse, "companions", platform=True, only_with=kind.resource)
     if kind.pods:
         for resource in kind.pods.workloads:
             read = partial(parse_workload, resource=resource, kind=kind)

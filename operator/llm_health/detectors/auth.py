@@ -22,7 +22,7 @@ def judge_auth(case: Case) -> Finding | None:
         f"{printable(endpoint.url + header, 260)} generates output for requests without a credential",
         expected,
         "Anyone who can reach that address can use the model",
-        "Run: kubectl get authpolicies -A",
+        plan.front.next_step if plan.front else "Run: kubectl get authpolicies -A",
     )
     subject = target.subject
     return Finding(

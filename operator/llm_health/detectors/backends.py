@@ -38,7 +38,7 @@ def obstacle_of(case: Case, context: Context) -> Obstructed | None:
     backend_ready = backend.ready_changed if backend and backend.ready else None
     # Its status may have failed for the backend's sake until that turned Ready.
     changes = (target.ready_changed, backend_ready, obstacle.since)
-    proof = obstacle.since if target.ready else max(filter(None, changes), default=None)
+    proof = max(filter(None, changes), default=None) if obstacle.since or not target.ready else None
     return Obstructed(obstacle, case.history.clocks.since(obstacle.brief, context.now, proof))
 
 
@@ -89,9 +89,32 @@ def _stopped_by(found: Obstructed, case: Case, context: Context) -> State:
     # One subscription may be replacing another.
     if context.now - since < context.patience:
         return State(Serving.UNKNOWN)
-    pages = obstacle.pages and case.history.fell(case.target, (), context.startup(case.target))
+    target = case.target
+    # Its other conditions keep their time, so a Ready that is younger than they are has fallen.
+    fell = case.history.was_ready or (target.ready_changed or 0) > (target.first_reconciled or 0) + 1
+    pages = obstacle.pages and fell
     step = sentences(obstacle.cause, obstacle.next_step)
-    return _down(case, obstacle.layer, obstacle.brief, step, since, pages)
+    return _down(
+        case,
+        obstacle.layer,
+        obstacle.brief,
+        step,
+        since,
+        pages,
+        _first_hit(case, obstacle, context) if pages else None,
+    )
+
+
+def _first_hit(case: Case, obstacle: Obstacle, context: Context) -> Subject | None:
+    """One subscription may stop many, and only one of a namespace is to page. None for that one."""
+    subject, now = case.target.subject, context.now
+    key = (subject.namespace, obstacle.brief, obstacle.next_step)
+    first, seen = context.first_hit.get(key, (subject, now))
+    if first != subject and now - seen < context.patience / 2:
+        return first
+    recent = {k: hit for k, hit in context.first_hit.items() if now - hit[1] < context.patience}
+    context.first_hit = recent | {key: (subject, now)}
+    return None
 
 
 def _down(

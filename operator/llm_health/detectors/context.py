@@ -37,6 +37,8 @@ class Context:
     users: dict[Subject, set[Subject]] = field(default_factory=dict)
     # When a kind's controller last got to an object that had waited long.
     queue_moved: dict[Resource, float] = field(default_factory=dict)
+    # For an obstacle that several targets have, the one that pages, and when it last had it.
+    first_hit: dict[object, tuple[Subject, float]] = field(default_factory=dict)
     _open: dict[Topic, list[Finding]] = field(default_factory=dict)
 
     def settle(self, answers: dict[tuple[Subject, Topic], Answer]) -> None:

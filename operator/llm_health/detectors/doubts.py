@@ -30,7 +30,7 @@ def doubted(case: Case, plan: Plan, context: Context) -> State | None:
     if doubt.shut_out:
         untrusted = doubt.reason is Reason.PROBE_UNTRUSTED
         cause, step = _ABOUT_THE_CA if untrusted else _about_tokens(case, doubt, plan, context)
-        if any(engine.attempt.generated for engine in route.last.engines):
+        if any(engine.attempt.generated for engine in route.last.engines) or case.record.says_ready:
             cause = sentences("The model server works. The route could not be tested", cause)
     elif doubt.reason is Reason.PROBE_THROTTLED:
         cause, step = "Probes are backing off", "Raise the rate limit for the probe's identity"

@@ -256,6 +256,7 @@ class Evaluator:
             route_finding = None
         elif unserved and not reconciled:
             route_finding = old.route_finding
+        is_quiet = not route_finding or route_finding.severity is Severity.INFO
         verdict = Verdict(
             serving,
             reconcile,
@@ -264,7 +265,7 @@ class Evaluator:
             self._try(case, lambda: judge_object(case, context.now), lambda: old.object_finding),
             gateway,
             auth_finding=self._try(case, lambda: judge_auth(case), lambda: old.auth_finding),
-            says_ready=serving is Serving.UNKNOWN and not route_finding and case.record.says_ready,
+            says_ready=serving is Serving.UNKNOWN and is_quiet and case.record.says_ready,
         )
         silenced = self._try(
             case, lambda: is_silenced(case, verdict, self._twin(case), context), lambda: old.silenced

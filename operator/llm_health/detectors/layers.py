@@ -7,7 +7,15 @@ from llm_health.detectors.commands import gateway_pods, list_pods, pod_logs, rol
 from llm_health.detectors.context import Context
 from llm_health.detectors.pods import pod_cause
 from llm_health.model.findings import Layer, Reason, Topic
-from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Plan, ReplicaCheck, ReplicaState
+from llm_health.model.probing import (
+    Attempt,
+    Diagnosis,
+    EndpointClass,
+    Front,
+    Plan,
+    ReplicaCheck,
+    ReplicaState,
+)
 from llm_health.model.target import Target, Task
 from llm_health.text import some
 
@@ -52,7 +60,7 @@ def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, c
         if not pods.layer and pods.sentence:
             found = found._replace(cause=f"{found.cause}. {pods.sentence}")
     step = found.next_step or next_step(found.layer, target)
-    if found.layer is Layer.GATEWAY and not gateway:
+    if found.layer is Layer.GATEWAY and not gateway and not found.next_step:
         step = f"Run: kubectl describe {plan.route_kind} -n {target.subject.namespace}"
     if failure.reason is Reason.TLS_INVALID:
         step = "Renew or correct the certificate. If it has a new private CA, add that to probe.caFile"
@@ -96,7 +104,7 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Pla
     if failure.layer:
         return Location(failure.layer, _NAMED_BY_THE_REPLY.get(failure.layer, ""))
     if failure.is_by(EndpointClass.SERVICE) or direct:
-        return _without_gateway(working, failure, target)
+        return _without_gateway(working, plan.front)
     picked = plan.has_picker and failure.task in _PICKED and not stopped_short
     if working and picked and listed:
         return Location(
@@ -111,12 +119,13 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Pla
     return _without_engines(failure, diagnosis, listed, plan)
 
 
-def _without_gateway(working: list[ReplicaCheck], failure: Attempt, target: Target) -> Location:
-    """The request that failed went straight to the workload Service, or to its auth sidecar."""
-    if not failure.direct:
-        cause = "The auth sidecar is at fault: the engine answers when asked directly"
-        unknown = Location(Layer.UNKNOWN, "It is the engine or its auth sidecar")
-        return Location(Layer.AUTH, cause, list_pods(target)) if working else unknown
+def _without_gateway(working: list[ReplicaCheck], front: Front | None) -> Location:
+    """The request that failed went to its address in the cluster."""
+    if front and working:
+        cause = f"The fault is in {front.name}: the engine answers when asked directly"
+        return Location(front.layer, cause, front.next_step)
+    if front:
+        return Location(Layer.UNKNOWN, f"It is the engine or {front.name}")
     if pods := some(engine.name for engine in working if engine.pod):
         return Location(Layer.WORKLOAD, f"Its Service is at fault: {pods} answers when asked directly")
     return Location(Layer.ENGINE, "The engine is at fault: that request passed no gateway")

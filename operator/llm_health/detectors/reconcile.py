@@ -84,6 +84,10 @@ def _account(case: Case, symptom: Symptom, context: Context) -> Account | None:
 
 def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -> Finding:
     subject, reason, cause = case.target.subject, account.reason or symptom.reason, None
+    # With its backend Ready, the status may only be stale.
+    waits = reason in _WAITS_FOR_CONTROLLER or (
+        isinstance(symptom.sign, Obstacle) and reason is Reason.NOT_READY
+    )
     namespace = context.facts.evidence.ask(NamespaceOf(subject.namespace))
     terminating = namespace.deleted if isinstance(namespace, Namespace) else None
     # An Event's note is written once, so it waits for a cause that is about to be known.
@@ -99,7 +103,7 @@ def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -
             f"Run: kubectl describe namespace {subject.namespace}",
             brief="Its namespace is terminating",
         )
-    elif shared := shared_cause(case.target, reason in _WAITS_FOR_CONTROLLER, account.layer, context):
+    elif shared := shared_cause(case.target, waits, account.layer, context):
         cause = shared.subject
         account = Account(
             shared.layer, account.symptom, shared.sentence, shared.next_step, brief=shared.brief

@@ -7,7 +7,12 @@ from llm_health.detectors.backends import obstacle_of
 from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
 from llm_health.detectors.duties import deployments_of
-from llm_health.detectors.history import FLIPS_THAT_MAKE_FLAPPING, MAX_REWRITE_GAP, only_its_rollout_stalls
+from llm_health.detectors.history import (
+    FLIPS_THAT_MAKE_FLAPPING,
+    MAX_REWRITE_GAP,
+    new_revisions,
+    only_its_rollout_stalls,
+)
 from llm_health.detectors.needs import MAX_RETRY_PAUSE, warnings_of
 from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import SKIPS_UNUSED_PROVIDERS
@@ -129,8 +134,9 @@ def _unready(case: Case, context: Context) -> Iterator[Symptom]:
         else:
             history.clocks.since("starting", now)
             yield Symptom(Reason.STARTUP_STALLED, history.began(target, workloads))
+    new = new_revisions(workloads)
     for workload in workloads:
-        if workload.rolling:
+        if workload.rolling or workload in new:
             step = (workload.subject, workload.updated, workload.ready)
             yield Symptom(
                 Reason.ROLLOUT_STALLED, history.clocks.since(step, now, workload.progressed), workload

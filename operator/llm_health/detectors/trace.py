@@ -44,7 +44,13 @@ def trace(case: Case, probed: Case | None, findings: list[Finding], context: Con
         steps += _requests(probed, probed.plan, context)
     else:
         steps.append(Step("route", Mark.UNUSED, (f"It gets no request: {why_unprobed(case, context)}",)))
-    broken = {_step_of(finding, steps) for finding in findings if finding.severity is not Severity.INFO}
+    # The layers below a target that has a backend are the backend's, so its own faults sit with the object.
+    own = case.target.subject if case.target.backends else None
+    broken = {
+        "object" if finding.subject == own and not finding.cause else _step_of(finding, steps)
+        for finding in findings
+        if finding.severity is not Severity.INFO
+    }
     steps = [step._replace(mark=Mark.BROKEN) if step.name in broken else step for step in steps]
     return _with_failures(steps)
 
@@ -73,7 +79,7 @@ def why_unprobed(case: Case, context: Context) -> str:
         "its migrated model is probed instead": case.twin,
         "a provider is proved only through its models": serves_as is ServesAs.USERS,
     }
-    otherwise = "it may be scaled to zero, and its workloads are not in sight"
+    otherwise = "it may be scaled to zero"
     return next((reason for reason, applies in reasons.items() if applies), otherwise)
 
 
@@ -139,8 +145,9 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
         listing = case.record.diagnosis.listing
         asked = [*attempts, *([listing] if listing else [])]
         through = any((a.passed or a.layer is Layer.PROVIDER) and not a.direct for a in asked)
-        routed = (endpoint for endpoint in plan.endpoints if not endpoint.direct)
+        routed = (each for each in plan.endpoints if each.endpoint_class is not EndpointClass.SERVICE)
         names = {printable(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in routed}
+        names |= {f"In the cluster, requests pass {plan.front.name}"} if plan.front else set()
         told = {_told(attempt): attempt.failed for attempt in asked}
         seen = (*sorted(names), *(line for line, failed in told.items() if not failed))
         yield Step("gateway", Mark.OK if through else Mark.UNKNOWN, seen, tuple(filter(told.get, told)))
@@ -180,12 +187,8 @@ def _proof(generated: Attempt | None, proven: str, unproven: str) -> tuple[Mark,
 
 def _route(case: Case, plan: Plan, context: Context) -> Step:
     facts, target = context.facts, case.target
-    if (
-        plan.endpoints
-        and not plan.no_route
-        and plan.endpoints[0].gateway is None
-        and not facts.routes.of(target.subject)
-    ):
+    reached_inside = any(each.endpoint_class is EndpointClass.SERVICE for each in plan.endpoints)
+    if reached_inside and not (plan.no_route or facts.routes.of(target.subject)):
         return Step("route", Mark.UNUSED, ("No HTTPRoute of its own is in sight",))
     if plan.no_route:
         return Step("route", Mark.UNKNOWN, (plan.no_route,))

@@ -9,7 +9,6 @@ from llm_health.detectors.duties import duties, known_deployments
 from llm_health.model.evidence import DefinitionOf, HooksNamed, ServiceFault, Unreadable
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Topic, crd_subject
 from llm_health.model.objects import Definition, Hook
-from llm_health.model.resources import LLM_SERVICES
 from llm_health.text import sentences
 
 
@@ -40,8 +39,8 @@ def _hooks(context: Context, until: Hashable) -> Iterator[Hook]:
     for name in (name for controller in context.controllers.values() for name in controller.webhooks):
         found = facts.evidence.ask(HooksNamed(name), until=until)
         yield from () if isinstance(found, Unreadable) else found
-    if facts.installed(LLM_SERVICES):
-        definition = facts.evidence.ask(DefinitionOf(LLM_SERVICES.name), until=until)
+    for kind in (kind for kind in context.kinds if len(kind.versions) > 1 and facts.installed(kind)):
+        definition = facts.evidence.ask(DefinitionOf(kind.name), until=until)
         if isinstance(definition, Definition) and definition.conversion.services:
             yield definition.conversion
 

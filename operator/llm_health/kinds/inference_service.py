@@ -19,7 +19,7 @@ from llm_health.kinds.llm_service_addresses import is_http
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Route
-from llm_health.model.probing import Endpoint, EndpointClass, Plan
+from llm_health.model.probing import Endpoint, EndpointClass, Front, Plan
 from llm_health.model.resources import HTTP_ROUTES, Resource
 from llm_health.model.target import Condition, Fault, Target
 from llm_health.text import printable
@@ -28,8 +28,12 @@ INFERENCE_SERVICES = Resource("serving.kserve.io", "inferenceservices", "Inferen
 _KNATIVE_SERVICES = Resource("serving.knative.dev", "services", "Service")
 
 _OWNER, _CONTAINER, _PORT = "serving.kserve.io/inferenceservice", "kserve-container", 8080
-_COMPONENTS = ("predictor", "transformer", "explainer")
-_WORKLOAD_CONDITIONS = {f"{component.title()}Ready": Layer.WORKLOAD for component in _COMPONENTS}
+_ON_THE_PATH = ("predictor", "transformer")
+_WORKLOAD_CONDITIONS = {
+    f"{component.title()}Ready": Layer.WORKLOAD for component in (*_ON_THE_PATH, "explainer")
+}
+# This much of its Deployment's name, at least.
+_POD_NAME_KEEPS = 58
 _MIN_SCALE = ("autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale")
 _NAME_FLAG = re.compile(r"--(?:served[-_]model[-_]name|model_name)[= ]([^\s{}$]+)(?:\s|$)")
 _V1, _V2, _V2_SERVER = "/v1/models/{}", "/v2/models/{}/ready", "/v2/health/ready"
@@ -51,6 +55,7 @@ class Routing(NamedTuple):
     prefixes: tuple[str, ...]
     readiness: tuple[str, ...]
     predictive: bool
+    transformed: bool
     scales_to_zero: bool
 
 
@@ -59,7 +64,12 @@ def _describe(body: Body) -> dict[str, Any] | None:
     mode = text(status, "deploymentMode") or text(annotations, "serving.kserve.io/deploymentMode")
     if mode == "ModelMesh":
         return None
-    knative, found = mode in ("Knative", "Serverless"), conditions(status)
+    found = conditions(status)
+    # Older releases record no mode for Knative, and a wrong guess must not wake it.
+    implied = not mode and (
+        "RoutesReady" in found or 0 in (number(body, "spec", c, "minReplicas") for c in _ON_THE_PATH)
+    )
+    knative = mode in ("Knative", "Serverless") or implied
     state, routing = _state(body), _routing(body, knative)
     untouched = not (state["ready"] or dig(status, "components") or text(found.get("Ready"), "reason"))
     spared = {
@@ -78,7 +88,7 @@ def _describe(body: Body) -> dict[str, Any] | None:
         "may_idle": not knative or bool(routing.scales_to_zero and state["ready"]),
         "spared": next((why for why, applies in spared.items() if applies), ""),
         "auth_enabled": bool(asks_for_auth(body)),
-        "needs": ((_KNATIVE_SERVICES,),) if knative and untouched else (),
+        "needs": ((_KNATIVE_SERVICES,),) if knative and not implied and untouched else (),
         "routing": routing,
     }
 
@@ -155,34 +165,37 @@ def _routing(body: Body, knative: bool) -> Routing:
         prefixes=prefixes or ("", "/openai"),
         readiness=by_protocol if certain else (*by_protocol, _V2_SERVER),
         predictive=predictive,
-        scales_to_zero=_scales_to_zero(body, knative),
+        transformed=transformed,
+        scales_to_zero=any(_scales_to_zero(body, component, knative) for component in _ON_THE_PATH),
     )
 
 
-def _scales_to_zero(body: Body, knative: bool) -> bool:
-    components = [dig(body, "spec", component) for component in _COMPONENTS]
-    annotations = [dig(each, "annotations") for each in (body.get("metadata"), *components)]
-    least = [number(component, "minReplicas") for component in components]
+def _scales_to_zero(body: Body, component: str, knative: bool) -> bool:
+    spec = dig(body, "spec", component)
+
+    def annotation(key: str) -> str:
+        return text(spec, "annotations", key) or text(body, "metadata", "annotations", key)
+
+    least = number(spec, "minReplicas")
     if knative:
-        return 0 in least or any(text(each, key) == "0" for each in annotations for key in _MIN_SCALE)
+        return least == 0 or (spec is not None and least is None and "0" in map(annotation, _MIN_SCALE))
     # An HPA raises 0 to 1.
-    return 0 in least and text(annotations[0], "serving.kserve.io/autoscalerClass") in ("keda", "external")
+    return least == 0 and annotation("serving.kserve.io/autoscalerClass") in ("keda", "external")
 
 
 def _plan(target: Target, facts: Facts) -> Plan | None:
     routing: Routing = target.routing
     namespace, workloads = target.subject.namespace, facts.workloads.of(target.subject)
-    # Without its workloads in sight, it may be at zero now.
-    if routing.scales_to_zero and not workloads:
+    # Its canaries have its labels, and Services of their own.
+    stable = [each for each in workloads if each.subject.name == routing.service]
+    engines = stable or [each for each in workloads if each.runs_engine]
+    on_the_path = [engines, *([each] for each in workloads if each.subject.name.endswith("-transformer"))]
+    if routing.scales_to_zero and not all(any(each.desired for each in group) for group in on_the_path):
         return None
     route = facts.routes.get(HTTP_ROUTES.subject(namespace, target.subject.name))
     routes = [route] if route and route.owner == target.subject else []
     comparisons = count_comparisons(routes, 0, facts)
     inside, service = _inside(target)
-    on_the_path = (
-        [w for w in workloads if w.runs_engine],
-        [w for w in workloads if w.subject.name.endswith("-transformer")],
-    )
     return Plan(
         endpoints=(*_outside(target, routes, inside, facts), inside),
         model=routing.model,
@@ -191,6 +204,8 @@ def _plan(target: Target, facts: Facts) -> Plan | None:
         route_kind="routes.route.openshift.io" if routing.exposed and not routes else "httproutes",
         in_cluster=True,
         service=service,
+        front=_front(target, inside),
+        pod_prefix=f"{routing.service}-"[:_POD_NAME_KEEPS] if stable else "",
         prefixes=routing.prefixes,
         readiness=routing.readiness,
         predictive=routing.predictive,
@@ -198,7 +213,7 @@ def _plan(target: Target, facts: Facts) -> Plan | None:
         may_sleep=routing.scales_to_zero,
         rolling=any(workload.rolling for workload in workloads),
         comparisons=comparisons,
-        replicas=sum(workload.desired for workload in on_the_path[0]),
+        replicas=sum(workload.desired for workload in engines),
     )
 
 
@@ -218,6 +233,17 @@ def _inside(target: Target) -> tuple[Endpoint, Endpoint | None]:
     inside = Endpoint.to_workload(host, address.port or (443 if address.scheme == "https" else 80))
     own = inside if host.startswith(predictor) else Endpoint.to_workload(predictor, 80)
     return inside, own if routing.service else None
+
+
+def _front(target: Target, inside: Endpoint) -> Front | None:
+    _, _, namespace, name = target.subject
+    logs = f"Run: kubectl logs -n {namespace} --all-containers --tail 50 -l {_OWNER}={name},component="
+    if target.routing.transformed:
+        return Front("its transformer", Layer.WORKLOAD, f"{logs}transformer")
+    if inside.needs_auth:
+        return Front("its auth sidecar", Layer.AUTH, f"{logs}predictor")
+    step = f"Run: kubectl describe {_KNATIVE_SERVICES.name} -n {namespace} {name}-predictor"
+    return None if target.routing.service else Front("Knative's gateway", Layer.GATEWAY, step)
 
 
 def _outside(target: Target, routes: list[Route], inside: Endpoint, facts: Facts) -> list[Endpoint]:

@@ -9,7 +9,14 @@ from llm_health.kinds.kind import Kind, ServesAs, observed_generation, readiness
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.objects import Companion
-from llm_health.model.resources import EXTERNAL_MODELS, GATEWAYS, LEGACY_MODELS, LLM_SERVICES, Resource
+from llm_health.model.resources import (
+    AUTH_POLICIES,
+    EXTERNAL_MODELS,
+    GATEWAYS,
+    LEGACY_MODELS,
+    LLM_SERVICES,
+    Resource,
+)
 from llm_health.model.target import Obstacle, Reference, Target
 from llm_health.text import printable, sentences
 
@@ -56,7 +63,11 @@ def _obstacle(target: Target, backend: Target | None, facts: Facts) -> Obstacle 
         return _ungoverned(target.subject, facts)
     if target.ready is False and backend and backend.ready:
         return _unrouted(backend) if standing.awaits_route else _behind(standing.message)
-    return _unusable(target.subject, SUBSCRIPTIONS, facts) or _unusable(target.subject, POLICIES, facts)
+    # While its backend has no route, its subscription fails for that alone.
+    if not target.ready:
+        return None
+    about = {SUBSCRIPTIONS: target.subject, POLICIES: target.subject, AUTH_POLICIES: target.gateway}
+    return next(filter(None, (_unusable(named, kind, facts) for kind, named in about.items() if named)), None)
 
 
 def _failure(message: str) -> Obstacle:
@@ -87,10 +98,13 @@ def _ungoverned(subject: Subject, facts: Facts) -> Obstacle:
 
 
 def _unrouted(backend: Target) -> Obstacle:
-    cause = f"{backend.subject} is Ready, but a route that its owner wrote is not found"
-    step = "Let the backend's controller make its route"
     return Obstacle(
-        Reason.NOT_READY, Layer.GATEWAY, "It finds no HTTPRoute of its backend", cause, step, pages=False
+        Reason.NOT_READY,
+        Layer.GATEWAY,
+        "It finds no HTTPRoute of its backend",
+        f"{backend.subject} is Ready. Only a route that KServe makes is found, and none in route.http.refs",
+        f"Run: kubectl get httproutes -n {backend.subject.namespace} --show-labels",
+        pages=False,
     )
 
 
@@ -106,7 +120,7 @@ def _unusable(subject: Subject, kind: Resource, facts: Facts) -> Obstacle | None
         return None
     first = found[0].subject
     cause = f"{first} says: {found[0].faults[subject]}"
-    step = f"Run: kubectl describe {kind.kind.lower()}.{_GROUP} -n {first.namespace} {first.name}"
+    step = f"Run: kubectl describe {kind.kind.lower()}.{kind.group} -n {first.namespace} {first.name}"
     # One that we cannot see may work.
     certain, times = facts.sees(kind, ""), [each.unready_since for each in found]
     since = max(filter(None, times)) if all(times) else None
@@ -127,7 +141,7 @@ def _companion(body: Body, kind: Resource, statuses: str) -> Companion:
             each, "model"
         ): f"{text(each, 'name')} is not ready ({text(each, 'reason')}) {text(each, 'message')}"
         for each in items(status, statuses)
-        if dig(each, "ready") is False and phase == "Degraded"
+        if dig(each, "ready") is False and phase == "Degraded" and text(each, "reason") != "BackendNotReady"
     }
     named = (
         MODEL_REFS.subject(word(r, "namespace"), text(r, "name")) for r in items(body, "spec", "modelRefs")
@@ -140,6 +154,24 @@ def _companion(body: Body, kind: Resource, statuses: str) -> Companion:
     )
 
 
+def _gateway_policy(body: Body) -> Companion:
+    """Kuadrant's. A MaaSAuthPolicy stays Active when this one stops being enforced."""
+    namespace, found = word(body, "metadata", "namespace"), conditions(body, "status")
+    on, checks = dig(body, "spec", "targetRef"), (found.get("Accepted"), found.get("Enforced"))
+    # Policies on its routes may override it by design.
+    bad = next(
+        (c for c in checks if text(c, "status") == "False" and text(c, "reason") != "Overridden"), None
+    )
+    said = f"{text(bad, 'type')}=False ({text(bad, 'reason')}) {text(bad, 'message')}" if bad else ""
+    gateways = [GATEWAYS.subject(namespace, text(on, "name"))] * (text(on, "kind") == GATEWAYS.kind)
+    return Companion(
+        AUTH_POLICIES.subject(namespace, text(body, "metadata", "name")),
+        dict.fromkeys(gateways, printable(said, 300)),
+        moment(bad, "lastTransitionTime"),
+        unattended=not found,
+    )
+
+
 KIND = Kind(
     MODEL_REFS,
     _describe,
@@ -148,6 +180,7 @@ KIND = Kind(
     companions={
         SUBSCRIPTIONS: lambda body: _companion(body, SUBSCRIPTIONS, "tokenRateLimitStatuses"),
         POLICIES: lambda body: _companion(body, POLICIES, "authPolicies"),
+        AUTH_POLICIES: _gateway_policy,
     },
     controllers=(
         {"name": "maas-controller", "reconciles": [MODEL_REFS.name]},

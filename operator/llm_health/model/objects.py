@@ -170,10 +170,10 @@ class Pod(NamedTuple):
 
 
 class Companion(NamedTuple):
-    """An object that names targets, and that only their kind understands."""
+    """An object that names targets or their Gateway, and that only their kind understands."""
 
     subject: Subject
-    # For each target that it names: why it does not work for that one, or nothing if it does.
+    # For each that it names: why it does not work for that one, or nothing if it does.
     faults: Mapping[Subject, str]
     # When its Ready condition turned false, if it has.
     unready_since: float | None = None

@@ -66,6 +66,14 @@ class Endpoint(NamedTuple):
         return cls(EndpointClass.SERVICE, f"http://{authority}:{port}", host, internal=True, direct=True)
 
 
+class Front(NamedTuple):
+    """What a request to a model's address in the cluster passes before it reaches the engine."""
+
+    name: str
+    layer: Layer
+    next_step: str
+
+
 class Plan(NamedTuple):
     endpoints: tuple[Endpoint, ...] = ()
     model: str = ""
@@ -76,6 +84,9 @@ class Plan(NamedTuple):
     # It runs in the cluster, so its engines can be asked directly: at its Service, if that leads to them.
     in_cluster: bool = False
     service: Endpoint | None = None
+    front: Front | None = None
+    # The names of its replicas start so. Other pods of its own, such as a canary's, may serve something else.
+    pod_prefix: str = ""
     # Where the OpenAI API may be, the likeliest first.
     prefixes: tuple[str, ...] = ("",)
     # The paths at which it may say that it is ready. A predictive model is asked nothing else.

@@ -20,6 +20,8 @@ from llm_health.text import printable
 # A lookup must not use up the time in which a hang is to be found.
 _LOOKUP_TIMEOUT = 2
 _CHAT, _LISTING = Dialect(Task.CHAT), Dialect(Task.MODELS)
+# Triton answers 400 for what it does not have.
+_NO_SUCH_PATH = (400, 404, 405)
 _READINESS = ("", Task.READINESS)
 _NO_TASK = "lists the model, which offers neither chat, completions, embeddings nor reranking"
 
@@ -89,14 +91,15 @@ class ModelClient(NamedTuple):
         unsettled = self.plan.readiness and self.hints.prefix is None
         if unsettled and attempt.passed:
             self.hints.prefix = self.plan.prefixes[0]
-        elif unsettled and attempt.status == 404 and await self._find_api(endpoint):
+        elif unsettled and attempt.status in _NO_SUCH_PATH and await self._find_api(endpoint):
             await self.learn_model(endpoint)
             return await self.ask(endpoint, fresh)
         return attempt
 
     async def _find_api(self, endpoint: Endpoint) -> bool:
         """Its runtime may move the OpenAI API, and has none for a model that does not generate."""
-        has_own_protocol = False
+        # Only the server's own refusal shows that it has none: a gateway's may be a missing route.
+        has_own_protocol, refused = False, endpoint.endpoint_class is EndpointClass.SERVICE
         for prefix in self.plan.prefixes:
             there = self._replace(hints=replace(self.hints, prefix=prefix))
             _, reply = await there._send(endpoint, _LISTING, self.model, False, self._quick_timeout)
@@ -104,7 +107,8 @@ class ModelClient(NamedTuple):
                 self.hints.prefix = prefix
                 return True
             has_own_protocol |= isinstance(dig(parse_json(reply.body), "models"), list)
-        self.hints.predictive = has_own_protocol
+            refused &= reply.status in _NO_SUCH_PATH
+        self.hints.predictive |= has_own_protocol or refused
         return self._predictive
 
     async def _ask_readiness(self, endpoint: Endpoint, fresh: bool) -> Attempt:
@@ -117,7 +121,7 @@ class ModelClient(NamedTuple):
             if attempt.passed:
                 self.hints.dialects[_READINESS] = dialect
             named = self.plan.model_is_certain and not self.plan.rolling
-            no_such = (404, 405) if named else (400, 404, 405)
+            no_such = (404, 405) if named else _NO_SUCH_PATH
             if (
                 known
                 or attempt.status not in no_such
@@ -205,8 +209,8 @@ class ModelClient(NamedTuple):
         ):
             attempt = _require_listed(attempt, model, reply)
         unanswered = not reply.connected and reply.end in (End.NO_CONNECTION, End.TIMEOUT)
-        to_sidecar = endpoint.endpoint_class is EndpointClass.SERVICE and not request.direct
-        if unanswered if to_sidecar else request.direct and not reply.status and reply.end is not End.TIMEOUT:
+        to_front = endpoint.endpoint_class is EndpointClass.SERVICE and not request.direct
+        if unanswered if to_front else request.direct and not reply.status and reply.end is not End.TIMEOUT:
             attempt = self._unreached(attempt)
         return attempt._replace(
             status=reply.status,

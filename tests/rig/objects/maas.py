@@ -1,4 +1,4 @@
-"""The objects of Models as a Service, with the phases and words of its controller's source."""
+"""The objects of Models as a Service, with the phases and words that its controller writes."""
 
 from tests.rig.objects.common import condition, observed, resource
 from tests.rig.objects.routing import GATEWAY_NAMESPACE
@@ -60,7 +60,13 @@ def _named(ref: dict) -> dict:
 
 
 def subscription(
-    home: str, ref: dict, phase: str | None = "Active", *, name: str = "free", unlimited: str = ""
+    home: str,
+    ref: dict,
+    phase: str | None = "Active",
+    *,
+    name: str = "free",
+    unlimited: str = "",
+    why: str = "NotAccepted",
 ) -> dict:
     """With no phase, no controller has seen it. `unlimited` is a model whose rate limit is not ready."""
     limits = {"tokenRateLimits": [{"limit": 100, "window": "1m"}]}
@@ -68,7 +74,7 @@ def subscription(
     body = _governor("MaaSSubscription", home, name, spec, phase, "")
     if unlimited:
         entry = {"name": f"maas-trlp-{unlimited}", "namespace": home, "model": unlimited}
-        body["status"]["tokenRateLimitStatuses"] = [entry | {"ready": False, "reason": "NotAccepted"}]
+        body["status"]["tokenRateLimitStatuses"] = [entry | {"ready": False, "reason": why}]
     return body
 
 
@@ -76,3 +82,14 @@ def auth_policy(home: str, ref: dict, phase: str | None = "Active") -> dict:
     waits = "Waiting for gateway AuthPolicy ingress/maas-gateway-auth to be accepted and enforced"
     spec = {"subjects": {"users": ["a"]}, "modelRefs": [_named(ref)]}
     return _governor("MaaSAuthPolicy", home, "all", spec, phase, waits * (phase == "Pending"))
+
+
+def gateway_policy(enforced: str = "Enforced") -> dict:
+    """Kuadrant's, as its source writes it. `enforced` is that condition's reason."""
+    conditions = [
+        condition("Accepted", True, "Accepted"),
+        condition("Enforced", enforced == "Enforced", enforced),
+    ]
+    spec = {"targetRef": {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "llm"}}
+    body = {"spec": spec, "status": {"conditions": conditions}}
+    return resource("kuadrant.io/v1", "AuthPolicy", GATEWAY_NAMESPACE, "maas-gateway-auth", {}, **body)
