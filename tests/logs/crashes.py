@@ -264,6 +264,9 @@ HEALTHY = {
     ),
     "an error that it goes on from": log([plain("failed to load a file", "gone"), plain("Pod added")]),
     "a dropped connection": PICKER_STARTS + lines("2026/09/21 14:13:20 http: TLS handshake error: EOF"),
+    "a log that kubectl could not get": lines(
+        "Request log error: the server could not find the requested resource"
+    ),
     "an optional import": lines(vllm("WARNING", "Failed to import", *traceback("ImportError: triton"))),
     "an error while it goes on loading": lines(traceback("ImportError: x"), vllm("INFO", "Loading weights")),
     "a stop": SERVING

@@ -55,8 +55,10 @@ _DEATH_WITH_CAUSE = re.compile(
 _SERVING = re.compile(r'startup complete|fired up|throughput|(?:Decode|Prefill) batch|HTTP/[\d.]+" [234]')
 # Of a log's last line, in no known format or with no sign that it is fatal.
 _SOUNDS_FATAL = re.compile(r"(?i)\b(?:error|fatal|failed|cannot|unable to|already in use|denied)\b")
-# Python's warnings, and what Go's HTTP server says of one connection.
-_NOISE = re.compile(r"Warning|WARN| http2?: ")
+# Python's warnings, what Go's HTTP server says of one connection, and kubectl's own complaints.
+_NOISE = re.compile(
+    r"Warning|WARN| http2?: |^(?:Request log error|Error from server|unable to retrieve|error: )"
+)
 _COULD_NOT_START = re.compile(r"(?i)(?:failed|unable) to (?:start|run|listen|serve|load|init|set ?up)")
 _HARMLESS = re.compile(
     r"Exception (?:ignored|in thread|in callback|in ASGI)|\w+ exception was never retrieved"
