@@ -14,16 +14,13 @@ from llm_health.detectors.pods import layer_of, pod_state, pod_step
 from llm_health.errors import CouldNotLook
 from llm_health.logs.diagnosis import diagnose
 from llm_health.model.evidence import Unreadable, WorkloadPods
-from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity
+from llm_health.model.findings import Finding, Reason, Reconcile, Severity
 from llm_health.model.objects import Pod
-from llm_health.model.probing import Attempt, Outcome, Round
+from llm_health.model.probing import UNROUTED, Attempt, Outcome, Round
 from llm_health.model.resources import CORE_EVENTS, DEPLOYMENTS, GATEWAYS, HTTP_ROUTES, PODS
 from llm_health.settings import Settings
 from llm_health.text import count, sentences, some, visible
 
-_NO_ROUTE = Attempt(
-    Outcome.FAILED, Reason.ROUTE_MISSING, "cannot be reached by any client", layer=Layer.GATEWAY
-)
 _NO_REPLICA = Attempt(Outcome.FAILED, Reason.ROUTE_ERROR, "has no ready pod to answer a request")
 _MOST_NAMED = 10
 
@@ -135,7 +132,7 @@ def _proof_of_outage(case: Case) -> Attempt | None:
     if case.plan and case.plan.no_ready_replica:
         return _NO_REPLICA
     # Its route may only have been left out of the capture, unless its controller agrees.
-    return _NO_ROUTE if case.plan and case.plan.no_route and case.target.ready is False else None
+    return UNROUTED if case.plan and case.plan.no_route and case.target.ready is False else None
 
 
 def _as_text(finding: Finding) -> Finding:

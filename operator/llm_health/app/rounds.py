@@ -7,8 +7,17 @@ from collections.abc import Sequence
 from llm_health.detectors import next_probe
 from llm_health.detectors.probe_record import ProbeRecord
 from llm_health.detectors.route_record import RouteRecord
-from llm_health.model.findings import Layer, Reason
-from llm_health.model.probing import Attempt, Endpoint, EndpointClass, Outcome, Plan, ReplicaCheck, Round
+from llm_health.model.findings import Reason
+from llm_health.model.probing import (
+    UNROUTED,
+    Attempt,
+    Endpoint,
+    EndpointClass,
+    Outcome,
+    Plan,
+    ReplicaCheck,
+    Round,
+)
 from llm_health.probes.client import ModelClient
 
 _NO_ADDRESS = (
@@ -93,7 +102,5 @@ def _other_adapters(plan: Plan, chosen: Sequence[Endpoint]) -> list[Endpoint]:
 
 def _no_endpoint(plan: Plan) -> Attempt:
     if plan.no_route:
-        return Attempt(
-            Outcome.FAILED, Reason.ROUTE_MISSING, "cannot be reached by any client", layer=Layer.GATEWAY
-        )
+        return UNROUTED
     return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BLOCKED, _NO_ADDRESS)

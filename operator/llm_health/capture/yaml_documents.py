@@ -1,6 +1,6 @@
 """YAML as plain data, a list's items one at a time.
 
-PyYAML's own loaders hold a whole document, crash on deep nesting, and take four times as long.
+PyYAML's own loaders hold a whole document, and have no limit on its depth or its aliases.
 """
 
 import re
@@ -12,7 +12,7 @@ import yaml
 from llm_health.kinds.fields import TooLarge
 
 MAX_DEPTH = 100
-# For one object, with its aliases written out. KServe's largest CRD has a fifth of this.
+# For one object, with its aliases written out.
 MAX_VALUES = 1_000_000
 MAX_TEXT = 16 << 20
 

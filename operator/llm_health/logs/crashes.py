@@ -1,6 +1,5 @@
 """Finds why a process ended: the first error that is its own, and not the last line."""
 
-import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from enum import Enum, auto
 
 from llm_health.kinds.errors import abridged
 from llm_health.kinds.fields import MAX_TEXT, text
+from llm_health.logs import signs
 from llm_health.logs.advice import known_cause
 from llm_health.logs.formats import Record, go_record, plain, unfolded
 from llm_health.logs.python_formats import Line, python_line
@@ -21,58 +21,6 @@ _MESSAGE_LINES = 8
 _OUTLIVED = 60
 # The rank of an error that may have been survived, and has the words of a known cause.
 _KNOWN_WORDS = 2
-
-MANAGER_ENDED = re.compile(
-    r"(?i)(error|problem|unable to|failed to) (start|run)(n?ing)? (the )?(controller )?manager"
-)
-_EXCEPTION = re.compile(r"(?:[\w.]{1,200}(?:Error|Exception)|Exception)(?:: |$)")
-_AFTER_FRAMES = re.compile(r"[A-Za-z_][\w.]{1,200}(?:: |$)")
-_ENDS_A_MESSAGE = re.compile(
-    r"Traceback \(|During handling|The above exception|Process \S+:$|goroutine \d|[Uu]sage|\s+File "
-    r"|\S+:\d+: \w*Warning|\[[-\w]+\] |\++ "
-)
-_GO_PANIC = re.compile(r"panic: |fatal error: |SIG[A-Z]{3,4}: ")
-_GO_FRAME = re.compile(r"(?!runtime[./]|panic\()([^\s(]+(?:\(\*?[^\s()]+\)[^\s(]+)?)\(.*\)$")
-# Written by a flag parser, a shell or a runtime, with no logger.
-_LAST_GASP = re.compile(
-    r"(?:Error: )?(?:unknown (?:shorthand )?flag: |flag provided but not defined: "
-    r"|invalid (?:argument|value) \")"
-    r"|[\w.-]{1,64}(?: \w{1,20})?: error: |Fatal Python error: |terminate called |exec \S+: "
-    r"|(?:Killed|Aborted|Segmentation fault|Illegal instruction|Bus error)(?: \(core dumped\))?$"
-    r"|\S{1,200}: (?:line \d+: )?.{0,200}"
-    r"(?:command not found|Killed|core dumped|Segmentation fault|No space left on device)"
-)
-_DEATH = re.compile(
-    r"(?:EngineCore|WorkerProc|\w{0,40}(?:Scheduler|Manager|Controller|Worker\w{0,20})|Scheduler)"
-    r" (?:failed to start|encountered a fatal error|hit an exception)"
-    r"|(?:Engine core|Worker) proc \S+ died|AsyncLLM output_handler failed|Received sigquit"
-    r"|SIGQUIT received|Application startup failed"
-)
-# These say that the process ends, and why.
-_DEATH_WITH_CAUSE = re.compile(
-    r"(?:\w+ )?[Ww]atchdog timeout|Rank \d+ scheduler is dead|.{0,120}Watchdog caught collective"
-)
-_SERVING = re.compile(r'startup complete|fired up|throughput|(?:Decode|Prefill) batch|HTTP/[\d.]+" [234]')
-# Of a log's last line, in no known format or with no sign that it is fatal.
-_SOUNDS_FATAL = re.compile(r"(?i)\b(?:error|fatal|failed|cannot|unable to|already in use|denied)\b")
-# Python's warnings, what Go's HTTP server says of one connection, and kubectl's own complaints.
-_NOISE = re.compile(
-    r"Warning|WARN| http2?: |^(?:Request log error|Error from server|unable to retrieve|error: )"
-)
-_COULD_NOT_START = re.compile(r"(?i)(?:failed|unable) to (?:start|run|listen|serve|load|init|set ?up)")
-_HARMLESS = re.compile(
-    r"Exception (?:ignored|in thread|in callback|in ASGI)|\w+ exception was never retrieved"
-)
-# These only point at another error.
-_WRAPPER = re.compile(
-    r"initialization failed(?!: )|EngineDeadError|[Ss]ee (?:the )?(?:root cause|stack trace)"
-    r"|process failed to start|^(?:[\w.]+\.)?"
-    r"(?:CancelledError|KeyboardInterrupt|SystemExit|EOFError|BrokenPipeError|ChildFailedError)"
-)
-_WINDING_DOWN = re.compile(
-    r'(?i)shut|clean|exit|terminat|finished|waiting for|abort|kill|dump|HTTP/[\d.]+" 5'
-)
-_CUT_ERROR = re.compile(r'"err(?:or)?": ?"((?:[^"\\]|\\.)+)')
 
 
 class Part(Enum):
@@ -103,7 +51,7 @@ class Error:
             return _KNOWN_WORDS if known else _KNOWN_WORDS + 2
         if known:
             return int(known.may_follow)
-        return _KNOWN_WORDS + 1 if _WRAPPER.search(self.text) else 1
+        return _KNOWN_WORDS + 1 if signs.WRAPPER.search(self.text) else 1
 
     @property
     def crash(self) -> Crash:
@@ -145,7 +93,7 @@ class CrashFinder:
     def add_record(self, record: Record) -> None:
         self._close()
         self.goes_on()
-        if record.is_error and (_DEATH.match(record.message) or "exc_info" in record.fields):
+        if record.is_error and (signs.DEATH.match(record.message) or "exc_info" in record.fields):
             # Python's, in JSON.
             for line in f"{record.message}\n{record.fields.get('exc_info')}".splitlines()[-TAIL_LINES:]:
                 self.add_line(Line(line, "error", record.time))
@@ -157,8 +105,8 @@ class CrashFinder:
         if not record.is_error or "reconcileID" in record.fields:
             return
         in_setup = text(record.fields, "logger").endswith("setup") and "shutdown" not in record.message
-        is_fatal = record.is_fatal or in_setup or MANAGER_ENDED.search(record.message[:1000])
-        if is_fatal or _COULD_NOT_START.search(record.message[:1000]):
+        is_fatal = record.is_fatal or in_setup or signs.MANAGER_ENDED.search(record.message[:1000])
+        if is_fatal or signs.COULD_NOT_START.search(record.message[:1000]):
             said = ": ".join(filter(None, (record.message.rpartition("\t")[2][:MAX_TEXT], record.error)))
             error = Error(abridged(said), record.time, stack=text(record.fields, "stacktrace"))
             self._last = Failure(Part.SETUP, error)
@@ -180,7 +128,12 @@ class CrashFinder:
             self.goes_on()
         if line.level in ("debug", "warning") or self._note(line._replace(text=said)):
             return True
-        if line.level is None and said[:1].strip() and _SOUNDS_FATAL.search(said) and not _NOISE.search(said):
+        if (
+            line.level is None
+            and said[:1].strip()
+            and signs.SOUNDS_FATAL.search(said)
+            and not signs.NOISE.search(said)
+        ):
             self._last = Failure(self._part, Error(said, line.time))
         return line.level is not None
 
@@ -191,11 +144,16 @@ class CrashFinder:
             return False
         error, part, _ = self._open
         if part is Part.PANIC:
-            if frame := _GO_FRAME.match(said):
+            if frame := signs.GO_FRAME.match(said):
                 error.text, error.stack = f"{error.text}, in {frame[1]}", frame[1]
                 self._close()
             return True
-        if not self._room or _ENDS_A_MESSAGE.match(said) or _EXCEPTION.match(said) or _GO_PANIC.match(said):
+        if (
+            not self._room
+            or signs.ENDS_A_MESSAGE.match(said)
+            or signs.EXCEPTION.match(said)
+            or signs.GO_PANIC.match(said)
+        ):
             return False
         self._room -= 1
         error.text = f"{error.text} {said.strip()}"[:MAX_TEXT]
@@ -209,17 +167,17 @@ class CrashFinder:
             self._after_frame,
             said.startswith("  File ") or (self._after_frame and said.startswith(" ")),
         )
-        if _GO_PANIC.match(said) and line.level is None:
+        if signs.GO_PANIC.match(said) and line.level is None:
             self._begin(line, said, Part.PANIC, fatal=True)
-        elif line.level is None and (_LAST_GASP.match(said)):
+        elif line.level is None and (signs.LAST_GASP.match(said)):
             self._begin(line, said, part, fatal=True)
-        elif (why := _DEATH_WITH_CAUSE.match(said)) or _DEATH.match(said):
+        elif (why := signs.DEATH_WITH_CAUSE.match(said)) or signs.DEATH.match(said):
             self._note_death(Error(said.partition(": Traceback")[0], line.time, vague=not why))
-        elif _HARMLESS.match(said):
+        elif signs.HARMLESS.match(said):
             self._harmless = True
         elif line.level in ("info", ""):
             self._note_life(said, line.time)
-        elif _EXCEPTION.match(said) or (after_frame and _AFTER_FRAMES.match(said)):
+        elif signs.EXCEPTION.match(said) or (after_frame and signs.AFTER_FRAMES.match(said)):
             if not (self._harmless or self._stopping):
                 self._begin(line, said, Part.ENGINE if part is Part.SETUP else part)
             self._was_harmless, self._harmless = self._harmless, False
@@ -243,9 +201,9 @@ class CrashFinder:
         failure = self._failures.get(self._part)
         if said.startswith("Shutting down"):
             self._stopping = not failure
-        elif not _WINDING_DOWN.search(said, 0, 200):
+        elif not signs.WINDING_DOWN.search(said, 0, 200):
             self._stopping = self._harmless = False
-            if _SERVING.search(said, 0, 200):
+            if signs.SERVING.search(said, 0, 200):
                 self._serves, self.served_at = True, max(self.served_at, time or 0)
             if failure and not failure.fatal:
                 del self._failures[self._part]
@@ -270,7 +228,9 @@ class CrashFinder:
 
 def parsed(line: str, now: float) -> Record | Line:
     found = python_line(line, now)
-    is_python = found.level is not None or _GO_PANIC.match(found.text) or _EXCEPTION.match(found.text)
+    is_python = (
+        found.level is not None or signs.GO_PANIC.match(found.text) or signs.EXCEPTION.match(found.text)
+    )
     return found if is_python else go_record(line, now) or found
 
 
@@ -285,7 +245,7 @@ def read_crash(lines: Iterable[str]) -> Crash | None:
             finder.add_line(item)
     failure = min(finder.failures(), key=lambda each: each.error.rank, default=None)
     # A termination message is the end of a log, and may begin in the middle of its one long record.
-    if not (failure and failure.fatal) and (cut := _CUT_ERROR.search(last)):
+    if not (failure and failure.fatal) and (cut := signs.CUT_ERROR.search(last)):
         return Error(abridged(cut[1].replace('\\"', '"')), None).crash
     if failure:
         return failure.error.crash

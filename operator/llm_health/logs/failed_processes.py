@@ -8,9 +8,10 @@ from typing import NamedTuple
 from llm_health.files import label
 from llm_health.logs.causes import without_particulars
 from llm_health.logs.counted import FAILURES_THAT_MAKE_IT_STUCK, Counted, times
-from llm_health.logs.crashes import MANAGER_ENDED, Failure, Part
+from llm_health.logs.crashes import Failure, Part
 from llm_health.logs.ledger import Moment, Tally, merged
 from llm_health.logs.process import Origin, Process
+from llm_health.logs.signs import MANAGER_ENDED
 from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject
 from llm_health.model.resources import DEPLOYMENTS, PODS
 from llm_health.text import printable, rfc3339, sentences, some

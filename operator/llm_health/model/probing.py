@@ -214,6 +214,11 @@ class Attempt(NamedTuple):
         return self.endpoint is not None and self.endpoint.endpoint_class in classes
 
 
+UNROUTED = Attempt(
+    Outcome.FAILED, Reason.ROUTE_MISSING, "cannot be reached by any client", layer=Layer.GATEWAY
+)
+
+
 class ReplicaState(StrEnum):
     OK = "ok"
     FAILING = "failing"
