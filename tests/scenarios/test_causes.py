@@ -92,6 +92,9 @@ def scene(request, shared_cluster, tmp_path_factory):
     with Scene(cluster, directory, stuck=LONG_STARTUP, probe={"timeout": "10s"}) as scene:
         cluster.apply(*stuck_objects(scene.namespace))
         cluster.create(complaint(cluster.apply(*unprobed(scene.namespace, "warned", age=3600))))
+        # The operator would carry on another test's Event, whose note cannot change.
+        for event in cluster.events(crds.reference(KEDA)):
+            cluster.delete(event)
         scene.start_operator()
         yield scene
 
