@@ -29,7 +29,8 @@ def test_one_that_is_never_migrated_is_stuck_unless_skipped_by_design(
     assert (event["type"], event["reason"]) == ("Warning", "MigrationStuck")
     assert ('spec.auth.type is "apikey"' in event["note"]) == crd_set.endswith("older")
 
-    cluster.apply(*objects.migrated(left, auth="simple"))
+    # The provider last: while only the model is missing the layer is another, which has its own Event.
+    cluster.apply(*reversed(objects.migrated(left, auth="simple")))
 
     wait_for(lambda: operator.reconcile("left", **LEGACY), equals="ok")
     wait_for(lambda: [e["reason"] for e in cluster.events(left)], equals=["MigrationStuck", "Recovered"])
