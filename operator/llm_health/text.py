@@ -62,5 +62,10 @@ def span(seconds: float) -> str:
     return f"{round(seconds, 1 if seconds < 10 else None):g}s" if seconds >= 1 else f"{seconds * 1000:.0f}ms"
 
 
+def elapsed(seconds: float) -> str:
+    """An age by Kubernetes' timestamps, which are in whole seconds and may be ahead of our clock."""
+    return span(max(seconds, 1))
+
+
 def rfc3339(timestamp: float, precision: str = "seconds") -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec=precision).replace("+00:00", "Z")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llm_health.text import printable, span
+from llm_health.text import elapsed, printable, span
 
 
 @given(st.text(), st.integers(10, 300))
@@ -39,3 +39,8 @@ def test_a_credential_is_cut_out(template):
 )
 def test_a_span_is_in_the_unit_that_kubectl_would_pick(seconds, text):
     assert span(seconds) == text
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(-3, "1s"), (0, "1s"), (90, "90s")])
+def test_an_age_is_never_finer_than_its_timestamp(seconds, text):
+    assert elapsed(seconds) == text

@@ -9,7 +9,7 @@ from llm_health.detectors.needs import unmet_needs
 from llm_health.kinds import crd_named
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
 from llm_health.model.objects import Blindness, Presence
-from llm_health.text import count, sentences, some, span
+from llm_health.text import count, elapsed, sentences, some
 
 VANISHED_FOR = 3600
 # A watch that reconnects within this time, as in a rolling restart of the API servers, is no news.
@@ -45,7 +45,7 @@ def _missing(
         f"The controller {some(d.subject.path for d in needing)} exits without it"
         + (", and then all inference through its Gateway fails" if carries else ""): needing,
         f"It is needed by {some(sorted(users))}": users,
-        f"It vanished {span(max(gone_for, 1))} ago": presence.vanished and gone_for < VANISHED_FOR,
+        f"It vanished {elapsed(gone_for)} ago": presence.vanished and gone_for < VANISHED_FOR,
         "It is listed in requiredCRDs": name in context.settings.required_crds,
     }
     if not any(reasons.values()):

@@ -10,7 +10,7 @@ from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Pod, Workload
 from llm_health.model.target import Target
-from llm_health.text import sentences, span
+from llm_health.text import elapsed, sentences
 
 
 class PodCause(NamedTuple):
@@ -45,7 +45,7 @@ def pod_cause(target: Target, context: Context) -> PodCause:
     newest = max((p for p in pods if p.role == pod.role), key=lambda p: p.created)
     # The age of a service's first pod is no news.
     is_newer = pod.created - target.created > context.patience and not pod.hopeless
-    age = f"was created {span(max(context.now - pod.created, 1))} ago and " if is_newer else ""
+    age = f"was created {elapsed(context.now - pod.created)} ago and " if is_newer else ""
     return PodCause(
         f"Pod {pod.name} {age}{pod_state(pod)}",
         pod_step(pod, namespace),

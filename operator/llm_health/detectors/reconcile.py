@@ -20,7 +20,7 @@ from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severit
 from llm_health.model.objects import WarningEvent, Workload
 from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
 from llm_health.model.target import Condition, Fault, Obstacle, Reference, Target
-from llm_health.text import printable, sentences, some, span
+from llm_health.text import elapsed, printable, sentences, some
 
 # A working controller would end these by itself.
 _WAITS_FOR_CONTROLLER = (Reason.DELETION_STUCK, Reason.MIGRATION_STUCK, Reason.RECONCILE_NOT_OBSERVED)
@@ -97,8 +97,9 @@ def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -
         reason = Reason.NAMESPACE_TERMINATING
         account = Account(
             Layer.CONTROLLER,
-            f"Its namespace {subject.namespace} has been terminating for {span(context.now - terminating)},"
-            " and refuses all that the controller tries to create there",
+            f"Its namespace {subject.namespace} has been terminating for"
+            f" {elapsed(context.now - terminating)}, and refuses all that the controller tries to"
+            " create there",
             sentences(account.symptom, account.cause),
             f"Run: kubectl describe namespace {subject.namespace}",
             brief="Its namespace is terminating",
@@ -137,7 +138,7 @@ def _cause_is_pending(target: Target, reason: Reason, context: Context) -> bool:
 
 
 def _age(symptom: Symptom, context: Context) -> str:
-    return span(context.now - symptom.since)
+    return elapsed(context.now - symptom.since)
 
 
 def _deletion(case: Case, symptom: Symptom, context: Context) -> Account:

@@ -8,7 +8,7 @@ from llm_health.detectors.route_record import failures
 from llm_health.model.dialects import GETS
 from llm_health.model.findings import Finding, Reason, Serving, Severity
 from llm_health.model.probing import Attempt, EndpointClass
-from llm_health.text import printable, sentences, span
+from llm_health.text import elapsed, printable, sentences
 
 # A change of spec that came no longer than this before a fault may be its cause.
 _RECENT_CHANGE = 900
@@ -46,11 +46,7 @@ def in_brief(failure: Attempt) -> str:
 def recent_change(case: Case, since: float) -> str:
     before = since - case.history.spec_changed
     # A probe that was under way, or a timestamp in whole seconds, may begin just before the change.
-    return (
-        f"Its spec changed {span(max(before, 1))} before this began"
-        if -30 <= before <= _RECENT_CHANGE
-        else ""
-    )
+    return f"Its spec changed {elapsed(before)} before this began" if -30 <= before <= _RECENT_CHANGE else ""
 
 
 def route_finding(

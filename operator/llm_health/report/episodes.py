@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from llm_health.model.findings import Answer, Finding, Layer, Severity, Subject, Topic
-from llm_health.text import span
+from llm_health.text import elapsed
 
 RECOVERED = "Recovered"
 # An Event expires an hour after its last write.
@@ -128,7 +128,7 @@ class Episodes:
         warnings = [event for event in episode.events if event.warning]
         reasons = ", ".join(dict.fromkeys(event.reason for event in warnings))
         proof = answer.proof or _PROOFS[answer.topic]
-        note = f"{proof}, {span(max(1, now - warnings[0].first))} after {reasons} was reported."
+        note = f"{proof}, {elapsed(now - warnings[0].first)} after {reasons} was reported."
         return Event(answer, RECOVERED, Severity.INFO, "", note, now, now)
 
     def _carry_on(self, episode: Episode, answer: Answer, finding: Finding, now: float) -> Event | None:
