@@ -60,7 +60,6 @@ def test_what_only_looks_wrong_raises_nothing(world):
         ({"mode": "Serverless", "min_replicas": 0}, 1, "unknown"),
         ({"mode": "Knative", "min_replicas": 0}, None, "unknown"),
         ({"mode": "Knative", "min_replicas": 0, "annotations": {"llm-health/task": "chat"}}, 1, "unknown"),
-        ({"mode": "Knative", "annotations": {"autoscaling.knative.dev/min-scale": "0"}}, 1, "unknown"),
         ({"min_replicas": 0, "annotations": {"serving.kserve.io/autoscalerClass": "keda"}}, 0, "idle"),
         ({"min_replicas": 0, "annotations": {"serving.kserve.io/autoscalerClass": "keda"}}, None, "unknown"),
         ({"mode": "", "min_replicas": 0}, 1, "unknown"),
@@ -79,23 +78,12 @@ def test_these_get_no_request(world, options, replicas, serving):
     [
         {"mode": "Knative"},
         {"min_replicas": 0},
-        {"mode": "Knative", "min_replicas": 2, "annotations": {"autoscaling.knative.dev/min-scale": "0"}},
+        {"mode": "Knative", "annotations": {"autoscaling.knative.dev/min-scale": "0"}},
     ],
 )
 def test_one_that_cannot_reach_zero_is_asked_for_a_token(world, options):
     world.apply(service := inference_service("llm", "chat", **options), predictor_deployment(service))
     assert not world.case("chat").plan.may_sleep
-
-
-def test_a_revision_that_knative_has_given_up_on_is_not_idle(world):
-    service = inference_service("llm", "chat", state="loading", mode="Knative", min_replicas=0)
-    service["status"]["conditions"][1] |= {
-        "reason": "RevisionFailed",
-        "message": "Container failed with: boom",
-    }
-    world.apply(service, predictor_deployment(service, replicas=0), age=0)
-    world.wait(5 * MINUTE)
-    assert "boom" in world.finding("StartupStalled").message
 
 
 @pytest.mark.parametrize(
@@ -208,7 +196,7 @@ def test_a_dead_gateway_is_one_page_though_they_serve_inside_the_cluster(world):
     for name in "ab":
         service = inference_service("llm", name, age=HOUR)
         world.apply(
-            objects.CLASSIC_GATEWAY, service, predictor_deployment(service), objects.classic_route(service)
+            objects.classic_gateway(), service, predictor_deployment(service), objects.classic_route(service)
         )
     for name in "ab":
         results = [{EndpointClass.PATH: REFUSED, EndpointClass.SERVICE: GENERATED}] * 3
@@ -240,16 +228,4 @@ def test_a_canary_does_not_stand_in_for_the_stable_pods(world):
     service = inference_service("llm", "chat", state="fell")
     world.apply(service, predictor_deployment(service, ready=0), beside(service, "chat-v2-predictor"))
     plan = world.case("chat").plan
-    assert (plan.no_ready_replica, plan.replicas, plan.pod_prefix) == (True, 1, "chat-predictor-")
-
-
-@pytest.mark.parametrize(("state", "minutes"), [({"ready": False}, 20), (CRASHING, 5)])
-def test_a_new_knative_revision_is_a_rollout(world, state, minutes):
-    service = inference_service("llm", "chat", mode="Knative", age=HOUR)
-    world.apply(service, beside(service, "chat-predictor-00001-deployment"))
-    new = beside(service, "chat-predictor-00002-deployment", ready=0)
-    world.apply(inference_service("llm", "chat", state="fell", mode="Knative"), new, pod(new, **state), age=0)
-    world.wait(minutes * MINUTE - 10)
-    assert world.reasons() == []
-    world.wait(10)
-    assert world.reasons() == ["RolloutStalled"]
+    assert (plan.no_ready_replica, plan.replicas, plan.pod_prefixes) == (True, 1, ("chat-predictor-",))

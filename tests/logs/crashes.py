@@ -248,7 +248,12 @@ FAILING = {
     ),
 }
 
+KNATIVE = '{"severity":"INFO","timestamp":"2026-09-21T14:13:20.7Z","message":"Unable to read vcs.revision"}\n'
 HEALTHY = {
+    "Knative's proxy": KNATIVE,
+    "Knative's proxy while the model loads": KNATIVE
+    + lines("aggressive probe error (failed 200 times): connection refused", "context deadline exceeded"),
+    "an error long before the end, in no known format": lines("failed to detect a host", ["compacted"] * 9),
     "a bad request": SERVING
     + lines(BAD_REQUEST, 'INFO:     192.0.2.9:4 - "POST / HTTP/1.1" 400 Bad Request'),
     "one request's exception": SERVING

@@ -121,7 +121,7 @@ LONG_RECORD = log([plain("Failed", NO_PLUGIN, logger="setup", flags="x" * 3000) 
     ],
 )
 def test_a_termination_message_is_only_the_end_of_a_log(text, quote, is_cause):
-    crash = read_crash(text[-2048:].splitlines())
+    crash = read_crash(text[-2048:].splitlines(), now=1_800_000_000)
     assert (crash.quote[: len(quote)], crash.is_cause) == (quote, is_cause)
 
 

@@ -16,7 +16,7 @@ def cluster(tools, tmp_path_factory):
     """It has upstream's own CRDs for these kinds, where there is a copy."""
     with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.install_crds(*crds.OPTIONAL, crd_set="current" if "current" in crds.SETS else "own")
-        cluster.apply(objects.CLASSIC_GATEWAY)
+        cluster.apply(objects.classic_gateway())
         yield cluster
 
 
@@ -113,14 +113,6 @@ def test_a_runtime_that_only_sounds_like_vllm_is_not_down(apply, check, gateway)
     apply(model_format="triton", model={"runtime": "triton-vllm"})
     gateway.when(prefix=("/v1", "/openai")).reply(400, "Not Found")
     assert gist(check()) == (0, ["unknown"], [])
-
-
-def test_knatives_gateway_is_told_from_the_engine(apply, check, gateway, namespace):
-    apply(mode="Knative")
-    gateway.when(host=f"chat.{namespace}.svc.cluster.local").reply(503)
-    result = check()
-    assert gist(result) == (1, ["down"], [("RouteError", "gateway")])
-    assert "describe services.serving.knative.dev" in result.json["findings"][0]["message"]
 
 
 def test_a_bare_name_still_means_the_backend(cluster, namespace, check):

@@ -151,8 +151,8 @@ class Prober:
             timeout = max(_PODS_TIMEOUT, self._services.tools.settings.timeout / 4)
             found = await asyncio.wait_for(self._services.gatherer.fresh(query, changed), timeout)
         if not isinstance(found, Unreadable):
-            prefix = case.plan.pod_prefix if case.plan else ""
-            replicas = [pod for pod in found.get(case.target.subject, []) if pod.name.startswith(prefix)]
+            prefixes = case.plan.pod_prefixes if case.plan else ""
+            replicas = [pod for pod in found.get(case.target.subject, []) if pod.name.startswith(prefixes)]
             case.record.note_pods(replicas, changed)
         elif not found.passing:
             case.record.note_pods([], changed)
@@ -174,13 +174,14 @@ class Prober:
             endpoint = endpoint._replace(
                 model=like.model, task=None if like.task is Task.MODELS else like.task
             )
-        known = case.record.replicas.get(name)
+        known, front = case.record.replicas.get(name), client.plan.front
         attempt, load = await ask_engine(
             client,
             endpoint,
             slow_limit(case.target, client.tools.settings),
             was_asleep=known is not None and known.latest.state is ReplicaState.ASLEEP,
             shedding=suspect is not None and suspect.shed,
+            held_back=bool(suspect and suspect.timed_out and front and front.queues),
         )
         # It may have been replaced while we waited.
         if not pod or any(each.name == name and each.created == pod.created for each in case.record.pods):

@@ -120,11 +120,8 @@ class Gatherer:
                 logged = (
                     await self._logged_crash(pod.crashed) if pod.crashed and self._wants_log(pod) else None
                 )
-                pods.append(
-                    pod._replace(
-                        crash=_most_telling(logged, read_crash(termination_message(body).splitlines()))
-                    )
-                )
+                told = read_crash(termination_message(body).splitlines(), self._source.now())
+                pods.append(pod._replace(crash=_most_telling(logged, told)))
         return pods
 
     async def _logged_crash(self, container: Container) -> Crash | None:

@@ -92,4 +92,4 @@ class LiveCluster:
     async def crash(self, container: Container) -> Crash | None:
         which = {"container": container.name, "previous": "true" * container.restarted}
         log = await self._api.read(f"{PODS.path(container.namespace, container.pod)}/log", which | _LOG_TAIL)
-        return read_crash(log.decode(errors="replace").splitlines())
+        return read_crash(log.decode(errors="replace").splitlines(), self.now())

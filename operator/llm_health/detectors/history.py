@@ -1,6 +1,5 @@
 """What only watching a target over time can tell."""
 
-import math
 from collections.abc import Sequence
 
 from llm_health.detectors.clocks import Clocks
@@ -107,18 +106,10 @@ class History:
         return (target.ready_changed or 0) > deadline
 
 
-def new_revisions(workloads: Sequence[Workload]) -> list[Workload]:
-    """Knative rolls out by adding a Deployment. These have yet to start, beside an older one that runs."""
-    engines = [workload for workload in workloads if workload.runs_engine]
-    oldest = min((each.created for each in engines if each.ready), default=math.inf)
-    return [each for each in engines if each.never_available and each.desired and each.created > oldest]
-
-
 def only_its_rollout_stalls(target: Target, workloads: Sequence[Workload]) -> bool:
     """Some controllers take Ready away for that alone, while all the old pods serve."""
-    new = new_revisions(workloads)
-    rolls = bool(new) or any(each.past_deadline for each in workloads)
-    stalled = rolls and not any(each.is_short for each in workloads if each not in new)
+    rolls = bool(target.new_revisions) or any(each.past_deadline for each in workloads)
+    stalled = rolls and not any(e.is_short for e in workloads if e.revision not in target.new_revisions)
     return stalled and all(condition.layer is Layer.WORKLOAD for condition in target.failing)
 
 

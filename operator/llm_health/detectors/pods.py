@@ -6,10 +6,11 @@ from typing import NamedTuple
 from llm_health.detectors.commands import describe, list_pods
 from llm_health.detectors.context import Context
 from llm_health.kinds import KINDS
+from llm_health.logs.crashes import read_crash
 from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Pod, Workload
-from llm_health.model.target import Target
+from llm_health.model.target import Fault, Target
 from llm_health.text import elapsed, sentences
 
 
@@ -23,7 +24,17 @@ class PodCause(NamedTuple):
 
 
 def pod_cause(target: Target, context: Context) -> PodCause:
-    """The pod that best explains why the target is not ready. It has no layer if none does."""
+    """What best explains why the target's pods are not ready. It has no layer if nothing does."""
+    cause = _by_pods(target, context)
+    abandoned = next((each for each in target.failing if each.fault is Fault.ABANDONED), None)
+    if cause.layer or not abandoned:
+        return cause
+    brief, crash = "Its latest revision has failed", read_crash(abandoned.log.splitlines(), context.now)
+    said = sentences(f"{brief}: {crash.quote}", crash.advice) if crash else abandoned.message
+    return PodCause(said, describe(target.subject), abandoned.layer, True, brief)
+
+
+def _by_pods(target: Target, context: Context) -> PodCause:
     if not KINDS[target.resource].pods:
         return PodCause()
     namespace = target.subject.namespace

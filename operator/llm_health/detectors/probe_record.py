@@ -105,12 +105,13 @@ class ProbeRecord:
         """Drops what the target's new plan has outdated."""
         # Not other annotations, or to silence a broken model would make us forget what it should do.
         options = target.options
-        revision = (target.generation, target.observed_generation, plan.rolling, options.model, options.task)
+        rollout = (target.generation, target.observed_generation, plan.rolling, plan.pod_prefixes)
+        revision = (*rollout, options.model, options.task)
         if revision != self.hints.revision:
             # Its owner may have taken the engine's own key out of the spec.
             if self.hints.has_api_key:
                 self.unguarded = {key: latch for key, latch in self.unguarded.items() if latch.open}
-            self.hints = Hints(revision, scheme=self.hints.scheme)
+            self.hints, self.pods_as_of = Hints(revision, scheme=self.hints.scheme), None
         if target.auth_enabled is False:
             self.unguarded, self.expects_auth = {}, ""
         planned = set(plan.endpoints)
@@ -128,6 +129,10 @@ class ProbeRecord:
         if attempt.reason is Reason.PROBE_UNTRUSTED and attempt.origin in self.verified:
             detail = f"met a certificate that no longer verifies: {attempt.detail.rpartition(': ')[2]}"
             attempt = attempt._replace(outcome=Outcome.FAILED, reason=Reason.TLS_INVALID, detail=detail)
+        # The same goes for a gateway that takes no connection.
+        shared = attempt.endpoint and attempt.endpoint.shared
+        if shared and attempt.unanswered and not attempt.reason and attempt.origin in self.worked:
+            attempt = attempt._replace(outcome=Outcome.FAILED, reason=Reason.ROUTE_UNREACHABLE)
         return attempt._replace(address_worked=attempt.origin in self.worked) if attempt.failed else attempt
 
     def note_open(self, origin: str) -> None:

@@ -236,19 +236,19 @@ def _unready(case: Case, symptom: Symptom, context: Context) -> Account | None:
 
 
 def _rollout(case: Case, symptom: Symptom, context: Context) -> Account | None:
-    workload = symptom.sign
-    assert isinstance(workload, Workload)
+    workload = symptom.sign if isinstance(symptom.sign, Workload) else None
     pods = pod_cause(case.target, context)
     # A Deployment's deadline is ten minutes, and a large model may need longer to load.
     overdue = context.now - symptom.since >= context.startup(case.target)
-    if not (pods.hopeless or overdue or (workload.past_deadline and not pods.layer)):
+    if not (pods.hopeless or overdue or (workload and workload.past_deadline and not pods.layer)):
         return None
-    said = f"The rollout of {workload.subject} has made no progress for {_age(symptom, context)}"
+    rolled = workload.subject if workload else f"revision {symptom.sign}"
+    said = f"The rollout of {rolled} has made no progress for {_age(symptom, context)}"
     return Account(
         pods.layer or Layer.WORKLOAD,
         said,
         pods.sentence,
-        pods.next_step or describe(workload.subject),
+        pods.next_step or describe((workload or case.target).subject),
         brief=pods.brief,
     )
 

@@ -10,7 +10,6 @@ from llm_health.detectors.duties import deployments_of
 from llm_health.detectors.history import (
     FLIPS_THAT_MAKE_FLAPPING,
     MAX_REWRITE_GAP,
-    new_revisions,
     only_its_rollout_stalls,
 )
 from llm_health.detectors.needs import MAX_RETRY_PAUSE, warnings_of
@@ -28,7 +27,7 @@ _REWRITES_THAT_MAKE_A_LOOP = 5
 class Symptom(NamedTuple):
     reason: Reason
     since: float
-    # What shows it: a condition, an Event, a reference or a workload.
+    # What shows it: a condition, an Event, a reference, a workload or a revision.
     sign: object = None
 
 
@@ -134,9 +133,12 @@ def _unready(case: Case, context: Context) -> Iterator[Symptom]:
         else:
             history.clocks.since("starting", now)
             yield Symptom(Reason.STARTUP_STALLED, history.began(target, workloads))
-    new = new_revisions(workloads)
+    for revision in target.new_revisions:
+        # It may have no workload, or one that has been scaled away.
+        began = next((each.created for each in workloads if each.revision == revision), target.ready_changed)
+        yield Symptom(Reason.ROLLOUT_STALLED, history.clocks.since(("new", revision), now, began), revision)
     for workload in workloads:
-        if workload.rolling or workload in new:
+        if workload.rolling and not workload.revision:
             step = (workload.subject, workload.updated, workload.ready)
             yield Symptom(
                 Reason.ROLLOUT_STALLED, history.clocks.since(step, now, workload.progressed), workload

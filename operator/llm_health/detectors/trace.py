@@ -134,17 +134,22 @@ def _object(case: Case) -> Step:
     return Step("object", marks.get(verdict.reconcile, Mark.UNKNOWN), seen)
 
 
+def _has_no_router(plan: Plan) -> bool:
+    return bool(plan.endpoints) and plan.endpoints[0].direct and not plan.endpoints[0].shared
+
+
 def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
     last = case.record.route.last
     attempts = last.attempts if last else ()
     generated = next((attempt for attempt in attempts if attempt.generated), None)
-    if plan.endpoints and plan.endpoints[0].direct:
+    if _has_no_router(plan):
         yield _NO_ROUTER
     else:
         yield _route(case, plan, context)
         listing = case.record.diagnosis.listing
         asked = [*attempts, *([listing] if listing else [])]
-        through = any((a.passed or a.layer is Layer.PROVIDER) and not a.direct for a in asked)
+        gated = (a for a in asked if not a.direct or (a.endpoint and a.endpoint.shared))
+        through = any(attempt.passed or attempt.layer is Layer.PROVIDER for attempt in gated)
         routed = (each for each in plan.endpoints if each.endpoint_class is not EndpointClass.SERVICE)
         names = {printable(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in routed}
         names |= {f"In the cluster, requests pass {plan.front.name}"} if plan.front else set()
@@ -168,7 +173,7 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
 
 def _without_requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
     unasked = ("A capture cannot show whether it answers",)
-    if plan.endpoints and plan.endpoints[0].direct:
+    if _has_no_router(plan):
         yield _NO_ROUTER
     else:
         yield from (_route(case, plan, context), Step("gateway", Mark.UNKNOWN, unasked))

@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from llm_health.kinds import knative
 from llm_health.kinds.annotations import asks_for_auth, asks_to_stop
 from llm_health.kinds.errors import abridged
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text, word
@@ -25,7 +26,6 @@ from llm_health.model.target import Condition, Fault, Target
 from llm_health.text import printable
 
 INFERENCE_SERVICES = Resource("serving.kserve.io", "inferenceservices", "InferenceService", ("v1beta1",))
-_KNATIVE_SERVICES = Resource("serving.knative.dev", "services", "Service")
 
 _OWNER, _CONTAINER, _PORT = "serving.kserve.io/inferenceservice", "kserve-container", 8080
 _ON_THE_PATH = ("predictor", "transformer")
@@ -34,7 +34,6 @@ _WORKLOAD_CONDITIONS = {
 }
 # This much of its Deployment's name, at least.
 _POD_NAME_KEEPS = 58
-_MIN_SCALE = ("autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale")
 _NAME_FLAG = re.compile(r"--(?:served[-_]model[-_]name|model_name)[= ]([^\s{}$]+)(?:\s|$)")
 _V1, _V2, _V2_SERVER = "/v1/models/{}", "/v2/models/{}/ready", "/v2/health/ready"
 # Their runtimes are told the model's name. Others, such as Triton, take it from the model's files.
@@ -57,6 +56,9 @@ class Routing(NamedTuple):
     predictive: bool
     transformed: bool
     scales_to_zero: bool
+    # Under Knative: the revisions that have traffic, and any limit to the requests that a pod takes at once.
+    revisions: tuple[str, ...]
+    concurrency: int
 
 
 def _describe(body: Body) -> dict[str, Any] | None:
@@ -69,11 +71,11 @@ def _describe(body: Body) -> dict[str, Any] | None:
     implied = not mode and (
         "RoutesReady" in found or 0 in (number(body, "spec", c, "minReplicas") for c in _ON_THE_PATH)
     )
-    knative = mode in ("Knative", "Serverless") or implied
-    state, routing = _state(body), _routing(body, knative)
+    serverless = mode in ("Knative", "Serverless") or implied
+    state, routing = _state(body), _routing(body, serverless)
     untouched = not (state["ready"] or dig(status, "components") or text(found.get("Ready"), "reason"))
     spared = {
-        "any request would wake it, or keep it from scaling to zero": knative and routing.scales_to_zero,
+        "any request would wake it, or keep it from scaling to zero": serverless and routing.scales_to_zero,
         "it speaks only gRPC": text(_predictor(body)[1], "protocolVersion").startswith("grpc"),
     }
     return {
@@ -85,10 +87,11 @@ def _describe(body: Body) -> dict[str, Any] | None:
         "reported_stopped": text(found.get("Stopped"), "status") == "True",
         "never_built": not (routing.address or routing.url),
         # Knative takes the pods away from a revision that has failed, too.
-        "may_idle": not knative or bool(routing.scales_to_zero and state["ready"]),
+        "may_idle": not serverless or bool(routing.scales_to_zero and state["ready"]),
         "spared": next((why for why, applies in spared.items() if applies), ""),
         "auth_enabled": bool(asks_for_auth(body)),
-        "needs": ((_KNATIVE_SERVICES,),) if knative and not implied and untouched else (),
+        "needs": ((knative.SERVICES,),) if serverless and not implied and untouched else (),
+        "new_revisions": knative.new_revisions(body),
         "routing": routing,
     }
 
@@ -96,12 +99,11 @@ def _describe(body: Body) -> dict[str, Any] | None:
 def _state(body: Body) -> dict[str, Any]:
     layers = _WORKLOAD_CONDITIONS | {"IngressReady": Layer.GATEWAY, "Ready": Layer.UNKNOWN}
     state = readiness(body, layers, never_errors=(*_WORKLOAD_CONDITIONS, "Ready"))
-    failing = [
-        c._replace(fault=Fault.BLOCKED) if c.reason == "RevisionFailed" else c for c in state["failing"]
-    ]
     # It makes no ingress until its workloads are ready.
-    failing = [condition for condition in failing if condition.layer is Layer.WORKLOAD] or failing
-    return state | {"failing": (*_failed_load(body, state["ready"]), *failing)}
+    failing = [each for each in state["failing"] if each.layer is Layer.WORKLOAD] or state["failing"]
+    return state | {
+        "failing": (*knative.failed_revisions(body), *_failed_load(body, state["ready"]), *failing)
+    }
 
 
 def _failed_load(body: Body, ready: bool | None) -> list[Condition]:
@@ -134,7 +136,7 @@ def _predictor(body: Body) -> tuple[str, Any]:
     return older, dig(predictor, older) if older else next(iter(items(predictor, "containers")), None)
 
 
-def _routing(body: Body, knative: bool) -> Routing:
+def _routing(body: Body, serverless: bool) -> Routing:
     name, status = text(body, "metadata", "name"), body.get("status")
     model_format, container = _predictor(body)
     runtimes = (text(status, "servingRuntimeName"), text(status, "clusterServingRuntimeName"))
@@ -159,36 +161,33 @@ def _routing(body: Body, knative: bool) -> Routing:
         url=url if is_http(url) else "",
         exposed=text(body, "metadata", "labels", "networking.kserve.io/visibility") == "exposed",
         awaits_route="HTTPRoute" in text(conditions(status).get("IngressReady"), "message"),
-        service="" if knative else "-".join(filter(None, parts)),
+        service="" if serverless else "-".join(filter(None, parts)),
         model=printable((name, *_NAME_FLAG.findall(arguments))[-1], 512),
         model_is_certain=certain,
         prefixes=prefixes or ("", "/openai"),
         readiness=by_protocol if certain else (*by_protocol, _V2_SERVER),
         predictive=predictive,
         transformed=transformed,
-        scales_to_zero=any(_scales_to_zero(body, component, knative) for component in _ON_THE_PATH),
+        scales_to_zero=any(_scales_to_zero(body, component, serverless) for component in _ON_THE_PATH),
+        revisions=knative.serving_revisions(body),
+        concurrency=number(body, "spec", "predictor", "containerConcurrency") or 0,
     )
 
 
-def _scales_to_zero(body: Body, component: str, knative: bool) -> bool:
-    spec = dig(body, "spec", component)
-
-    def annotation(key: str) -> str:
-        return text(spec, "annotations", key) or text(body, "metadata", "annotations", key)
-
-    least = number(spec, "minReplicas")
-    if knative:
-        return least == 0 or (spec is not None and least is None and "0" in map(annotation, _MIN_SCALE))
-    # An HPA raises 0 to 1.
-    return least == 0 and annotation("serving.kserve.io/autoscalerClass") in ("keda", "external")
+def _scales_to_zero(body: Body, component: str, serverless: bool) -> bool:
+    """KServe overwrites Knative's own annotation `min-scale`, and an HPA raises 0 to 1."""
+    spec, key = dig(body, "spec", component), "serving.kserve.io/autoscalerClass"
+    autoscaler = text(spec, "annotations", key) or text(body, "metadata", "annotations", key)
+    return number(spec, "minReplicas") == 0 and (serverless or autoscaler in ("keda", "external"))
 
 
 def _plan(target: Target, facts: Facts) -> Plan | None:
     routing: Routing = target.routing
     namespace, workloads = target.subject.namespace, facts.workloads.of(target.subject)
-    # Its canaries have its labels, and Services of their own.
-    stable = [each for each in workloads if each.subject.name == routing.service]
-    engines = stable or [each for each in workloads if each.runs_engine]
+    engines = [each for each in workloads if each.runs_engine]
+    # Its canaries have its labels and Services of their own, and its other revisions get no request.
+    serving = [e for e in engines if e.subject.name == routing.service or e.revision in routing.revisions]
+    engines = serving or engines
     on_the_path = [engines, *([each] for each in workloads if each.subject.name.endswith("-transformer"))]
     if routing.scales_to_zero and not all(any(each.desired for each in group) for group in on_the_path):
         return None
@@ -205,13 +204,14 @@ def _plan(target: Target, facts: Facts) -> Plan | None:
         in_cluster=True,
         service=service,
         front=_front(target, inside),
-        pod_prefix=f"{routing.service}-"[:_POD_NAME_KEEPS] if stable else "",
+        pod_prefixes=tuple(f"{each.subject.name}-"[:_POD_NAME_KEEPS] for each in serving) or ("",),
         prefixes=routing.prefixes,
         readiness=routing.readiness,
         predictive=routing.predictive,
         no_ready_replica=any(group and not any(each.ready for each in group) for group in on_the_path),
         may_sleep=routing.scales_to_zero,
-        rolling=any(workload.rolling for workload in workloads),
+        # Knative's gateway follows its status, and has done so once it is Ready again.
+        rolling=any(each.rolling or (each.revision and not target.ready) for each in workloads),
         comparisons=comparisons,
         replicas=sum(workload.desired for workload in engines),
     )
@@ -232,7 +232,7 @@ def _inside(target: Target) -> tuple[Endpoint, Endpoint | None]:
         return Endpoint(EndpointClass.SERVICE, origin, host, internal=True, needs_auth=True), None
     inside = Endpoint.to_workload(host, address.port or (443 if address.scheme == "https" else 80))
     own = inside if host.startswith(predictor) else Endpoint.to_workload(predictor, 80)
-    return inside, own if routing.service else None
+    return (inside, own) if routing.service else (inside._replace(shared=True), None)
 
 
 def _front(target: Target, inside: Endpoint) -> Front | None:
@@ -242,8 +242,7 @@ def _front(target: Target, inside: Endpoint) -> Front | None:
         return Front("its transformer", Layer.WORKLOAD, f"{logs}transformer")
     if inside.needs_auth:
         return Front("its auth sidecar", Layer.AUTH, f"{logs}predictor")
-    step = f"Run: kubectl describe {_KNATIVE_SERVICES.name} -n {namespace} {name}-predictor"
-    return None if target.routing.service else Front("Knative's gateway", Layer.GATEWAY, step)
+    return knative.gateway(namespace, name, target.routing.concurrency) if inside.shared else None
 
 
 def _outside(target: Target, routes: list[Route], inside: Endpoint, facts: Facts) -> list[Endpoint]:
@@ -291,11 +290,19 @@ KIND = Kind(
     _describe,
     alias="isvc",
     plan=_plan,
-    pods=PodRules(_OWNER, _OWNER, _role, {"engine": "component=predictor"}, _CONTAINER, _port),
+    pods=PodRules(
+        _OWNER,
+        _OWNER,
+        _role,
+        {"engine": "component=predictor"},
+        _CONTAINER,
+        _port,
+        revision_label=knative.REVISION_LABEL,
+    ),
     route_owner=_route_owner,
     advisory_warnings=("VirtualServiceCRDNotFound",),
     final_warnings=("ServerlessModeRejected",),
-    crds=(_KNATIVE_SERVICES,),
+    crds=(knative.SERVICES,),
     controllers=(
         {
             "name": "kserve-controller-manager",

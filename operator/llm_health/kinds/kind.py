@@ -39,6 +39,8 @@ class PodRules(NamedTuple):
     # From the pod.
     port: Callable[[Body], int]
     workloads: tuple[Resource, ...] = (DEPLOYMENTS,)
+    # See Workload.revision.
+    revision_label: str = ""
 
 
 class ServesAs(Enum):

@@ -66,7 +66,10 @@ def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[st
 
 def termination_message(body: Body) -> str:
     """Of the container that `parse_pod` finds crashed."""
-    message = dig(_crash(_culprit(body)), "message")
+    return log_tail(dig(_crash(_culprit(body)), "message"))
+
+
+def log_tail(message: object) -> str:
     return message[-_LONGEST_MESSAGE:] if isinstance(message, str) else ""
 
 

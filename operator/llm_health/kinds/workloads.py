@@ -54,4 +54,5 @@ def parse_workload(body: Body, resource: Resource, kind: Kind) -> Workload | Non
         and updated == total
         and ready >= (min(desired, 1) if completed or has_spares else desired),
         unattended=not status,
+        revision=text(metadata, "labels", kind.pods.revision_label),
     )

@@ -1,6 +1,6 @@
 """Finds why a process ended: the first error that is its own, and not the last line."""
 
-import time
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -77,6 +77,8 @@ class CrashFinder:
         self._after_frame = self._harmless = self._was_harmless = self._stopping = False
         # The last line, if it may be a process's last words.
         self._last: Failure | None = None
+        # How many more lines in no known format may follow those words.
+        self._last_room = math.inf
         self._serves, self.served_at = False, 0.0
 
     def failures(self) -> list[Failure]:
@@ -88,7 +90,7 @@ class CrashFinder:
         return self._serves and not failure.fatal and failure.error.caught and failure.error.rank > 0
 
     def goes_on(self) -> None:
-        self._last = None
+        self._last, self._last_room = None, math.inf
 
     def add_record(self, record: Record) -> None:
         self._close()
@@ -128,14 +130,16 @@ class CrashFinder:
             self.goes_on()
         if line.level in ("debug", "warning") or self._note(line._replace(text=said)):
             return True
-        if (
-            line.level is None
-            and said[:1].strip()
-            and signs.SOUNDS_FATAL.search(said)
-            and not signs.NOISE.search(said)
-        ):
-            self._last = Failure(self._part, Error(said, line.time))
+        if line.level is None and said[:1].strip():
+            self._note_unknown(Error(said, line.time))
         return line.level is not None
+
+    def _note_unknown(self, words: Error) -> None:
+        self._last_room -= 1
+        if signs.SOUNDS_FATAL.search(words.text) and not signs.NOISE.search(words.text):
+            self._last, self._last_room = Failure(self._part, words), _MESSAGE_LINES
+        elif self._last_room < 0:
+            self.goes_on()
 
     def _continues(self, line: Line, said: str) -> bool:
         if not self._open or (
@@ -234,9 +238,9 @@ def parsed(line: str, now: float) -> Record | Line:
     return found if is_python else go_record(line, now) or found
 
 
-def read_crash(lines: Iterable[str]) -> Crash | None:
+def read_crash(lines: Iterable[str], now: float) -> Crash | None:
     """For the end of the log of a container that is known to have crashed."""
-    finder, now, last = CrashFinder(), time.time(), ""
+    finder, last = CrashFinder(), ""
     for line in unfolded(plain(line) for line in lines if line.strip()):
         item, last = parsed(line, now), line
         if isinstance(item, Record):

@@ -137,7 +137,7 @@ def _zap_json(document: str) -> Record | None:
     fields = _json(document)
     message, level = (
         text(fields, "msg") or text(fields, "message"),
-        (text(fields, "level") or text(fields, "levelname")).lower(),
+        (text(fields, "level") or text(fields, "levelname") or text(fields, "severity")).lower(),
     )
     time = moment(fields.get("ts") or fields.get("time") or fields.get("timestamp"))
     if not message or not (level or "ts" in fields):

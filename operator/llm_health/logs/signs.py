@@ -35,9 +35,11 @@ DEATH_WITH_CAUSE = re.compile(
 SERVING = re.compile(r'startup complete|fired up|throughput|(?:Decode|Prefill) batch|HTTP/[\d.]+" [234]')
 # Of a log's last line, in no known format or with no sign that it is fatal.
 SOUNDS_FATAL = re.compile(r"(?i)\b(?:error|fatal|failed|cannot|unable to|already in use|denied)\b")
-# Python's warnings, what Go's HTTP server says of one connection, and kubectl's own complaints.
+# Python's warnings, what Go's HTTP server says of one connection, kubectl's own complaints, and what
+# Knative's proxy says while a model loads.
 NOISE = re.compile(
-    r"Warning|WARN| http2?: |^(?:Request log error|Error from server|unable to retrieve|error: )"
+    r"Warning|WARN| http2?: "
+    r"|^(?:Request log error|Error from server|unable to retrieve|error: |aggressive probe)"
 )
 COULD_NOT_START = re.compile(r"(?i)(?:failed|unable) to (?:start|run|listen|serve|load|init|set ?up)")
 HARMLESS = re.compile(

@@ -86,6 +86,8 @@ class Workload(NamedTuple):
     version: str = ""
     # All of its pods are of its current spec, and that spec has been ready. A replica added since may not be.
     rolled_out: bool = True
+    # Set where each revision has a workload of its own.
+    revision: str = ""
     # No controller has written its status.
     unattended: bool = False
 

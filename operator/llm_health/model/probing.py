@@ -45,6 +45,8 @@ class Endpoint(NamedTuple):
     optional: bool = False
     # Its object, or a policy on its route, says that it needs a credential.
     needs_auth: bool = False
+    # It is asked like a workload, but its name leads to a gateway that all clients pass.
+    shared: bool = False
 
     @property
     def host(self) -> str:
@@ -72,6 +74,8 @@ class Front(NamedTuple):
     name: str
     layer: Layer
     next_step: str
+    # It lets only so many requests through at once, and keeps the others waiting.
+    queues: bool = False
 
 
 class Plan(NamedTuple):
@@ -86,7 +90,7 @@ class Plan(NamedTuple):
     service: Endpoint | None = None
     front: Front | None = None
     # The names of its replicas start so. Other pods of its own, such as a canary's, may serve something else.
-    pod_prefix: str = ""
+    pod_prefixes: tuple[str, ...] = ("",)
     # Where the OpenAI API may be, the likeliest first.
     prefixes: tuple[str, ...] = ("",)
     # The paths at which it may say that it is ready. A predictive model is asked nothing else.

@@ -26,6 +26,8 @@ class Fault(StrEnum):
     WAITING = "waiting"
     # Its pods have failed in a way that waiting will not end.
     BLOCKED = "blocked"
+    # The same, and its controller has stopped trying, so no pod may be left to show why.
+    ABANDONED = "abandoned"
     ERROR = "error"
     REFERENCE = "reference"
 
@@ -39,6 +41,8 @@ class Condition(NamedTuple):
     layer: Layer
     # The kind that it says the API server does not have.
     lacks: Resource | None = None
+    # The end of the log of a container that has failed, where it quotes that.
+    log: str = ""
 
     def __str__(self) -> str:
         return f"{self.type} is failing ({self.reason or 'no reason'})" + (
@@ -124,6 +128,8 @@ class Target:
     first_reconciled: float | None = None
     # Deepest first.
     failing: tuple[Condition, ...] = ()
+    # Where a rollout adds a workload: the revisions that have yet to be ready, beside older ones that serve.
+    new_revisions: tuple[str, ...] = ()
 
     # It is asked to stop, and its status says that it has.
     stopped: bool = False

@@ -27,6 +27,8 @@ _SIGNATURES = (
     Signature(Layer.AUTH, r"model_unhealthy|internal_error", "x-ext-auth-reason", status=403),
     Signature(Layer.GATEWAY, r"^no matching route found", status=404),
     Signature(Layer.ENGINE, r"the engine is currently busy|the request queue is full", shed=True),
+    # Knative's, before an engine that has all the requests that it may take.
+    Signature(Layer.ENGINE, r"^pending request queue full", status=503, shed=True),
 )
 
 

@@ -4,9 +4,10 @@ Each is healthy unless told otherwise. Extra keywords go into the metadata: labe
 Change anything else on the dict itself; `del body["status"]` makes one that no controller has seen.
 """
 
-from tests.rig.objects.classic import CLASSIC_GATEWAY, classic_route, inference_service, predictor_deployment
+from tests.rig.objects.classic import classic_gateway, classic_route, inference_service, predictor_deployment
 from tests.rig.objects.common import ago, namespace, service_account, warning_event
 from tests.rig.objects.external import external_model, external_provider, legacy_model, migrated
+from tests.rig.objects.knative import knative_service, revision_deployment
 from tests.rig.objects.kserve import llm_config, llm_service, llm_stack, never_built, one_way, sprawl
 from tests.rig.objects.maas import auth_policy, model_ref, subscription
 from tests.rig.objects.platform import (
@@ -20,10 +21,10 @@ from tests.rig.objects.routing import GATEWAY_NAMESPACE, gateway, http_route, ro
 from tests.rig.objects.workloads import controller_deployment, payload_processor, pod, workload_deployment
 
 __all__ = [
-    "CLASSIC_GATEWAY",
     "GATEWAY_NAMESPACE",
     "ago",
     "auth_policy",
+    "classic_gateway",
     "classic_route",
     "controller_deployment",
     "conversion",
@@ -33,6 +34,7 @@ __all__ = [
     "gateway",
     "http_route",
     "inference_service",
+    "knative_service",
     "lease",
     "legacy_model",
     "llm_config",
@@ -46,6 +48,7 @@ __all__ = [
     "payload_processor",
     "pod",
     "predictor_deployment",
+    "revision_deployment",
     "route_match",
     "route_rule",
     "service_account",

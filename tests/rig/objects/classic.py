@@ -7,11 +7,14 @@ from tests.rig.objects.workloads import plain_deployment
 API_VERSION = "serving.kserve.io/v1beta1"
 UNAVAILABLE = ("MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
 NO_INGRESS = ("Predictor Deployment NotReady", "Predictor HTTPRoute not created")
-# It takes every host, as KServe's own does.
-CLASSIC_GATEWAY = gateway(name="classic", host=None)
 
 
-def _condition(type_: str, status: str, said: tuple[str, ...], age: float) -> dict:
+def classic_gateway() -> dict:
+    """It takes every host, as KServe's own does."""
+    return gateway(name="classic", host=None)
+
+
+def status_condition(type_: str, status: str, said: tuple[str, ...], age: float) -> dict:
     words = dict(zip(("reason", "message"), said, strict=False))
     return {"type": type_, "status": status, "lastTransitionTime": ago(age), **words}
 
@@ -47,7 +50,7 @@ def inference_service(
     found = {"IngressReady": ingress, "PredictorReady": predictor, "Ready": ready}
     found |= {} if state == "untouched" else {"Stopped": (str(state == "stopped"),)}
     status = {
-        "conditions": [_condition(type_, value, said, age) for type_, (value, *said) in found.items()],
+        "conditions": [status_condition(type_, value, said, age) for type_, (value, *said) in found.items()],
         "deploymentMode": mode,
         # It is its Deployment's.
         "observedGeneration": 1,
@@ -91,7 +94,7 @@ def classic_route(service: dict, *, accepted: bool = True) -> dict:
         "backendRefs": [{"name": f"{name}-predictor", "port": 80}],
         "matches": [{"path": {"type": "RegularExpression", "value": "^/.*$"}}],
     }
-    parent = reference_to(CLASSIC_GATEWAY)
+    parent = reference_to(classic_gateway())
     said = observed(condition("Accepted", accepted, "Accepted" if accepted else "NotAllowedByListeners"))
     return resource(
         "gateway.networking.k8s.io/v1",
