@@ -192,6 +192,20 @@ def test_only_its_own_service_is_resolved(world, change, dialled):
     assert {endpoint.dial for endpoint in world.case("chat").plan.endpoints} == {"", *dialled}
 
 
+@pytest.mark.parametrize(
+    ("visibility", "reasons"), [("exposed", ["ReconcileFailing"]), ("cluster-local", [])]
+)
+def test_one_that_waits_for_its_openshift_route_says_so(world, visibility, reasons):
+    labels = {"networking.kserve.io/visibility": visibility}
+    service = inference_service("llm", "chat", state="unrouted", labels=labels)
+    world.apply(service, predictor_deployment(service), age=0)
+    world.wait(5 * MINUTE - 10)
+    assert world.reasons() == []
+    world.wait(10)
+    assert world.reasons() == reasons
+    assert all("OpenShift Route" in finding.message for finding in world.evaluator.findings())
+
+
 def test_a_dead_gateway_is_one_page_though_they_serve_inside_the_cluster(world):
     for name in "ab":
         service = inference_service("llm", name, age=HOUR)

@@ -175,8 +175,13 @@ def test_the_sidecar_gets_the_tenants_own_token_and_the_pod_none(
     assert gist(result) == (3, ["unknown"], [("ProbeUnauthorized", "auth")])
     assert "The model server works" in result.json["findings"][0]["message"]
     assert "get inferenceservices" in result.json["findings"][0]["message"]
+    engine = check("isvc/chat", command="explain", probe=probe).json["path"][-1]
+    assert (engine["state"], engine["seen"]) == ("ok", ["Asked directly, pod chat-predictor-1 generated"])
 
     cluster.apply(objects.service_account(namespace))
+    refusal = sidecar.when().reply(401, "Unauthorized")
+    assert "token was refused. Check" in check(probe=probe).json["findings"][0]["message"]
+    refusal.mend()
     assert gist(check(probe=probe)) == (0, ["ok"], [])
     assert {(r.host, "Authorization" in r.headers) for r in gateway.requests} == {("192.0.2.1:8080", False)}
 

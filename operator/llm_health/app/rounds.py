@@ -77,12 +77,9 @@ async def _behind_auth(client: ModelClient, record: ProbeRecord, round_: Round, 
     if plan.no_route and client.target.ready is False and not any(a.passed for a in attempts if a.direct):
         return Round(round_.at, (_no_endpoint(plan),))
     settled = any(attempt.failed for attempt in attempts) and not round_.may_serve_elsewhere
-    pods = (Endpoint.to_workload(pod.address, pod.port) for pod in record.pods if pod.ready)
-    if (
-        settled
-        or not (endpoint := plan.service or next(pods, None))
-        or (plan.endpoints[0].direct and not unreached)
-    ):
+    pods = ((pod.name, Endpoint.to_workload(pod.address, pod.port)) for pod in record.pods if pod.ready)
+    name, endpoint = ("", plan.service) if plan.service else next(pods, ("", None))
+    if settled or not endpoint or (plan.endpoints[0].direct and not unreached):
         return round_
     # To ask again would double the time that a hang takes to find.
     if asked := next((attempt for attempt in attempts if attempt.direct and not unreached), None):
@@ -90,7 +87,7 @@ async def _behind_auth(client: ModelClient, record: ProbeRecord, round_: Round, 
         return round_ if asked.passed else Round(round_.at, routed, (ReplicaCheck("", asked, at=round_.at),))
     if not retry:
         await client.learn_model(endpoint)
-    return round_._replace(engines=(ReplicaCheck("", await client.ask(endpoint, retry), at=round_.at),))
+    return round_._replace(engines=(ReplicaCheck(name, await client.ask(endpoint, retry), at=round_.at),))
 
 
 def _other_adapters(plan: Plan, chosen: Sequence[Endpoint]) -> list[Endpoint]:

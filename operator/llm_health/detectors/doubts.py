@@ -55,9 +55,15 @@ def _about_tokens(case: Case, doubt: Attempt, plan: Plan, context: Context) -> t
     cause = "The probe's token was refused" if doubt.with_token else "The probe has no token"
     if plan.billed:
         return cause, f"Add a key for this host and namespace {namespace} to probe.credentials"
+    account, right = f"the ServiceAccount {probe.service_account} in {namespace}", case.target.resource.plural
+    if doubt.with_token:
+        return (
+            cause,
+            f"Check any key in probe.credentials, that {account} may get {right}, and the auth layer's log",
+        )
     return cause, (
-        f"To grant one, create the ServiceAccount {probe.service_account} in {namespace} with a Role that may"
-        f" get {case.target.resource.plural}, or add {namespace} to the chart's probeAccounts"
+        f"To grant one, create {account} with a Role that may get {right},"
+        f" or add {namespace} to the chart's probeAccounts"
     )
 
 

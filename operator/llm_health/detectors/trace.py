@@ -205,7 +205,10 @@ def _route(case: Case, plan: Plan, context: Context) -> Step:
 
 
 def replicas_of(case: Case) -> list[ReplicaCheck]:
-    return [checks.latest for _, checks in sorted(case.record.replicas.items())]
+    """Behind auth, a round asks an engine itself."""
+    last = case.record.route.last
+    asked = [checks.latest for _, checks in sorted(case.record.replicas.items())]
+    return asked or list(last.engines if last else ())
 
 
 def _engine(case: Case, generated: Attempt | None) -> Step:

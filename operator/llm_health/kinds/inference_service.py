@@ -38,6 +38,7 @@ _NAME_FLAG = re.compile(r"--(?:served[-_]model[-_]name|model_name)[= ]([^\s{}$]+
 _V1, _V2, _V2_SERVER = "/v1/models/{}", "/v2/models/{}/ready", "/v2/health/ready"
 # Their runtimes are told the model's name. Others, such as Triton, take it from the model's files.
 _NAMED_BY_KSERVE = ("sklearn", "xgboost", "lightgbm", "pmml", "paddle", "huggingface")
+_NO_OPENSHIFT_ROUTE = "its OpenShift Route, which odh-model-controller makes, may be missing or not admitted"
 
 
 class Routing(NamedTuple):
@@ -101,9 +102,17 @@ def _state(body: Body) -> dict[str, Any]:
     state = readiness(body, layers, never_errors=(*_WORKLOAD_CONDITIONS, "Ready"))
     # It makes no ingress until its workloads are ready.
     failing = [each for each in state["failing"] if each.layer is Layer.WORKLOAD] or state["failing"]
+    if _is_exposed(body) and failing and failing[0][:2] == ("IngressReady", ""):
+        # Open Data Hub's controller fails for that, and says so only in its log.
+        since = moment(conditions(body, "status").get("PredictorReady"), "lastTransitionTime")
+        failing = [failing[0]._replace(message=_NO_OPENSHIFT_ROUTE, since=since, fault=Fault.ERROR)]
     return state | {
         "failing": (*knative.failed_revisions(body), *_failed_load(body, state["ready"]), *failing)
     }
+
+
+def _is_exposed(body: Body) -> bool:
+    return text(body, "metadata", "labels", "networking.kserve.io/visibility") == "exposed"
 
 
 def _failed_load(body: Body, ready: bool | None) -> list[Condition]:
@@ -159,7 +168,7 @@ def _routing(body: Body, serverless: bool) -> Routing:
     return Routing(
         address=address if is_http(address) else "",
         url=url if is_http(url) else "",
-        exposed=text(body, "metadata", "labels", "networking.kserve.io/visibility") == "exposed",
+        exposed=_is_exposed(body),
         awaits_route="HTTPRoute" in text(conditions(status).get("IngressReady"), "message"),
         service="" if serverless else "-".join(filter(None, parts)),
         model=printable((name, *_NAME_FLAG.findall(arguments))[-1], 512),

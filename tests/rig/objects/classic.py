@@ -33,10 +33,10 @@ def inference_service(
     age: float = 0,
     **metadata: object,
 ) -> dict:
-    """`state` is ready, loading, fell, stalled, stopped or untouched.
+    """`state` is ready, loading, fell, stalled, unrouted, stopped or untouched.
 
     `failure` is its model's transitionStatus, and the reason and message of its lastFailureInfo. `auth` is
-    Open Data Hub's sidecar, which follows that project's source.
+    Open Data Hub's sidecar.
     """
     stalled = ("ProgressDeadlineExceeded", "ReplicaSet has timed out progressing.")
     ingress, predictor, ready = {
@@ -44,6 +44,7 @@ def inference_service(
         "loading": (("False", *NO_INGRESS), ("False", *UNAVAILABLE), ("False", *NO_INGRESS)),
         "fell": (("True",), ("False", *UNAVAILABLE), ("False", *UNAVAILABLE)),
         "stalled": (("True",), ("False", *stalled), ("False", *stalled)),
+        "unrouted": (("Unknown",), ("True", "NewReplicaSetAvailable"), ("Unknown",)),
         "stopped": [("False", "Stopped")] * 3,
         "untouched": [("Unknown",)] * 3,
     }[state]
