@@ -6,6 +6,7 @@ from llm_health.model.probing import EndpointClass, ReplicaCheck
 from tests.detectors.world import DAY, GENERATED, HOUR, MINUTE, REFUSED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import inference_service, pod, predictor_deployment
+from tests.rig.objects.classic import status_condition
 
 CRASHING = {"waiting": "CrashLoopBackOff", "last_exit": "Error", "restarts": 4}
 FAILED_LOAD = ("BlockedByFailedLoad", "ModelLoadFailed", "no such file")
@@ -197,7 +198,8 @@ def test_only_its_own_service_is_resolved(world, change, dialled):
 )
 def test_one_that_waits_for_its_openshift_route_says_so(world, visibility, reasons):
     labels = {"networking.kserve.io/visibility": visibility}
-    service = inference_service("llm", "chat", state="unrouted", labels=labels)
+    service = inference_service("llm", "chat", state="unrouted", labels=labels, age=HOUR)
+    service["status"]["conditions"].append(status_condition("TransformerReady", "True", (), age=0))
     world.apply(service, predictor_deployment(service), age=0)
     world.wait(5 * MINUTE - 10)
     assert world.reasons() == []

@@ -80,6 +80,18 @@ PANIC = lines(
 
 # name: the log, its layer, what is quoted, and words of the next step
 FAILING = {
+    "a known cause before a long backtrace": (
+        lines("CUDA error: out of memory", ["/app/libggml.so(+0x111b)"] * 12),
+        "engine",
+        "CUDA error: out of memory",
+        "larger GPUs",
+    ),
+    "Knative's fatal level": (
+        '{"severity":"EMERGENCY","message":"No port is free"}\n',
+        "unknown",
+        "No port",
+        "",
+    ),
     "kv cache": (engine_fails(KV_CACHE), "engine", "2.15 GiB KV cache is needed", "Lower --max-model-len"),
     "gpu memory": (engine_fails(OUT_OF_MEMORY), "engine", "Tried to allocate", "larger GPUs"),
     "nccl": (engine_fails(NCCL), "engine", "unhandled system error", "/dev/shm"),

@@ -68,7 +68,7 @@ def test_the_gateway_is_told_from_the_engine(apply, check, cli, knative, namespa
     ("concurrency", "running", "expected"),
     [
         (4, 4, ["degraded", "EngineSaturated", "engine"]),
-        (4, 0, ["down", "RouteTimeout", "gateway"]),
+        (4, 1, ["down", "RouteTimeout", "gateway"]),
         (None, 4, ["down", "RouteTimeout", "gateway"]),
     ],
 )

@@ -174,14 +174,14 @@ class Prober:
             endpoint = endpoint._replace(
                 model=like.model, task=None if like.task is Task.MODELS else like.task
             )
-        known, front = case.record.replicas.get(name), client.plan.front
+        known = case.record.replicas.get(name)
         attempt, load = await ask_engine(
             client,
             endpoint,
             slow_limit(case.target, client.tools.settings),
             was_asleep=known is not None and known.latest.state is ReplicaState.ASLEEP,
             shedding=suspect is not None and suspect.shed,
-            held_back=bool(suspect and suspect.timed_out and front and front.queues),
+            limit=client.plan.concurrency if suspect and suspect.timed_out else 0,
         )
         # It may have been replaced while we waited.
         if not pod or any(each.name == name and each.created == pod.created for each in case.record.pods):

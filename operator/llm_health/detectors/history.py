@@ -109,10 +109,11 @@ class History:
 def only_its_rollout_stalls(target: Target, workloads: Sequence[Workload]) -> bool:
     """Some controllers take Ready away for that alone, while all the old pods serve."""
     rolls = bool(target.new_revisions) or any(each.past_deadline for each in workloads)
-    stalled = rolls and not any(e.is_short for e in workloads if e.revision not in target.new_revisions)
+    stalled = rolls and not any(each.is_short for each in target.in_use(workloads))
     return stalled and all(condition.layer is Layer.WORKLOAD for condition in target.failing)
 
 
 def _only_lacks_pods(target: Target) -> bool:
-    causes = {(each.layer, each.fault) for each in target.failing if each.fault is not Fault.BLOCKED}
+    of_pods = (Fault.BLOCKED, Fault.ABANDONED)
+    causes = {(each.layer, each.fault) for each in target.failing if each.fault not in of_pods}
     return causes == {(Layer.WORKLOAD, Fault.WAITING)}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from llm_health.detectors.checks import WORKING
 from llm_health.detectors.commands import gateway_pods, list_pods, pod_logs, role_logs
 from llm_health.detectors.context import Context
-from llm_health.detectors.pods import pod_cause
+from llm_health.detectors.pods import cause_in_pods
 from llm_health.model.findings import Layer, Reason, Topic
 from llm_health.model.probing import (
     Attempt,
@@ -54,7 +54,7 @@ def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, c
         found = _GATEWAY
     found = found._replace(brief=found.cause)
     if found.layer in (Layer.WORKLOAD, Layer.UNKNOWN):
-        pods = pod_cause(target, context)
+        pods = cause_in_pods(target, context)
         if pods.layer and (found.layer is Layer.WORKLOAD or not diagnosis.replicas):
             return Location(pods.layer, pods.sentence, pods.next_step, pods.brief)
         if not pods.layer and pods.sentence:

@@ -25,7 +25,7 @@ class PodCause(NamedTuple):
 
 def pod_cause(target: Target, context: Context) -> PodCause:
     """What best explains why the target's pods are not ready. It has no layer if nothing does."""
-    cause = _by_pods(target, context)
+    cause = cause_in_pods(target, context)
     abandoned = next((each for each in target.failing if each.fault is Fault.ABANDONED), None)
     if cause.layer or not abandoned:
         return cause
@@ -34,7 +34,8 @@ def pod_cause(target: Target, context: Context) -> PodCause:
     return PodCause(said, describe(target.subject), abandoned.layer, True, brief)
 
 
-def _by_pods(target: Target, context: Context) -> PodCause:
+def cause_in_pods(target: Target, context: Context) -> PodCause:
+    """For a failed request, which a revision that never got one does not explain."""
     if not KINDS[target.resource].pods:
         return PodCause()
     namespace = target.subject.namespace

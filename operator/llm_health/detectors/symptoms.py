@@ -134,11 +134,12 @@ def _unready(case: Case, context: Context) -> Iterator[Symptom]:
             history.clocks.since("starting", now)
             yield Symptom(Reason.STARTUP_STALLED, history.began(target, workloads))
     for revision in target.new_revisions:
-        # It may have no workload, or one that has been scaled away.
-        began = next((each.created for each in workloads if each.revision == revision), target.ready_changed)
+        # If its image cannot be found, it has no workload.
+        changed = max(target.spec_written or 0, history.spec_changed, target.ready_changed or 0)
+        began = next((each.created for each in workloads if each.revision == revision), changed)
         yield Symptom(Reason.ROLLOUT_STALLED, history.clocks.since(("new", revision), now, began), revision)
-    for workload in workloads:
-        if workload.rolling and not workload.revision:
+    for workload in target.in_use(workloads):
+        if workload.rolling:
             step = (workload.subject, workload.updated, workload.ready)
             yield Symptom(
                 Reason.ROLLOUT_STALLED, history.clocks.since(step, now, workload.progressed), workload

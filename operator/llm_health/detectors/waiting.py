@@ -76,7 +76,8 @@ def _is_rolled_out(case: Case, context: Context) -> bool:
         return False
     if any(not blindness.forbidden for blindness in _blind_to_workloads(case, context)):
         return False
-    return all(workload.rolled_out for workload in context.facts.workloads.of(target.subject))
+    workloads = target.in_use(context.facts.workloads.of(target.subject))
+    return not target.new_revisions and all(workload.rolled_out for workload in workloads)
 
 
 def _is_blocked(case: Case, context: Context) -> bool:

@@ -57,8 +57,6 @@ class Routing(NamedTuple):
     predictive: bool
     transformed: bool
     scales_to_zero: bool
-    # Under Knative: the revisions that have traffic, and any limit to the requests that a pod takes at once.
-    revisions: tuple[str, ...]
     concurrency: int
 
 
@@ -92,6 +90,7 @@ def _describe(body: Body) -> dict[str, Any] | None:
         "spared": next((why for why, applies in spared.items() if applies), ""),
         "auth_enabled": bool(asks_for_auth(body)),
         "needs": ((knative.SERVICES,),) if serverless and not implied and untouched else (),
+        "serving_revisions": tuple(knative.serving_revisions(body)) if serverless else (),
         "new_revisions": knative.new_revisions(body),
         "routing": routing,
     }
@@ -104,7 +103,10 @@ def _state(body: Body) -> dict[str, Any]:
     failing = [each for each in state["failing"] if each.layer is Layer.WORKLOAD] or state["failing"]
     if _is_exposed(body) and failing and failing[0][:2] == ("IngressReady", ""):
         # Open Data Hub's controller fails for that, and says so only in its log.
-        since = moment(conditions(body, "status").get("PredictorReady"), "lastTransitionTime")
+        found = conditions(body, "status")
+        since = (
+            max(moment(found.get(name), "lastTransitionTime") or 0 for name in _WORKLOAD_CONDITIONS) or None
+        )
         failing = [failing[0]._replace(message=_NO_OPENSHIFT_ROUTE, since=since, fault=Fault.ERROR)]
     return state | {
         "failing": (*knative.failed_revisions(body), *_failed_load(body, state["ready"]), *failing)
@@ -178,8 +180,7 @@ def _routing(body: Body, serverless: bool) -> Routing:
         predictive=predictive,
         transformed=transformed,
         scales_to_zero=any(_scales_to_zero(body, component, serverless) for component in _ON_THE_PATH),
-        revisions=knative.serving_revisions(body),
-        concurrency=number(body, "spec", "predictor", "containerConcurrency") or 0,
+        concurrency=(number(body, "spec", "predictor", "containerConcurrency") or 0) * serverless,
     )
 
 
@@ -192,10 +193,10 @@ def _scales_to_zero(body: Body, component: str, serverless: bool) -> bool:
 
 def _plan(target: Target, facts: Facts) -> Plan | None:
     routing: Routing = target.routing
-    namespace, workloads = target.subject.namespace, facts.workloads.of(target.subject)
+    namespace, workloads = target.subject.namespace, target.in_use(facts.workloads.of(target.subject))
     engines = [each for each in workloads if each.runs_engine]
-    # Its canaries have its labels and Services of their own, and its other revisions get no request.
-    serving = [e for e in engines if e.subject.name == routing.service or e.revision in routing.revisions]
+    # In Standard mode its canaries have its labels, and Services of their own.
+    serving = [each for each in engines if each.subject.name == routing.service or each.revision]
     engines = serving or engines
     on_the_path = [engines, *([each] for each in workloads if each.subject.name.endswith("-transformer"))]
     if routing.scales_to_zero and not all(any(each.desired for each in group) for group in on_the_path):
@@ -221,6 +222,7 @@ def _plan(target: Target, facts: Facts) -> Plan | None:
         may_sleep=routing.scales_to_zero,
         # Knative's gateway follows its status, and has done so once it is Ready again.
         rolling=any(each.rolling or (each.revision and not target.ready) for each in workloads),
+        concurrency=routing.concurrency,
         comparisons=comparisons,
         replicas=sum(workload.desired for workload in engines),
     )

@@ -22,10 +22,14 @@ def _statuses(body: Body) -> Iterator[Body]:
     return (dig(body, "status", "components", component) for component in _COMPONENTS)
 
 
-def serving_revisions(body: Body) -> tuple[str, ...]:
+def serving_revisions(body: Body) -> Iterator[str]:
     """One that has lost its traffic keeps its pods for a while, and they may serve another model."""
-    shares = (share for status in _statuses(body) for share in items(status, "traffic"))
-    return tuple(text(share, "revisionName") for share in shares if number(share, "percent"))
+    for status in _statuses(body):
+        names = [
+            text(share, "revisionName") for share in items(status, "traffic") if number(share, "percent")
+        ]
+        # Until a component has any traffic, all wait for its latest.
+        yield from filter(None, names or [text(status, "latestCreatedRevision")])
 
 
 def new_revisions(body: Body) -> tuple[str, ...]:
@@ -49,4 +53,4 @@ def failed_revisions(body: Body) -> Iterator[Condition]:
 def gateway(namespace: str, name: str, concurrency: int) -> Front:
     queue = f", or its queue for containerConcurrency {concurrency}" * bool(concurrency)
     step = f"Run: kubectl describe {SERVICES.name} -n {namespace} {name}-predictor"
-    return Front(f"Knative's gateway{queue}", Layer.GATEWAY, step, queues=bool(concurrency))
+    return Front(f"Knative's gateway{queue}", Layer.GATEWAY, step)

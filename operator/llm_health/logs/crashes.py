@@ -68,7 +68,8 @@ class Failure:
 
 
 class CrashFinder:
-    def __init__(self) -> None:
+    def __init__(self, has_crashed: bool = False) -> None:
+        self._has_crashed = has_crashed
         self._failures: dict[Part, Failure] = {}
         self._part = Part.ENGINE
         # The error whose message may go on in the next lines, its part, and where it was logged.
@@ -137,7 +138,9 @@ class CrashFinder:
     def _note_unknown(self, words: Error) -> None:
         self._last_room -= 1
         if signs.SOUNDS_FATAL.search(words.text) and not signs.NOISE.search(words.text):
-            self._last, self._last_room = Failure(self._part, words), _MESSAGE_LINES
+            # A backtrace of any length may follow them.
+            is_sure = self._has_crashed or known_cause(words.text)
+            self._last, self._last_room = Failure(self._part, words), math.inf if is_sure else _MESSAGE_LINES
         elif self._last_room < 0:
             self.goes_on()
 
@@ -240,7 +243,7 @@ def parsed(line: str, now: float) -> Record | Line:
 
 def read_crash(lines: Iterable[str], now: float) -> Crash | None:
     """For the end of the log of a container that is known to have crashed."""
-    finder, last = CrashFinder(), ""
+    finder, last = CrashFinder(has_crashed=True), ""
     for line in unfolded(plain(line) for line in lines if line.strip()):
         item, last = parsed(line, now), line
         if isinstance(item, Record):

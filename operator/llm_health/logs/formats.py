@@ -34,7 +34,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FOLD_END = re.compile(r"(?:^|\s)>(?= [\w\"]+=|$)")
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"?'
 _KLOG_PAIR = re.compile(rf'(?:^| )"?([\w.-]{{1,64}})"?=({_QUOTED}|\S*)|{_QUOTED}')
-_FATAL_LEVELS = ("panic", "fatal", "critical", "f")
+_FATAL_LEVELS = ("panic", "fatal", "critical", "alert", "emergency", "f")
 _ERROR_LEVELS = ("error", "dpanic", "e", *_FATAL_LEVELS)
 
 

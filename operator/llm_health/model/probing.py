@@ -74,8 +74,6 @@ class Front(NamedTuple):
     name: str
     layer: Layer
     next_step: str
-    # It lets only so many requests through at once, and keeps the others waiting.
-    queues: bool = False
 
 
 class Plan(NamedTuple):
@@ -102,6 +100,8 @@ class Plan(NamedTuple):
     no_ready_replica: bool = False
     # How many pods should run an engine, decode and prefill together.
     replicas: int = 0
+    # If set, a proxy lets only so many requests through to each, and keeps the others waiting.
+    concurrency: int = 0
     # Real requests cost money, or would keep it from scaling to zero.
     billed: bool = False
     may_sleep: bool = False

@@ -1,11 +1,12 @@
 """What we keep of a watched object: a few parsed fields, never its body."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from llm_health.model.findings import Layer, Reason, Subject
+from llm_health.model.objects import Workload
 from llm_health.model.resources import Resource
 
 
@@ -128,7 +129,8 @@ class Target:
     first_reconciled: float | None = None
     # Deepest first.
     failing: tuple[Condition, ...] = ()
-    # Where a rollout adds a workload: the revisions that have yet to be ready, beside older ones that serve.
+    # Where a rollout adds a workload: the revisions that have traffic, and later ones that are not ready.
+    serving_revisions: tuple[str, ...] = ()
     new_revisions: tuple[str, ...] = ()
 
     # It is asked to stop, and its status says that it has.
@@ -157,6 +159,11 @@ class Target:
     routing: Any = None
     # Its HTTPRoute, where a name is all that ties the two.
     route: Subject | None = None
+
+    def in_use(self, workloads: Iterable[Workload]) -> list[Workload]:
+        """Without those of revisions that get no request, while others do."""
+        serving = self.serving_revisions
+        return [each for each in workloads if not serving or each.revision in serving]
 
     @property
     def uses(self) -> set[Subject]:

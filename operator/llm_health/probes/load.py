@@ -47,7 +47,7 @@ def asleep(reading: Reading) -> Load | None:
     return None
 
 
-def compare(before: Reading, after: Reading, shed: bool, held_back: bool = False) -> Load | None:
+def compare(before: Reading, after: Reading, shed: bool, limit: int = 0) -> Load | None:
     """Each rank counts alone, or a busy one would hide one that hangs. None if they prove nothing."""
     pairs = {rank: (before[rank], now) for rank, now in after.items() if rank in before}
     # A counter that falls shows a restart.
@@ -68,8 +68,8 @@ def compare(before: Reading, after: Reading, shed: bool, held_back: bool = False
     waiting = sum(max(then["waiting"], now["waiting"]) for then, now in pairs.values())
     if advancing and (waiting or shed):
         return Load(ReplicaState.BUSY, f"is making progress, with {count(int(waiting), 'request')} waiting")
-    # Our own probes advance an idle engine's counters too, but do not keep it running.
-    if held_back and (running := int(sum(now["running"] for now in advancing))):
+    # Not all that a proxy has let through are running at any one moment.
+    if limit and (running := int(sum(now["running"] for now in advancing))) >= limit / 2:
         return Load(
             ReplicaState.BUSY, f"is running {count(running, 'request')}, and its proxy holds others back"
         )

@@ -11,9 +11,9 @@ _METRICS_TIMEOUT = 2
 
 
 async def ask_engine(
-    client: ModelClient, endpoint: Endpoint, slow: float, *, was_asleep: bool, shedding: bool, held_back: bool
+    client: ModelClient, endpoint: Endpoint, slow: float, *, was_asleep: bool, shedding: bool, limit: int
 ) -> tuple[Attempt, Load | None]:
-    """`shedding` says that the route turns requests away, and `held_back` that they may wait in a proxy."""
+    """`shedding` says that the route turns requests away, and `limit` that a proxy may hold them back."""
     # A request would wait in its queue, and can even crash it.
     if was_asleep and (load := asleep(await _read(client, endpoint))):
         return Attempt(Outcome.INCONCLUSIVE, detail=load.detail), load
@@ -21,13 +21,13 @@ async def ask_engine(
     before, attempt = await asyncio.gather(_read_if_waiting(client, endpoint, asking, slow), asking)
     late = attempt.timed_out or (attempt.first_token or 0) > slow
     has_key = attempt.status == 401
-    if not (late or has_key or shedding or held_back or attempt.shed):
+    if not (late or has_key or shedding or limit or attempt.shed):
         return attempt, None
     if not late and (before := await _read(client, endpoint)) and not asleep(before):
         # To call it hung by its metrics alone, we must outwait its slowest step.
         await asyncio.sleep(client.timeout / (2 if has_key else 10))
     after = await _read(client, endpoint) if before else {}
-    load = asleep(after) or compare(before, after, attempt.shed, held_back)
+    load = asleep(after) or compare(before, after, attempt.shed, limit)
     if has_key and after and not load:
         load = Load(ReplicaState.UNKNOWN, f"{attempt.detail}, and its metrics show no stuck request")
     return attempt, None if load and load.state is ReplicaState.FAILING and attempt.passed else load
