@@ -100,6 +100,12 @@ def test_a_revision_that_ran_and_then_failed_did_not_stall_at_its_start(world):
     assert world.reasons() == ["NotReady"]
 
 
+def test_a_first_revision_that_is_scaled_away_at_its_deadline_was_never_ready(world):
+    service = knative_service("llm", "chat", traffic={}, new=1, failed=CRASHED)
+    world.apply(service, revision_deployment(service, replicas=0, stalled=True), age=10 * MINUTE)
+    assert (world.verdict("chat").serving, world.reasons()) == ("starting", ["StartupStalled"])
+
+
 def test_a_transformer_that_has_traffic_does_not_hide_a_predictor_that_has_none(world):
     service = knative_service("llm", "chat", traffic={}, new=1)
     traffic = [{"revisionName": "chat-transformer-00001", "percent": 100}]

@@ -108,7 +108,7 @@ class History:
 
 def only_its_rollout_stalls(target: Target, workloads: Sequence[Workload]) -> bool:
     """Some controllers take Ready away for that alone, while all the old pods serve."""
-    rolls = bool(target.new_revisions) or any(each.past_deadline for each in workloads)
+    rolls = bool(target.new_revisions) or any(each.past_deadline and each.ready for each in workloads)
     stalled = rolls and not any(each.is_short for each in target.in_use(workloads))
     return stalled and all(condition.layer is Layer.WORKLOAD for condition in target.failing)
 
