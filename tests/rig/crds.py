@@ -4,6 +4,7 @@
 are the upstream projects' real ones, used when a copy lies beside the checkout in ../shared/crds.
 """
 
+import gc
 from functools import cache
 from pathlib import Path
 
@@ -124,4 +125,6 @@ def _read(directory: Path) -> dict[str, dict]:
         for definition in filter(None, yaml.load_all(path.read_bytes(), yaml.CSafeLoader)):
             definition.pop("status", None)  # The generator's placeholder; the API server writes the real one.
             definitions[definition["metadata"]["name"]] = definition
+    # To walk them would stop this process, and so the servers that answer probes, for longer than a time-out.
+    gc.freeze()
     return definitions

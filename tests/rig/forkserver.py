@@ -32,7 +32,7 @@ def serve() -> dict:
 
 def become(argv: list[str], env: dict[str, str], cwd: str, stdout: str, stderr: str) -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))
-    os.setsid()
+    os.setpgid(0, 0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for number, path in enumerate((stdout, stderr), start=1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)

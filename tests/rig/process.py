@@ -19,7 +19,9 @@ def spawn(command: Sequence[object], **options: Any) -> subprocess.Popen:
     return _forker.submit(
         subprocess.Popen,
         [str(word) for word in command],
-        start_new_session=True,  # Ctrl-C reaches us alone, and we stop the children in order.
+        # Ctrl-C reaches us alone, and we stop the children in order. Not a new session: Linux may share the
+        # CPU out by session, and then all the workers' servers together get only as much as one child.
+        process_group=0,
         preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL)),
         **options,
     ).result()

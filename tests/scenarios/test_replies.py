@@ -217,7 +217,10 @@ def test_503s_just_after_it_turns_ready_are_no_finding(cluster, namespace, gatew
     operator = start_operator(probe={"interval": "10m", "timeout": "20s", "failureThreshold": 1})
     gateway.when(suffix=GENERATION).reply(503, "no healthy upstream")
     for name, age in (("just-ready", 0), ("long-ready", 3600)):
-        cluster.apply(*reversed(objects.llm_stack(namespace, name, age=age)))
+        # Or its one probe could come before its status does.
+        stack = objects.llm_stack(namespace, name, age=age, annotations={"llm-health/probe": "false"})
+        cluster.apply(*reversed(stack))
+        cluster.patch(stack[0], {"metadata": {"annotations": None}})
     wait_for(lambda: operator.reasons("long-ready"), equals=["RouteError"])
     wait_for(lambda: operator.metrics().probes("just-ready"))
     assert operator.reasons("just-ready") == []
