@@ -41,8 +41,7 @@ class PodLogs:
     ) -> None:
         self._capture, self._platform = capture, platform
         # klog's times lack a year, and with no object to give one it is this year.
-        self._now = capture.time or time.time()
-        self.reader, self.crash_logs = LogReader(self._now), 0
+        self.reader, self.crash_logs = LogReader(capture.time or time.time()), 0
         found = (parse_controller(body, controllers, platform) for body in capture.bodies(DEPLOYMENTS))
         self._controllers = {each.subject.name for each in found if each} | {c.name for c in controllers}
         self.is_controller = cache(self._is_controller)
@@ -98,7 +97,7 @@ class PodLogs:
         finally:
             self.crash_logs += len(tails)
             for container, tail in tails.items():
-                crash = read_crash(tail, self._now)
+                crash = read_crash(tail, self.reader.now)
                 is_that_run = ("previous" in file.name.rpartition("/")[2]) == container.restarted
                 if crash and crash.is_cause and (is_that_run or container not in self._capture.crashes):
                     self._capture.crashes[container] = crash

@@ -130,8 +130,7 @@ class ProbeRecord:
             detail = f"met a certificate that no longer verifies: {attempt.detail.rpartition(': ')[2]}"
             attempt = attempt._replace(outcome=Outcome.FAILED, reason=Reason.TLS_INVALID, detail=detail)
         # The same goes for a gateway that takes no connection.
-        shared = attempt.endpoint and attempt.endpoint.shared
-        if shared and attempt.unanswered and not attempt.reason and attempt.origin in self.worked:
+        if attempt.shared and attempt.unanswered and not attempt.reason and attempt.origin in self.worked:
             attempt = attempt._replace(outcome=Outcome.FAILED, reason=Reason.ROUTE_UNREACHABLE)
         return attempt._replace(address_worked=attempt.origin in self.worked) if attempt.failed else attempt
 

@@ -148,7 +148,7 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
         yield _route(case, plan, context)
         listing = case.record.diagnosis.listing
         asked = [*attempts, *([listing] if listing else [])]
-        gated = (a for a in asked if not a.direct or (a.endpoint and a.endpoint.shared))
+        gated = (attempt for attempt in asked if attempt.shared or not attempt.direct)
         through = any(attempt.passed or attempt.layer is Layer.PROVIDER for attempt in gated)
         routed = (each for each in plan.endpoints if each.endpoint_class is not EndpointClass.SERVICE)
         names = {printable(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in routed}

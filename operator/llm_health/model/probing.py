@@ -214,6 +214,10 @@ class Attempt(NamedTuple):
     def direct(self) -> bool:
         return self.endpoint is not None and self.endpoint.direct
 
+    @property
+    def shared(self) -> bool:
+        return self.endpoint is not None and self.endpoint.shared
+
     def is_by(self, *classes: EndpointClass) -> bool:
         return self.endpoint is not None and self.endpoint.endpoint_class in classes
 
