@@ -49,6 +49,7 @@ def test_a_new_revision_is_a_rollout(world, old, state, minutes):
     world.wait(minutes * MINUTE - 10)
     assert world.reasons() == []
     world.wait(10)
+    assert world.reasons() == ["RolloutStalled"]
     assert "revision chat-predictor-00002" in world.finding("RolloutStalled").message
 
 

@@ -118,7 +118,7 @@ LONG_RECORD = log([plain("Failed", NO_PLUGIN, logger="setup", flags="x" * 3000) 
         (engine_fails(KV_CACHE), "RuntimeError: Engine core initialization failed", False),
         (LONG_RECORD, NO_PLUGIN, True),
         ("Loading weights", "Loading weights", False),
-        (lines("error: boom".title(), ["/app/libggml.so(+0x111b)"] * 12), "Error: Boom", True),
+        (lines("Error: Boom", ["/app/libggml.so(+0x111b)"] * 12), "Error: Boom", True),
     ],
 )
 def test_a_termination_message_is_only_the_end_of_a_log(text, quote, is_cause):

@@ -62,6 +62,9 @@ def test_the_gateway_is_told_from_the_engine(apply, check, cli, knative, namespa
     assert marks() == ["ok", "ok"]
     knative.when().reply(503)
     assert (check(), marks()) == (["down", "RouteError", "gateway"], ["broken", "ok"])
+    result = cli("check", "-n", namespace, "-o", "json", **settings)
+    assert result.code == 1
+    assert "describe services.serving.knative.dev" in result.json["findings"][0]["message"]
 
 
 @pytest.mark.parametrize(
