@@ -186,9 +186,7 @@ def test_no_key_travels_over_http_unless_allowed(gateway, with_key, allowed, sen
 
 def test_no_key_goes_to_an_untrusted_server(secure, with_key):
     assert with_key(secure, caFile=None).probe(TLS).reason == "ProbeUntrusted"
-    # This one request reads the certificate's dates.
-    [request] = secure.requests
-    assert (request.method, request.path, request.json, tokens(secure)) == ("HEAD", "/", None, [""])
+    assert secure.requests == []
 
 
 @pytest.mark.parametrize("backend", ["gateway", "secure"])

@@ -130,7 +130,7 @@ class Prober:
             return
         began = time.time()
         await self._read_pods(suspect.failed)
-        barred = endpoint.published and not self._services.tools.settings.list_by_header
+        barred = endpoint.published and not (self.case.plan and self.case.plan.lists_by_header)
         listing = () if brief or endpoint.direct or barred else (self._list_models(endpoint, began),)
         await asyncio.gather(self._ask_replicas(began, suspect), *listing)
         self._leave_sample()

@@ -3,6 +3,7 @@
 import shlex
 from urllib.parse import urlsplit
 
+from llm_health.model.dialects import GETS
 from llm_health.model.findings import Reason
 from llm_health.model.probing import Attempt
 from llm_health.probes.guard import Blocked, destination
@@ -29,6 +30,7 @@ def curl(attempt: Attempt, settings: Probe, timeout: float) -> str:
     for name, value in attempt.headers:
         words += ["-H", f"{name}: {value}"]
     if attempt.body:
+        words += ["-X", "GET"] * (attempt.task in GETS)
         words += ["-H", "Content-Type: application/json", "-d", attempt.body.decode()]
     command = shlex.join(words)
     wants_token = attempt.with_token or attempt.reason is Reason.PROBE_UNAUTHORIZED

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
+from llm_health.detectors.maas import is_behind_maas
 from llm_health.detectors.route_record import RouteRecord
 from llm_health.kinds import KINDS
 from llm_health.kinds.fields import TooLarge
@@ -99,7 +100,7 @@ def _plan(case: Case, context: Context) -> Plan | None:
         return None
     if not (plan := KINDS[target.resource].plan(target, context.facts)):
         return None
-    if not settings.list_by_header:
+    if not settings.list_by_header or is_behind_maas(target, plan, context):
         plan = _without_lists_by_header(plan, target)
     return _as_a_client(plan, context) if context.once else plan
 
@@ -122,4 +123,4 @@ def _without_lists_by_header(plan: Plan, target: Target) -> Plan:
         for endpoint in plan.endpoints
         if not (endpoint.published and Task.MODELS in (endpoint.task, task))
     )
-    return plan._replace(endpoints=tuple(endpoints))
+    return plan._replace(endpoints=tuple(endpoints), lists_by_header=False)

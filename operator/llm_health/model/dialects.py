@@ -45,9 +45,15 @@ class Dialect(NamedTuple):
             return self.asks_at.format(quote(model, safe=""))
         return prefix + ("/rerank" if self.tei else PATHS[self.task])
 
-    def body(self, model: str) -> bytes | None:
+    @property
+    def method(self) -> str:
+        return "GET" if self.task in GETS else "POST"
+
+    def body(self, model: str, by_gateway: bool) -> bytes | None:
         if self.task in GETS:
-            return None
+            # One release of the payload processor crashes on a request with no body, and nothing that we can
+            # read shows whether a gateway has one. With no model in the body, it adds no provider's key.
+            return b"{}" if by_gateway else None
         # The nonce comes first, so that routing by prefix cache does not send every probe to one pod.
         prompt = f"{secrets.token_hex(4)} ping"
         request: dict[str, Any] = {"model": model}

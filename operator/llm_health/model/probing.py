@@ -62,6 +62,10 @@ class Endpoint(NamedTuple):
         """The value of its model header, if it has one."""
         return next((value for _, value in self.headers if MODEL in value), "")
 
+    @property
+    def by_gateway(self) -> bool:
+        return self.shared or not self.direct
+
     @classmethod
     def to_workload(cls, host: str, port: int) -> "Endpoint":
         authority = f"[{host}]" if ":" in host else host
@@ -109,6 +113,8 @@ class Plan(NamedTuple):
     rolling: bool = False
     # Else the adapters take turns, one to a round.
     every_adapter: bool = False
+    # Else GET /v1/models is never sent with the model header.
+    lists_by_header: bool = True
     # A measure of the work that its routes took.
     comparisons: int = 0
 

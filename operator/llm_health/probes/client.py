@@ -66,6 +66,9 @@ class ModelClient(NamedTuple):
     async def _served_names(self, endpoint: Endpoint) -> list[str]:
         """The short ones first."""
         request, reply = await self._send(endpoint, _LISTING, self.model, False, self._quick_timeout)
+        # An endpoint picker takes no GET with a body.
+        if reply.status == 400 and endpoint.by_gateway and self.plan.service:
+            return await self._served_names(self.plan.service)
         # The name shows in messages, so it must not be an echo of the token.
         names = [
             name
@@ -247,14 +250,15 @@ class ModelClient(NamedTuple):
             endpoint.url + dialect.path(prefix, model),
             endpoint.dial,
             timeout,
-            dialect.body(model),
+            dialect.body(model, endpoint.by_gateway),
             headers,
             None,
             endpoint.direct,
             fresh or self.budget is not None,
+            method=dialect.method,
         )
-        if dialect.task is Task.MODELS and endpoint.published and not self.tools.settings.list_by_header:
-            return request, Reply(End.BLOCKED, "probe.listByHeader is false")
+        if dialect.task is Task.MODELS and endpoint.published and not self.plan.lists_by_header:
+            return request, Reply(End.BLOCKED, "no model list is asked for with the model header here")
         return await (self._send_direct(request) if endpoint.direct else self._send_routed(request))
 
     async def _send_routed(self, request: Request) -> tuple[Request, Reply]:

@@ -90,7 +90,6 @@ class Response(aiohttp.ClientResponse):
 
     life = 0.0
     certificate: Certificate | None = None
-    unverified = b""
 
     async def start(self, connection: Connection) -> aiohttp.ClientResponse:
         on_connected.get()()
@@ -98,8 +97,6 @@ class Response(aiohttp.ClientResponse):
         if isinstance(protocol, _Protocol) and transport is not None:
             if not protocol.opened:
                 protocol.opened, protocol.certificate = now, _dates(transport.get_extra_info("peercert"))
-                if self.method == "HEAD":
-                    self.unverified = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
             self.certificate = protocol.certificate
             if now - protocol.opened > self.life:
                 protocol.force_close()
@@ -110,6 +107,27 @@ class Response(aiohttp.ClientResponse):
         if self.connection and self.connection.transport:
             self.connection.transport.abort()
         super().close()
+
+
+class CertificateReader(aiohttp.Fingerprint):
+    """Takes the dates of a certificate that we cannot verify, and hangs up before any request is sent."""
+
+    certificate: Certificate | None = None
+
+    def __init__(self) -> None:
+        super().__init__(bytes(32))
+
+    def check(self, transport: asyncio.Transport) -> None:
+        # Few installs ever need it, and it costs memory.
+        from cryptography import x509
+
+        der = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
+        transport.abort()
+        parsed = x509.load_der_x509_certificate(der)
+        self.certificate = Certificate(
+            parsed.not_valid_before_utc.timestamp(), parsed.not_valid_after_utc.timestamp()
+        )
+        raise aiohttp.ClientConnectionError
 
 
 def _dates(peer: Mapping[str, Any] | None) -> Certificate | None:

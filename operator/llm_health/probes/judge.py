@@ -42,6 +42,9 @@ def judge(request: Request, reply: Reply, dialect: Dialect, external: bool = Fal
         return _no_answer(request, reply)
     if external and dialect.task is Task.MODELS:
         return _keyless(request, reply)
+    # A model server ignores the body of a GET, and writes its own refusals in JSON.
+    if reply.status == 400 and request.method == "GET" and request.body and parse_json(reply.body) is None:
+        return Attempt(Outcome.INCONCLUSIVE, detail="met a proxy that takes no GET with a body")
     if reply.status >= 300:
         signed = signature(reply.status, reply.headers, complaint(reply))
         # A provider may run the same engine, and its full queue is the provider's fault.

@@ -8,7 +8,7 @@ import resource
 import ssl
 import time
 from collections.abc import Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache, partial
@@ -21,7 +21,7 @@ from yarl import URL
 from llm_health import USER_AGENT
 from llm_health.model.objects import Headers
 from llm_health.model.probing import Certificate
-from llm_health.probes.connections import Connector, Flood, Response, on_connected
+from llm_health.probes.connections import CertificateReader, Connector, Flood, Response, on_connected
 from llm_health.probes.guard import ADVICE, Blocked, destination, guarded_socket
 from llm_health.probes.pulse import Deadline, Pulse, Stalled
 from llm_health.settings import BadSettings, Probe
@@ -52,7 +52,6 @@ class Request(NamedTuple):
     url: str
     dial: str
     timeout: float
-    # None makes it a GET.
     body: bytes | None = None
     headers: Headers = ()
     token: str | None = None
@@ -61,6 +60,7 @@ class Request(NamedTuple):
     fresh: bool = False
     # Only the lines that match are kept, so the page may be larger than a reply.
     keep: re.Pattern[bytes] | None = None
+    method: str = "GET"
 
 
 class Address(NamedTuple):
@@ -96,14 +96,6 @@ class Reply:
     arrivals: list[tuple[int, float]] = field(default_factory=list)
     certificate: Certificate | None = None
     connected: bool = False
-
-
-def _parse_certificate(der: bytes) -> Certificate:
-    # Few installs ever need it, and it costs memory.
-    from cryptography import x509
-
-    parsed = x509.load_der_x509_certificate(der)
-    return Certificate(parsed.not_valid_before_utc.timestamp(), parsed.not_valid_after_utc.timestamp())
 
 
 class Transport:
@@ -167,19 +159,17 @@ class Transport:
         if time.monotonic() - self._unverified_since > self._settings.interval:
             self._unverified, self._unverified_since = {}, time.monotonic()
         if (key := (to.origin, to.tls_name)) not in self._unverified:
-            try:
-                async with self._session(to.exempt, fresh=True).head(
-                    key[0],
-                    headers={"Host": to.host},
-                    ssl=False,
+            reader = CertificateReader()
+            with suppress(aiohttp.ClientError, OSError, ValueError):
+                await self._session(to.exempt, fresh=True).get(
+                    to.origin,
+                    ssl=reader,
                     server_hostname=to.tls_name,
                     timeout=aiohttp.ClientTimeout(total=DIRECT_CONNECT_TIMEOUT),
-                ) as response:
-                    assert isinstance(response, Response)
-                    self._unverified[key] = _parse_certificate(response.unverified)
-            except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError):
-                return None
-        return self._unverified[key]
+                )
+            if reader.certificate:
+                self._unverified[key] = reader.certificate
+        return self._unverified.get(key)
 
     async def _read(self, request: Request, to: Address, path: str, reply: Reply) -> None:
         headers = {key.title(): value for key, value in request.headers if key.lower() not in _OUR_HEADERS}
@@ -191,7 +181,7 @@ class Transport:
         began = time.monotonic()
         connect_timeout = min(DIRECT_CONNECT_TIMEOUT, request.timeout / 2)
         response = await self._session(to.exempt, request.fresh, bool(request.keep)).request(
-            "POST" if request.body else "GET",
+            request.method,
             URL(f"{to.origin}{path}"),
             data=request.body,
             headers=headers,
