@@ -149,7 +149,9 @@ def test_pods_that_always_refuse_us_are_not_blamed_for_an_outage(pair):
 
 
 def test_the_base_model_does_not_clear_an_engine_of_an_adapters_fault(pair):
-    for_adapter = UNAVAILABLE._replace(endpoint=Endpoint.to_workload("192.0.2.1", 8000)._replace(model="sql"))
+    for_adapter = UNAVAILABLE._replace(
+        endpoint=Endpoint.to_service("chat.llm.svc", 8000)._replace(model="sql")
+    )
     round_ = {EndpointClass.PATH: GENERATED, EndpointClass.ADAPTER: UNAVAILABLE}
     pair.probe("chat", round_, engines=[ReplicaCheck(name, for_adapter) for name in "ab"], listing=ANSWERED)
     pair.probe("chat", round_, round_, engines=[ReplicaCheck(name, GENERATED) for name in "ab"])

@@ -3,8 +3,9 @@
 import pytest
 
 from llm_health.detectors import gateways
+from llm_health.detectors.next_probe import spares_provider
 from llm_health.model.probing import Certificate, ReplicaCheck
-from tests.detectors.world import DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
+from tests.detectors.world import ANSWERED, DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
 from tests.rig.objects import external_model, external_provider, http_route, llm_stack
 
 # What the route gives, and what the engine gives when asked directly.
@@ -132,3 +133,16 @@ def test_a_sample_stands_for_the_diagnosis_of_all(world, monkeypatch):
     assert (last.layer, last.cause) == ("gateway", gateway.subject)
     # Each is down only when its own requests have shown it.
     assert [world.verdict(f"model-{number}").serving for number in (2, 8)] == ["ok", "ok"]
+
+
+def test_a_model_that_spares_its_provider_is_asked_once_more_when_its_neighbours_fail(world):
+    model = external_model("llm", "remote", age=HOUR)
+    world.apply(model, http_route(model))
+    passed_on = ANSWERED._replace(from_provider=True)
+    world.probe("remote", passed_on)
+    assert spares_provider(world.case("remote"), world.now, 600)
+
+    fleet(world, "gg")
+    assert not spares_provider(world.case("remote"), world.now, 600)
+    world.probe("remote", passed_on)
+    assert spares_provider(world.case("remote"), world.now, 600)

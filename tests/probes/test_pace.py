@@ -2,51 +2,59 @@
 
 import asyncio
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
+from llm_health.app import prober, rounds, scheduler, workload
 from llm_health.app.admission import Admission
 from llm_health.app.prober import Services
 from llm_health.app.scheduler import Scheduler
+from llm_health.model.evidence import WorkloadPods
 from llm_health.probes.client import Tools
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.pulse import Pulse
 from llm_health.probes.transport import Transport
 from tests.probes.client import NoAccounts
 from tests.rig import objects
-from tests.rig.clock import Clock, move
+from tests.rig.clock import Clock, move, now
 
 ROUTE = {"method": "POST", "host": "llm.example.com"}
 
 
 class NoPods:
-    async def fresh(self, *_):
-        return {}
+    async def fresh(self, query, _):
+        return {} if isinstance(query, WorkloadPods) else None
 
 
 @pytest.fixture
-def pauses(new_world, gateway):
-    """The seconds between the probes of one service, over twenty minutes."""
+def pauses(new_world, gateway, monkeypatch):
+    """The seconds between the probes of one model, over twenty minutes or more."""
     world = new_world(probe={"connectTo": [{"from": "*", "to": gateway.address}]})
-    world.apply(*objects.one_way(objects.llm_stack("llm", "chat", age=3600)))
     settings, times = world.settings.probe, []
+    for module in (prober, rounds, scheduler, workload):
+        monkeypatch.setattr(module, "time", SimpleNamespace(time=now))
 
-    async def probe():
+    async def probe(method, seconds):
         clock = asyncio.get_running_loop()
         # It never applies, and so is asked about every request.
-        gateway.when(**ROUTE, where=lambda _: times.append(clock.time())).reply()
+        gateway.when(**ROUTE | {"method": method}, where=lambda _: times.append(clock.time())).reply()
         transport = Transport(settings, Pulse())
         tools = Tools(settings, transport, Credentials(settings, NoAccounts()))
-        scheduler = Scheduler(
-            Services(tools, world.evaluator, NoPods(), Admission()), may_spend=lambda: False
-        )
-        scheduler.follow([world.case("chat")])
-        await move(1200)
-        scheduler.forget_all()
+        probing = Scheduler(Services(tools, world.evaluator, NoPods(), Admission()), may_spend=lambda: False)
+        probing.follow([world.case("chat")])
+        await move(seconds)
+        probing.forget_all()
         await transport.close()
         return [later - earlier for earlier, later in pairwise(times)]
 
-    return lambda: Clock.run(probe())
+    def run(external=False):
+        model = objects.external_model("llm", "chat", age=3600)
+        in_cluster = objects.one_way(objects.llm_stack("llm", "chat", age=3600))
+        world.apply(*[model, objects.http_route(model)] if external else in_cluster)
+        return Clock.run(probe("GET", 1400) if external else probe("POST", 1200))
+
+    return run
 
 
 def about(*seconds):
@@ -72,3 +80,18 @@ def test_a_failure_is_confirmed_at_a_tenth_of_the_interval(pauses, gateway):
 def test_a_429_doubles_the_pause_up_to_ten_intervals(pauses, gateway, headers, expected):
     gateway.when(**ROUTE).reply(429, "slow down", headers)
     assert pauses() == about(*expected)
+
+
+@pytest.mark.parametrize(
+    ("reply", "least", "most"),
+    [
+        ((401, {"error": {"message": "You didn't provide an API key."}}), 600, 631),
+        ((404, "<html>", {"x-envoy-upstream-service-time": "9"}), 600, 631),
+        ((401, "", {"x-ext-auth-reason": "credential not found"}), 29, 31),
+    ],
+    ids=["the provider's JSON", "a page that Envoy passed on", "the gateway's auth"],
+)
+def test_a_provider_is_asked_no_more_often_for_free_than_for_money(pauses, gateway, reply, least, most):
+    gateway.when(method="GET").reply(*reply)
+    seen = pauses(external=True)
+    assert least <= min(seen[1:]) and max(seen) <= most

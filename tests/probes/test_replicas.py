@@ -56,7 +56,8 @@ def show_metrics(server, page, **match):
 
 
 def stack(pods=2, **options):
-    bodies = objects.one_way(objects.llm_stack("llm", "chat", replicas=pods, age=DAY, **options))
+    bodies = objects.llm_stack("llm", "chat", replicas=pods, age=DAY, **options)
+    bodies = objects.one_way(bodies) if options.get("routed", True) else bodies
     return [*bodies, *(objects.pod(bodies[1], number) for number in range(1, pods + 1))]
 
 
@@ -107,7 +108,7 @@ def test_one_busy_survivor_hides_no_hung_pod(start, gateway, engine):
     assert "pod chat-kserve-1, pod chat-kserve-3 gave no answer" in watched.finding.message
 
 
-def test_an_engine_that_was_put_to_sleep_is_idle_and_is_left_alone(start, gateway, engine):
+def test_an_engine_whose_proxy_hides_its_sleep_is_left_alone_after_one_round(start, gateway, engine):
     hangs = [server.when(suffix=GENERATION).hang() for server in (gateway, engine)]
     sleep = show_metrics(engine, lambda _: vllm(awake=0))
     watched = start(stack(1))
@@ -150,7 +151,7 @@ def test_what_proves_nothing_beside_a_route_that_works(watch, gateway, engine, s
     servers |= {"*:8000": closed if fault == "all are out of reach" else engine, "*": gateway}
     watched = watch(stack(), servers, replicas=fault != "turned off")
     assert {watched.rounds(1) for _ in range(5)} == {OK}
-    assert bool(engine.requests) == (fault in ("all refuse", "one is out of reach"))
+    assert bool(engine.seen(method="POST")) == (fault in ("all refuse", "one is out of reach"))
 
 
 def test_replicas_that_recover_one_by_one_are_no_new_fault(start, gateway, engine):
@@ -165,7 +166,7 @@ def test_replicas_that_recover_one_by_one_are_no_new_fault(start, gateway, engin
 def test_past_the_limit_they_take_turns_and_the_pods_are_read_once(start, engine):
     bodies = stack(MAX_REPLICAS_PER_ROUND + 4)
     watched = start(bodies, timeout="10s")
-    assert (watched.rounds(1), len(engine.requests)) == (OK, MAX_REPLICAS_PER_ROUND)
+    assert (watched.rounds(1), len(engine.seen(method="POST"))) == (OK, MAX_REPLICAS_PER_ROUND)
     watched.rounds(1)
     assert count_replicas(watched.world.case("chat")) == {"ok": MAX_REPLICAS_PER_ROUND + 4}
     assert watched.pod_reads == 1
@@ -177,7 +178,8 @@ def test_past_the_limit_they_take_turns_and_the_pods_are_read_once(start, engine
 
 def test_a_single_pod_is_asked_only_through_its_route(start, engine):
     watched = start(stack(1), timeout="10s")
-    assert (watched.rounds(), engine.requests, watched.pod_reads) == (OK, [], 0)
+    assert (watched.rounds(), watched.pod_reads) == (OK, 1)
+    assert [request.path for request in engine.requests] == ["/is_sleeping"]
 
 
 def test_a_new_pod_is_not_blamed_for_the_old_ones_refused_connection(watch, engine):

@@ -13,7 +13,7 @@ BOTH = Plan(
     (route(), route(host=INSIDE, internal=True)),
     model="chat",
     in_cluster=True,
-    service=Endpoint.to_workload(SERVICE_HOST, 8000),
+    service=Endpoint.to_service(SERVICE_HOST, 8000),
 )
 
 

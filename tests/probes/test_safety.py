@@ -195,14 +195,14 @@ def test_a_direct_probe_carries_no_key_and_quotes_nothing(request, with_key, bac
     server = request.getfixturevalue(backend)
     server.when().reply(status, {"error": {"message": "private words"}})
     client = with_key(server, hosts=["*"], tokensOverHTTP=True, caFile=None)
-    attempt = client.probe(Endpoint.to_workload(SERVICE_HOST, 8000))
+    attempt = client.probe(Endpoint.to_service(SERVICE_HOST, 8000))
     assert (attempt.status, tokens(server)) == (status, [""])
     assert "private" not in attempt.detail
 
 
 def test_a_direct_probe_that_cannot_connect_proves_nothing(gateway, client):
     gateway.stop_listening()
-    attempt = client.probe(Endpoint.to_workload(SERVICE_HOST, 8000))
+    attempt = client.probe(Endpoint.to_service(SERVICE_HOST, 8000))
     assert (attempt.outcome, attempt.reason) == ("inconclusive", None)
     assert client.probe().reason == "RouteUnreachable"
 

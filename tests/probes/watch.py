@@ -2,22 +2,24 @@
 
 from types import SimpleNamespace
 
-from llm_health.app import prober, rounds
+from llm_health.app import prober, rounds, workload
 from llm_health.app.admission import Admission
 from llm_health.app.prober import Prober, Services
 from llm_health.detectors.replicas import probes_replicas
+from llm_health.model.evidence import WorkloadPods
 
 
 class Watch:
     def __init__(self, world, client, monkeypatch):
         self.world, self.client = world, client
-        self.pod_reads = 0
+        self.pod_reads = self.reads = 0
         self._services = Services(client.tools, world.evaluator, self, Admission())
-        for module in (prober, rounds):
+        for module in (prober, rounds, workload):
             monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: world.now))
 
     async def fresh(self, query, not_before):
-        self.pod_reads += 1
+        self.pod_reads += isinstance(query, WorkloadPods)
+        self.reads += 1
         return await self.world.gatherer.read(query)
 
     def rounds(self, count=4):

@@ -132,8 +132,8 @@ class LiveLook(Look):
 
     async def _probe_route(self, prober: Prober, route: RouteRecord) -> None:
         settings, record = self._settings.probe, prober.case.record
-        # A gate looks again within seconds, which neither a bill nor a 429 should follow.
-        rest = settings.external.interval / 10 if route is record.billed else 0
+        # A gate looks again within seconds, which neither a provider nor a 429 should follow.
+        rest = settings.external.interval / 10 if route is record.billed or record.reaches_provider else 0
         if route.doubt and route.doubt.reason is Reason.PROBE_THROTTLED:
             rest = max(rest, settings.interval, route.doubt.retry_after)
         if not route.last or time.time() >= route.last.at + rest:

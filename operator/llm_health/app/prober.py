@@ -2,31 +2,26 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from typing import NamedTuple
 
 from llm_health.app.admission import Admission
-from llm_health.app.rounds import send_round
+from llm_health.app.rounds import round_beside_sleepers, send_round
+from llm_health.app.workload import MAX_REPLICAS_AT_ONCE, WorkloadReader
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors import next_probe
 from llm_health.detectors.case import Case
 from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.route_record import RouteRecord, failures, is_outage
 from llm_health.detectors.slowness import slow_limit, worth_timing
-from llm_health.model.evidence import Unreadable, WorkloadPods
-from llm_health.model.findings import Subject
 from llm_health.model.objects import Pod
-from llm_health.model.probing import Attempt, Endpoint, ReplicaCheck, ReplicaState, Round
+from llm_health.model.probing import Attempt, Endpoint, ReplicaCheck, Round
 from llm_health.model.target import Task
 from llm_health.probes.client import ModelClient, Tools
 from llm_health.probes.replicas import ask_engine
 
 MAX_REPLICAS_PER_ROUND = 16
-# The CLI has no next round in which the rest could have their turn.
-MAX_REPLICAS_AT_ONCE = 256
 # How long a hard error waits for its diagnosis. A later one still corrects the layer.
 _DIAGNOSIS_GRACE = 1
-_PODS_TIMEOUT = 1
 
 
 class Services(NamedTuple):
@@ -39,10 +34,11 @@ class Services(NamedTuple):
 
 
 class Prober:
-    __slots__ = ("_diagnosis", "_services", "case")
+    __slots__ = ("_diagnosis", "_services", "_workload", "case")
 
     def __init__(self, services: Services, case: Case) -> None:
         self._services, self.case = services, case
+        self._workload = WorkloadReader(case, services.evaluator, services.gatherer)
         self._diagnosis: asyncio.Task[None] | None = None
 
     def stop(self) -> None:
@@ -56,11 +52,7 @@ class Prober:
 
     async def probe_route(self, route: RouteRecord) -> None:
         try:
-            if self.case.record.asleep:
-                await self._read_pods(False)
-                await self._ask_replicas(time.time())
-            else:
-                await self._probe_route(route)
+            await self._probe_route(route)
         finally:
             if not self._diagnosis or self._diagnosis.done():
                 self._leave_sample()
@@ -73,17 +65,20 @@ class Prober:
     async def probe_replicas(self) -> None:
         record, once = self.case.record, self._services.evaluator.context.once
         # Then the route's own rounds ask them.
-        if record.asleep or (record.free.dead.open and not once and not record.confirming_replica):
+        if record.free.dead.open and not once and not record.confirming_replica:
             return
         await self._services.admission.wait_turn()
         began = time.time()
-        await self._read_pods(record.confirming_replica or bool(record.failing_replicas))
+        await self._workload.read_pods(record.confirming_replica or bool(record.failing_replicas))
         await self._ask_replicas(began, or_service=False)
 
     def _client(self, billed: bool = False) -> ModelClient | None:
         case, record = self.case, self.case.record
         budget = record.budget if billed else None
-        return case.plan and ModelClient(self._services.tools, case.target, case.plan, record.hints, budget)
+        tools, find = self._services.tools, self._workload.find_service
+        return case.plan and ModelClient(
+            tools, case.target, case.plan, record.hints, budget, find_service=find
+        )
 
     async def _probe_route(self, route: RouteRecord) -> None:
         case, record, evaluator = self.case, self.case.record, self._services.evaluator
@@ -91,8 +86,16 @@ class Prober:
             if not (client := self._client(billed=route is record.billed)):
                 return
             if client.plan.in_cluster and not client.plan.service:
-                await self._read_pods(False)
-            round_ = await send_round(client, record, route, route.confirming, brief)
+                await self._workload.read_pods()
+            await self._workload.find_sleepers(client)
+            if record.asleep:
+                return
+            # One that has woken starts a new record.
+            route = route if route is record.billed else record.free
+            if record.sleepers:
+                round_ = await round_beside_sleepers(client, record)
+            else:
+                round_ = await send_round(client, record, route, route.confirming, brief)
             spared = client.plan.billed or case.target.auth_enabled is False
             if endpoint := not spared and next_probe.auth_check(round_, record):
                 round_ = round_._replace(anonymous=await client._replace(anonymous=True).ask(endpoint))
@@ -129,7 +132,7 @@ class Prober:
         if not (endpoint := suspect.endpoint):
             return
         began = time.time()
-        await self._read_pods(suspect.failed)
+        await self._workload.read_pods(suspect.failed)
         barred = endpoint.published and not (self.case.plan and self.case.plan.lists_by_header)
         listing = () if brief or endpoint.direct or barred else (self._list_models(endpoint, began),)
         await asyncio.gather(self._ask_replicas(began, suspect), *listing)
@@ -140,46 +143,32 @@ class Prober:
             attempt = await client.ask(endpoint._replace(task=Task.MODELS), fresh=True)
             self._services.evaluator.note_listing(self.case, self.case.record.interpret(attempt), began)
 
-    async def _read_pods(self, in_trouble: bool) -> None:
-        """While all is well, only a change of its workloads costs the API server a request."""
-        case, changed = self.case, self.case.history.workloads_changed
-        if case.record.pods_as_of == changed and not in_trouble:
-            return
-        query = WorkloadPods(case.target.subject.namespace, case.target.resource)
-        found: dict[Subject | None, list[Pod]] | Unreadable = Unreadable("", passing=True)
-        with suppress(TimeoutError):
-            timeout = max(_PODS_TIMEOUT, self._services.tools.settings.timeout / 4)
-            found = await asyncio.wait_for(self._services.gatherer.fresh(query, changed), timeout)
-        if not isinstance(found, Unreadable):
-            prefixes = case.plan.pod_prefixes if case.plan else ""
-            replicas = [pod for pod in found.get(case.target.subject, []) if pod.name.startswith(prefixes)]
-            case.record.note_pods(replicas, changed)
-        elif not found.passing:
-            case.record.note_pods([], changed)
-
     async def _ask_replicas(
         self, began: float, suspect: Attempt | None = None, or_service: bool = True
     ) -> None:
-        most = MAX_REPLICAS_AT_ONCE if self._services.evaluator.context.once else MAX_REPLICAS_PER_ROUND
-        pods: list[Pod | None] = [*next_probe.choose_replicas(self.case.record, most)]
-        await asyncio.gather(*(self._ask_replica(pod, began, suspect) for pod in pods or [None] * or_service))
-
-    async def _ask_replica(self, pod: Pod | None, began: float, suspect: Attempt | None) -> None:
-        case, name = self.case, pod.name if pod else ""
         if not (client := self._client()):
             return
-        if not (endpoint := Endpoint.to_workload(pod.address, pod.port) if pod else client.plan.service):
+        await self._workload.find_sleepers(client)
+        record = self.case.record
+        most = MAX_REPLICAS_AT_ONCE if self._services.evaluator.context.once else MAX_REPLICAS_PER_ROUND
+        pods: list[Pod | None] = [*next_probe.choose_replicas(record, most)]
+        pods = pods or [None] * (or_service and not record.sleepers)
+        await asyncio.gather(*(self._ask_replica(client, pod, began, suspect) for pod in pods))
+
+    async def _ask_replica(
+        self, client: ModelClient, pod: Pod | None, began: float, suspect: Attempt | None
+    ) -> None:
+        case, name = self.case, pod.name if pod else ""
+        if not (endpoint := Endpoint.to_pod(pod) if pod else client.plan.service):
             return
         if like := suspect and suspect.endpoint:
             endpoint = endpoint._replace(
                 model=like.model, task=None if like.task is Task.MODELS else like.task
             )
-        known = case.record.replicas.get(name)
         attempt, load = await ask_engine(
             client,
             endpoint,
             slow_limit(case.target, client.tools.settings),
-            was_asleep=known is not None and known.latest.state is ReplicaState.ASLEEP,
             shedding=suspect is not None and suspect.shed,
             limit=client.plan.concurrency if suspect and suspect.timed_out else 0,
         )

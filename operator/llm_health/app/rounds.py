@@ -19,6 +19,7 @@ from llm_health.model.probing import (
     Round,
 )
 from llm_health.probes.client import ModelClient
+from llm_health.text import some
 
 _NO_ADDRESS = (
     "has no address that llm-health can see. Let it read HTTPRoutes and Gateways,"
@@ -61,6 +62,17 @@ async def send_round(
     return await _behind_auth(client, record, Round(began, tuple(attempts)), retry)
 
 
+async def round_beside_sleepers(client: ModelClient, record: ProbeRecord) -> Round:
+    """The route and the Service may choose a pod that sleeps, so one that is awake is asked instead."""
+    began, sleepers = time.time(), record.sleepers
+    said = f"is not asked through its route, which may choose a pod that sleeps: {some(sleepers)}"
+    awake = [pod for pod in record.pods if pod.ready and pod.name not in sleepers]
+    pod = awake[record.free.rounds % len(awake)]
+    await client.learn_model(endpoint := Endpoint.to_pod(pod))
+    check = ReplicaCheck(pod.name, await client.ask(endpoint, fresh=True), at=began)
+    return Round(began, (Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BLOCKED, said),), (check,))
+
+
 async def _try(client: ModelClient, record: ProbeRecord, closed: Endpoint) -> None:
     if await client.is_open(closed):
         record.note_open(closed.origin)
@@ -77,7 +89,7 @@ async def _behind_auth(client: ModelClient, record: ProbeRecord, round_: Round, 
     if plan.no_route and client.target.ready is False and not any(a.passed for a in attempts if a.direct):
         return Round(round_.at, (_no_endpoint(plan),))
     settled = any(attempt.failed for attempt in attempts) and not round_.may_serve_elsewhere
-    pods = ((pod.name, Endpoint.to_workload(pod.address, pod.port)) for pod in record.pods if pod.ready)
+    pods = ((pod.name, Endpoint.to_pod(pod)) for pod in record.pods if pod.ready)
     name, endpoint = ("", plan.service) if plan.service else next(pods, ("", None))
     if settled or not endpoint or (plan.endpoints[0].direct and not unreached):
         return round_

@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from llm_health.app.prober import Prober, Services
 from llm_health.detectors.case import Case
-from llm_health.detectors.next_probe import backoff_after_429
+from llm_health.detectors.next_probe import backoff_after_429, spares_provider
 from llm_health.detectors.replicas import probes_replicas
 from llm_health.model.findings import Reason, Subject
 from llm_health.model.probing import Attempt, Outcome, Round
@@ -64,6 +64,12 @@ class Scheduler:
             return probes_replicas(case, self._settings)
         return job is Job.ROUTE or case.record.billed is not None
 
+    def _may_ask(self, case: Case, job: Job) -> bool:
+        if job is Job.BILLED:
+            # While the free probe fails, a billed one could only fail with it.
+            return self._may_spend() and not case.record.free.broken.open
+        return not spares_provider(case, time.time(), self._settings.external.interval)
+
     def forget(self, subject: Subject) -> None:
         if prober := self._probers.pop(subject, None):
             prober.stop()
@@ -97,8 +103,7 @@ class Scheduler:
         try:
             if job is Job.REPLICAS:
                 await prober.probe_replicas()
-            # While the free probe fails, a billed one could only fail with it.
-            elif job is Job.ROUTE or (self._may_spend() and not record.free.broken.open):
+            elif self._may_ask(prober.case, job):
                 await prober.probe_route(route)
                 self.last_probe = time.time()
         except Exception:

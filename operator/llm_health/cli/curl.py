@@ -17,7 +17,7 @@ def curl(attempt: Attempt, settings: Probe, timeout: float) -> str:
         return ""
     port = url.port or (443 if url.scheme == "https" else 80)
     try:
-        to = destination(url.hostname, port, endpoint.dial, settings)
+        to = destination(url.hostname, port, url.hostname if endpoint.service else endpoint.dial, settings)
     except Blocked:
         return ""
     words = ["curl", "-isSNg", "--max-time", f"{timeout:g}", attempt.url]

@@ -18,7 +18,7 @@ from llm_health.model import evidence
 from llm_health.model.evidence import NotYet, Query, Unreadable
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
-from llm_health.model.objects import Container, Crash, Definition, Hook, Lease, Pod, Service
+from llm_health.model.objects import Container, Crash, Definition, Hook, Lease, Pod, Service, ServiceSpec
 from llm_health.model.resources import (
     CORE_EVENTS,
     CRDS,
@@ -188,6 +188,13 @@ class Gatherer:
                 strict = [hook for hook in items(body, "webhooks") if text(hook, "failurePolicy") != "Ignore"]
                 found.append(_hook(resource, body, strict))
         return found
+
+    @_read.register
+    async def _service_spec(self, query: evidence.SpecOf) -> ServiceSpec | None:
+        if not (spec := dig(await self._source.get(SERVICES, *query.service), "spec")):
+            return None
+        external = text(spec, "externalName") if text(spec, "type") == "ExternalName" else ""
+        return ServiceSpec(text(spec, "clusterIP").replace("None", ""), external, bool(dig(spec, "selector")))
 
     @_read.register
     async def _service_fault(self, query: evidence.ServiceFault) -> str:

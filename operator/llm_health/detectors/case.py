@@ -25,6 +25,8 @@ class Case:
     starting: bool = False
     # Since when it has been waiting for its controller to do something.
     waiting_since: float | None = None
+    # Since when two or more models have been failing at its Gateway.
+    gateway_doubted_since: float = 0
     # What is probed instead: its backend, or the model that it was migrated to.
     twin: Subject | None = None
     # Why it could not be planned, or judged in full, the last time.

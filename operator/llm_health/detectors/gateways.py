@@ -47,7 +47,10 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         and finding.reason is not Reason.ROUTE_MISSING
     ]
     proofs = [finding for finding in failing if finding.layer is not Layer.UNKNOWN]
-    if len(proofs) < 2:
+    doubted_since = sorted(finding.since for finding in proofs)[1] if len(proofs) > 1 else 0
+    for case in members:
+        case.gateway_doubted_since = doubted_since
+    if not doubted_since:
         return None
     probed = sum(1 for case in members if case.record.free.last and not case.starting and _conclusive(case))
     # Targets recover one by one, and the last of them must not page on their own.

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from llm_health.detectors.probe_record import ProbeRecord
+from llm_health.detectors.case import Case
+from llm_health.detectors.context import Context
+from llm_health.detectors.probe_record import KnownService, ProbeRecord
 from llm_health.detectors.route_record import RouteRecord, Seen
 from llm_health.model.findings import Reason
 from llm_health.model.objects import Pod
-from llm_health.model.probing import Attempt, Endpoint, EndpointClass, Plan, Round
+from llm_health.model.probing import Attempt, Endpoint, EndpointClass, Plan, Round, Sleep
 from llm_health.model.target import Task
 
 # A Gateway's certificate or listeners may change, so an address that was closed is tried again now and then.
@@ -135,9 +137,46 @@ def choose_replicas(record: ProbeRecord, most: int) -> list[Pod]:
     suspect = {
         name for name, checks in record.replicas.items() if checks.failing.open or checks.failing.streak
     }
-    pods = sorted((pod for pod in record.pods if pod.ready or pod.name in suspect), key=asked_at)
+    awake = (pod for pod in record.pods if record.sleep_of(pod.name) is not Sleep.ASLEEP)
+    pods = sorted((pod for pod in awake if pod.ready or pod.name in suspect), key=asked_at)
     first = [pod for pod in pods if pod.name in suspect][: most // 2]
     return [*first, *(pod for pod in pods if pod not in first)][:most]
+
+
+def _trial_is_due(tried_at: float, context: Context) -> bool:
+    return context.now - tried_at >= ROUNDS_BETWEEN_TRIALS * context.settings.probe.interval
+
+
+def sleep_is_due(record: ProbeRecord, name: str, context: Context) -> bool:
+    said, at = record.sleep.get(name, (Sleep.UNSURE, 0))
+    return _trial_is_due(at, context) if said is Sleep.UNREACHED else said is not Sleep.NEVER
+
+
+def ways_to_ask_about_sleep(plan: Plan, has_pods: bool) -> list[Endpoint]:
+    """Where no pod can be asked. KServe's route passes any path under the service's own on to its pods."""
+    routed = (each for each in plan.endpoints if each.by_gateway and not (each.headers or each.optional))
+    return list(filter(None, (None if has_pods else plan.service, next(routed, None))))
+
+
+def service_is_due(known: KnownService, stamp: object, record: ProbeRecord, context: Context) -> bool:
+    last = record.free.last
+    asked = (*last.attempts, *(engine.attempt for engine in last.engines)) if last else ()
+    silent = any(each.endpoint and each.endpoint.service and not each.status for each in asked)
+    return known.stamp != stamp or (silent and _trial_is_due(known.read_at, context))
+
+
+def spares_provider(case: Case, now: float, billed_interval: float) -> bool:
+    """Free probes that reach the provider keep the pace of billed ones."""
+    route, finding = case.record.free, case.verdict.route_finding
+    if not (case.record.reaches_provider and route.last):
+        return False
+    # While something before it is down, the provider gets none of them.
+    if finding and finding.cause not in (None, case.target.provider):
+        return False
+    # An old success must not vouch for the Gateway.
+    if case.gateway_doubted_since and (route.last.at < case.gateway_doubted_since or route.confirming):
+        return False
+    return now - route.last.at < billed_interval / (10 if route.broken.streak else 1)
 
 
 def backoff_after_429(route: RouteRecord, interval: float) -> float:

@@ -3,13 +3,15 @@
 import math
 import sys
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from llm_health.detectors.checks import Checks, compare_replicas
 from llm_health.detectors.latch import Latch
 from llm_health.detectors.route_record import RouteRecord, failures
 from llm_health.model.budget import Budget
+from llm_health.model.evidence import Unreadable
 from llm_health.model.findings import Layer, Reason
-from llm_health.model.objects import Pod
+from llm_health.model.objects import Pod, ServiceSpec
 from llm_health.model.probing import (
     Attempt,
     Diagnosis,
@@ -21,8 +23,16 @@ from llm_health.model.probing import (
     ReplicaCheck,
     ReplicaState,
     Round,
+    Sleep,
 )
 from llm_health.model.target import Target, Task
+
+
+class KnownService(NamedTuple):
+    spec: ServiceSpec | Unreadable | None
+    # It is read again when this changes.
+    stamp: object
+    read_at: float
 
 
 @dataclass(slots=True, eq=False)
@@ -40,7 +50,12 @@ class ProbeRecord:
     pods_as_of: float | None = None
     # By pod. The empty name stands for the workload Service.
     replicas: dict[str, Checks] = field(default_factory=dict)
-    # The same, where they were asked for an adapter that the route failed for.
+    # The same, with the time, when asked whether they sleep.
+    sleep: dict[str, tuple[Sleep, float]] = field(default_factory=dict)
+    services: dict[str, KnownService] = field(default_factory=dict)
+    # Its free probes are passed on to its provider.
+    reaches_provider: bool = False
+    # By pod, where they were asked for an adapter that the route failed for.
     adapter_checks: dict[str, Checks] = field(default_factory=dict)
     listing: Checks | None = None
     # For each endpoint that should refuse a request without a credential, whether it no longer does.
@@ -53,10 +68,19 @@ class ProbeRecord:
         """The billed probes see further, unless the free ones show that nothing gets as far."""
         return self.billed if self.billed and not self.free.broken.open else self.free
 
+    def sleep_of(self, name: str) -> Sleep | None:
+        return self.sleep[name][0] if name in self.sleep else None
+
+    @property
+    def sleepers(self) -> list[str]:
+        return [name for name, checks in self.replicas.items() if checks.latest.state is ReplicaState.ASLEEP]
+
     @property
     def asleep(self) -> bool:
-        states = {checks.latest.state for checks in self.replicas.values()}
-        return states == {ReplicaState.ASLEEP}
+        sleepers = self.sleepers
+        return bool(sleepers) and (
+            "" in sleepers or all(pod.name in sleepers for pod in self.pods if pod.ready)
+        )
 
     @property
     def says_ready(self) -> bool:
@@ -141,6 +165,9 @@ class ProbeRecord:
     def note_endpoints(self, route: RouteRecord, round_: Round) -> None:
         route.note_endpoints(round_)
         for attempt in round_.attempts:
+            # A request that hangs does not show how far it got.
+            if route is self.free and (attempt.status or attempt.never_connected):
+                self.reaches_provider = attempt.from_provider
             if attempt.passed:
                 self.note_open(attempt.origin)
             if attempt.status and attempt.certificate and attempt.origin not in self.verified:
@@ -178,6 +205,9 @@ class ProbeRecord:
             if name not in kept or (name in unready and not checks.failing.open):
                 self._forget_replica(name)
         self.adapter_checks = {name: checks for name, checks in self.adapter_checks.items() if name in kept}
+        # A Service may lead to other pods now.
+        kept = same if as_of != self.pods_as_of else same | {""}
+        self.sleep = {name: said for name, said in self.sleep.items() if name in kept}
         self.pods, self.pods_as_of = engines, as_of
 
     def _forget_replica(self, name: str) -> None:
@@ -192,6 +222,8 @@ class ProbeRecord:
         checks = self.replicas.setdefault(check.pod, Checks(check))
         was_failing = checks.failing.open
         checks.add(check, threshold)
+        if check.state is ReplicaState.ASLEEP:
+            self.sleep[check.pod] = Sleep.ASLEEP, check.at
         compare_replicas(self.replicas.values())
         if checks.failing.open and check.attempt.failed and route.calm and route.proven and route.last:
             checks.misasked |= route.last.at > checks.failing.since

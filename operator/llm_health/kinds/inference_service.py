@@ -88,7 +88,7 @@ def _describe(body: Body) -> dict[str, Any] | None:
         # Knative takes the pods away from a revision that has failed, too.
         "may_idle": not serverless or bool(routing.scales_to_zero and state["ready"]),
         "spared": next((why for why, applies in spared.items() if applies), ""),
-        "auth_enabled": bool(asks_for_auth(body)),
+        "auth_enabled": asks_for_auth(body),
         "needs": ((knative.SERVICES,),) if serverless and not implied and untouched else (),
         "serving_revisions": tuple(knative.serving_revisions(body)) if serverless else (),
         "new_revisions": knative.new_revisions(body),
@@ -234,15 +234,15 @@ def _inside(target: Target) -> tuple[Endpoint, Endpoint | None]:
     predictor = f"{routing.service or f'{name}-predictor'}.{namespace}.svc"
     address = urlsplit(routing.address)
     host, origin = address.hostname or "", f"https://{address.netloc.rpartition('@')[2]}"
-    # Only its own Services are resolved.
+    # Only its own Services are asked.
     if not re.fullmatch(rf"{re.escape(name)}(-[-a-z0-9]+)?\.{namespace}\.svc(\.cluster\.local)?", host):
         host = predictor
         origin = f"https://{host}:{address.port or 443}"
+    inside = Endpoint.to_service(host, address.port or (443 if address.scheme == "https" else 80))
     # Open Data Hub's auth sidecar, whose port replaces the plain one.
     if address.scheme == "https" and target.auth_enabled:
-        return Endpoint(EndpointClass.SERVICE, origin, host, internal=True, needs_auth=True), None
-    inside = Endpoint.to_workload(host, address.port or (443 if address.scheme == "https" else 80))
-    own = inside if host.startswith(predictor) else Endpoint.to_workload(predictor, 80)
+        return inside._replace(url=origin, direct=False, needs_auth=True), None
+    own = inside if host.startswith(predictor) else Endpoint.to_service(predictor, 80)
     return (inside, own) if routing.service else (inside._replace(shared=True), None)
 
 

@@ -68,7 +68,7 @@ def plan(target: Target, facts: Facts) -> Plan:
     adapters = list(dict.fromkeys([*served[1:], *routing.adapters]))
     service_host = f"{routing.service or child_name(name, '-kserve-workload-svc')}.{namespace}.svc"
 
-    service = Endpoint.to_workload(service_host, ENGINE_PORT)
+    service = Endpoint.to_service(service_host, ENGINE_PORT)
     named = (facts.routes.get(HTTP_ROUTES.subject(namespace, route)) for route in routing.route_names)
     routes = list(filter(None, named)) if routing.route_names else list(facts.routes.of(target.subject))
     # With no router, the status holds the workload Service, and gets its port wrong.

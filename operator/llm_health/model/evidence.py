@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from llm_health.model.findings import Subject
-from llm_health.model.objects import Definition, Hook, Lease, Pod, Service
+from llm_health.model.objects import Definition, Hook, Lease, Pod, Service, ServiceSpec
 from llm_health.model.resources import Resource
 
 T = TypeVar("T")
@@ -96,6 +96,12 @@ class HooksNamed(Query[list[Hook]]):
 class ServiceFault(Query[str]):
     """Why the Service cannot answer; empty if it can."""
 
+    what = "the Service {service}"
+    service: Service
+
+
+@dataclass(frozen=True)
+class SpecOf(Query[ServiceSpec | None]):
     what = "the Service {service}"
     service: Service
 

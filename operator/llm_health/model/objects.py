@@ -197,6 +197,16 @@ class Service(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
+class ServiceSpec(NamedTuple):
+    """Where a Service leads."""
+
+    # Empty if it is headless.
+    cluster_ip: str
+    external_name: str
+    # Else its endpoints are written by hand, and may be anywhere.
+    selects_pods: bool
+
+
 class Hook(NamedTuple):
     """A webhook configuration, or a CRD with a conversion webhook."""
 

@@ -1,13 +1,13 @@
 """What to probe, and what a probe saw."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from llm_health.model.dialects import Dialect
 from llm_health.model.findings import Layer, Reason, Subject
-from llm_health.model.objects import Headers
+from llm_health.model.objects import Headers, Pod
 from llm_health.model.target import Task
 
 
@@ -47,6 +47,8 @@ class Endpoint(NamedTuple):
     needs_auth: bool = False
     # It is asked like a workload, but its name leads to a gateway that all clients pass.
     shared: bool = False
+    # The Service that its host names. That is the tenant's to edit, so the name is never resolved.
+    service: str = ""
 
     @property
     def host(self) -> str:
@@ -67,9 +69,24 @@ class Endpoint(NamedTuple):
         return self.shared or not self.direct
 
     @classmethod
-    def to_workload(cls, host: str, port: int) -> "Endpoint":
-        authority = f"[{host}]" if ":" in host else host
-        return cls(EndpointClass.SERVICE, f"http://{authority}:{port}", host, internal=True, direct=True)
+    def to_pod(cls, pod: Pod) -> "Endpoint":
+        host = f"[{pod.address}]" if ":" in pod.address else pod.address
+        return cls(
+            EndpointClass.SERVICE, f"http://{host}:{pod.port}", pod.address, internal=True, direct=True
+        )
+
+    @classmethod
+    def to_service(cls, host: str, port: int) -> "Endpoint":
+        url, name = f"http://{host}:{port}", host.partition(".")[0]
+        return cls(EndpointClass.SERVICE, url, "", internal=True, direct=True, service=name)
+
+
+class Dial(NamedTuple):
+    """Where to connect for an endpoint, or why no request may be sent to it."""
+
+    # Empty if nothing is there.
+    host: str = ""
+    refusal: str = ""
 
 
 class Front(NamedTuple):
@@ -177,6 +194,8 @@ class Attempt(NamedTuple):
     unanswered: bool = False
     # An earlier request to the same scheme, host and port passed.
     address_worked: bool = False
+    # For an external model: the gateway passed it on, and did not answer it itself.
+    from_provider: bool = False
 
     @property
     def failed(self) -> bool:
@@ -239,6 +258,18 @@ class ReplicaState(StrEnum):
     BUSY = "busy"
     ASLEEP = "asleep"
     UNKNOWN = "unknown"
+
+
+class Sleep(Enum):
+    """What an engine says when asked whether it was put to sleep."""
+
+    NEVER = auto()
+    AWAKE = auto()
+    ASLEEP = auto()
+    # The next answer may say more.
+    UNSURE = auto()
+    # Something stands between us and it.
+    UNREACHED = auto()
 
 
 class Load(NamedTuple):

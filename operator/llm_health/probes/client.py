@@ -1,6 +1,7 @@
 """Asks one target for output through one endpoint, in the words that it takes."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from llm_health.kinds.fields import dig
 from llm_health.model.budget import Budget
 from llm_health.model.dialects import Dialect, lacks_task, refuses_task
 from llm_health.model.findings import Layer, Reason
-from llm_health.model.probing import MODEL, Attempt, Endpoint, EndpointClass, Hints, Outcome, Plan
+from llm_health.model.probing import MODEL, Attempt, Dial, Endpoint, EndpointClass, Hints, Outcome, Plan
 from llm_health.model.target import Target, Task
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.judge import complaint, judge
@@ -32,6 +33,10 @@ class Tools(NamedTuple):
     credentials: Credentials
 
 
+async def _as_planned(endpoint: Endpoint) -> Dial:
+    return Dial(endpoint.dial)
+
+
 class ModelClient(NamedTuple):
     tools: Tools
     target: Target
@@ -41,6 +46,8 @@ class ModelClient(NamedTuple):
     # Only a client that has one sends billed requests.
     budget: Budget | None = None
     anonymous: bool = False
+    # Where an endpoint's Service leads.
+    find_service: Callable[[Endpoint], Awaitable[Dial]] = _as_planned
 
     @property
     def timeout(self) -> float:
@@ -55,6 +62,11 @@ class ModelClient(NamedTuple):
     def _predictive(self) -> bool:
         chosen = self.target.options.task
         return (self.plan.predictive or self.hints.predictive) and chosen in (None, Task.MODELS)
+
+    @property
+    def generates(self) -> bool:
+        """Whether any of its requests runs the model."""
+        return not self._predictive and self._fixed_task(None) is not Task.MODELS
 
     async def learn_model(self, endpoint: Endpoint) -> None:
         """A name in baseRefs beats the one in the spec, and older releases show it nowhere but here."""
@@ -83,9 +95,18 @@ class ModelClient(NamedTuple):
 
     async def is_open(self, endpoint: Endpoint) -> bool:
         """Whether a client could use its address, by the cheapest request that its route takes."""
-        dialect = Dialect(self._fixed_task(endpoint) or Task.MODELS) if endpoint.task else _LISTING
+        dialect = Dialect(self._fixed_task(endpoint.task) or Task.MODELS) if endpoint.task else _LISTING
         _, reply = await self._send(endpoint, dialect, self.model, False, self._quick_timeout)
         return reply.status in (200, 401, 403)
+
+    async def look_up(self, endpoint: Endpoint, path: str) -> Reply:
+        """A quick GET of a page that is no part of the OpenAI API."""
+        page = Dialect(Task.READINESS, asks_at=path)
+        _, reply = await self._send(endpoint, page, self.model, endpoint.direct, self._quick_timeout)
+        return reply
+
+    async def dial(self, endpoint: Endpoint) -> Dial:
+        return await self.find_service(endpoint) if endpoint.service else Dial(endpoint.dial)
 
     async def ask(self, endpoint: Endpoint, fresh: bool = False) -> Attempt:
         if self._predictive:
@@ -163,7 +184,7 @@ class ModelClient(NamedTuple):
 
     async def _ask_as(self, endpoint: Endpoint, name: str, fresh: bool) -> Attempt:
         """`name` is the model's name in the request's body."""
-        fixed = self._fixed_task(endpoint)
+        fixed = self._fixed_task(endpoint.task)
         key = (endpoint.url if endpoint.endpoint_class is EndpointClass.CUSTOM else "", fixed)
         known = self.hints.dialects.get(key)
         dialect: Dialect | None = known or (Dialect(fixed, stream=not self.plan.billed) if fixed else _CHAT)
@@ -188,11 +209,11 @@ class ModelClient(NamedTuple):
         # No task worked, and the refusal of the usual one says most.
         return first or attempt
 
-    def _fixed_task(self, endpoint: Endpoint) -> Task | None:
+    def _fixed_task(self, offered: Task | None) -> Task | None:
         chosen = self.target.options.task
-        if endpoint.task is Task.MODELS or (self.plan.billed and not self.budget):
+        if offered is Task.MODELS or (self.plan.billed and not self.budget):
             return Task.MODELS
-        return chosen or (Task.MODELS if self.plan.may_sleep else endpoint.task)
+        return chosen or (Task.MODELS if self.plan.may_sleep else offered)
 
     async def _try(
         self, endpoint: Endpoint, dialect: Dialect, model: str, fresh: bool
@@ -245,10 +266,11 @@ class ModelClient(NamedTuple):
         if dialect.task is Task.MESSAGES:
             headers += (("anthropic-version", "2023-06-01"),)
         prefix = self.plan.prefixes[0] if self.hints.prefix is None else self.hints.prefix
+        dial = await self.dial(endpoint)
         # A billed request gets a new connection, since it cannot be repeated if a pooled one proves stale.
         request = Request(
             endpoint.url + dialect.path(prefix, model),
-            endpoint.dial,
+            dial.host,
             timeout,
             dialect.body(model, endpoint.by_gateway),
             headers,
@@ -259,7 +281,12 @@ class ModelClient(NamedTuple):
         )
         if dialect.task is Task.MODELS and endpoint.published and not self.plan.lists_by_header:
             return request, Reply(End.BLOCKED, "no model list is asked for with the model header here")
-        return await (self._send_direct(request) if endpoint.direct else self._send_routed(request))
+        if dial.refusal:
+            return request, Reply(End.BLOCKED, dial.refusal)
+        request, reply = await (self._send_direct(request) if endpoint.direct else self._send_routed(request))
+        if reply.end is End.BLOCKED and endpoint.service and not dial.host:
+            return request, Reply(End.NO_CONNECTION, "its Service has no address")
+        return request, reply
 
     async def _send_routed(self, request: Request) -> tuple[Request, Reply]:
         credentials, namespace = self.tools.credentials, self.target.subject.namespace

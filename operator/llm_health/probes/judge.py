@@ -26,6 +26,8 @@ _OUT_OF_CREDIT = re.compile(
 _BEYOND_THE_GATEWAY = re.compile(r"upstream (connect error|request timeout)")
 # The gateway adds a provider's key, so we cannot know it when it is echoed.
 _MAY_BE_A_KEY = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)[A-Za-z0-9]{20,}[\w+/=-]*")
+# Envoy adds this header to a reply that it has only passed on.
+_PASSED_ON = "x-envoy-upstream-service-time"
 _QUOTED = 140
 # This much of a token counts as an echo of it: servers cut a token short, and escape some of its characters.
 _TOKEN_PART = 8
@@ -115,9 +117,12 @@ def _no_answer(request: Request, reply: Reply) -> Attempt:
 
 def _keyless(request: Request, reply: Reply) -> Attempt:
     """Providers answer in JSON, and the gateway itself does not."""
-    if reply.status >= 500 and parse_json(reply.body) is None:
-        return _not_json(request, reply)
-    return Attempt(Outcome.ANSWERED, detail=f"answered {reply.status}")
+    is_json = parse_json(reply.body) is not None
+    passed_on = reply.status < 300 or _PASSED_ON in reply.headers
+    from_provider = passed_on or (is_json and "x-ext-auth-reason" not in reply.headers)
+    if reply.status >= 500 and not is_json:
+        return _not_json(request, reply)._replace(from_provider=from_provider)
+    return Attempt(Outcome.ANSWERED, detail=f"answered {reply.status}", from_provider=from_provider)
 
 
 def _not_json(request: Request, reply: Reply) -> Attempt:
@@ -129,8 +134,7 @@ def _not_json(request: Request, reply: Reply) -> Attempt:
 def _external_layer(reply: Reply) -> Layer | None:
     if (signed := signature(reply.status, reply.headers, complaint(reply))) and not signed.shed:
         return signed.layer
-    # Envoy adds this to a reply that it has only passed on.
-    if reply.status >= 500 and "x-envoy-upstream-service-time" in reply.headers:
+    if reply.status >= 500 and _PASSED_ON in reply.headers:
         return Layer.PROVIDER
     return None if _BEYOND_THE_GATEWAY.search(complaint(reply)) else Layer.GATEWAY
 

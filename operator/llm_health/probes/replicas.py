@@ -1,22 +1,42 @@
-"""Asks one engine for a token, and reads its metrics if that alone says too little."""
+"""Asks one engine whether it sleeps, or for a token, and reads its metrics if that says too little."""
 
 import asyncio
 
-from llm_health.model.probing import Attempt, Endpoint, Load, Outcome, ReplicaState
+from llm_health.kinds.fields import dig
+from llm_health.model.probing import Attempt, Endpoint, Load, ReplicaState, Sleep
 from llm_health.probes.client import ModelClient
 from llm_health.probes.load import SAMPLE, Reading, asleep, compare, read_ranks
+from llm_health.probes.output import parse_json
 from llm_health.probes.transport import End, Request
 
 _METRICS_TIMEOUT = 2
 
 
+async def ask_sleep(client: ModelClient, endpoint: Endpoint, can_sleep: bool) -> Sleep:
+    """`can_sleep` says that it has shown so before.
+
+    vLLM has /is_sleeping only where it has /sleep, so a 404 settles the matter for good.
+    """
+    reply = await client.look_up(endpoint, "/is_sleeping")
+    if isinstance(said := dig(parse_json(reply.body), "is_sleeping"), bool):
+        return Sleep.ASLEEP if said else Sleep.AWAKE
+    if reply.status == 404 and not can_sleep:
+        return Sleep.NEVER
+    gauges = await _read(client, endpoint) if endpoint.direct and reply.connected else {}
+    if asleep(gauges):
+        return Sleep.ASLEEP
+    if can_sleep:
+        return Sleep.AWAKE
+    # The question goes to the engine's core, so one that hangs gives no answer.
+    if (reply.connected and reply.end is End.TIMEOUT) or any("asleep" in rank for rank in gauges.values()):
+        return Sleep.UNSURE
+    return Sleep.NEVER if reply.status in (200, 400, 405) else Sleep.UNREACHED
+
+
 async def ask_engine(
-    client: ModelClient, endpoint: Endpoint, slow: float, *, was_asleep: bool, shedding: bool, limit: int
+    client: ModelClient, endpoint: Endpoint, slow: float, *, shedding: bool, limit: int
 ) -> tuple[Attempt, Load | None]:
     """`shedding` says that the route turns requests away, and `limit` that a proxy may hold them back."""
-    # A request would wait in its queue, and can even crash it.
-    if was_asleep and (load := asleep(await _read(client, endpoint))):
-        return Attempt(Outcome.INCONCLUSIVE, detail=load.detail), load
     asking = asyncio.create_task(client.ask(endpoint, fresh=True))
     before, attempt = await asyncio.gather(_read_if_waiting(client, endpoint, asking, slow), asking)
     late = attempt.timed_out or (attempt.first_token or 0) > slow
@@ -42,12 +62,13 @@ async def _read_if_waiting(
 
 
 async def _read(client: ModelClient, endpoint: Endpoint) -> Reading:
-    for scheme in dict.fromkeys((client.hints.scheme, "http", "https")):
+    dial = await client.dial(endpoint)
+    for scheme in () if dial.refusal else dict.fromkeys((client.hints.scheme, "http", "https")):
         url, timeout = (
             f"{scheme}{endpoint.url.removeprefix('http')}/metrics",
             min(_METRICS_TIMEOUT, client.timeout),
         )
-        request = Request(url, endpoint.dial, timeout, direct=True, fresh=True, keep=SAMPLE)
+        request = Request(url, dial.host, timeout, direct=True, fresh=True, keep=SAMPLE)
         reply = await client.tools.transport.send(request)
         # Part of a page may lack the very rank that hangs.
         if reply.status == 200 or reply.end is End.TIMEOUT:

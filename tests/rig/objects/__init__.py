@@ -18,7 +18,13 @@ from tests.rig.objects.platform import (
     webhook_service,
 )
 from tests.rig.objects.routing import GATEWAY_NAMESPACE, gateway, http_route, route_match, route_rule
-from tests.rig.objects.workloads import controller_deployment, payload_processor, pod, workload_deployment
+from tests.rig.objects.workloads import (
+    controller_deployment,
+    payload_processor,
+    pod,
+    service_of,
+    workload_deployment,
+)
 
 __all__ = [
     "GATEWAY_NAMESPACE",
@@ -52,6 +58,7 @@ __all__ = [
     "route_match",
     "route_rule",
     "service_account",
+    "service_of",
     "sprawl",
     "subscription",
     "warning_event",

@@ -40,6 +40,13 @@ def workload_deployment(
     return deployment
 
 
+def service_of(deployment: dict, name: str, **spec: object) -> dict:
+    """The Service before its pods. With `externalName`, it leads there instead."""
+    own = {"selector": deployment["spec"]["selector"]["matchLabels"], "ports": [{"port": 8000}]}
+    spec = spec | {"type": "ExternalName"} if "externalName" in spec else own | spec
+    return resource("v1", "Service", deployment["metadata"]["namespace"], name, {}, spec=spec)
+
+
 def controller_deployment(
     namespace: str,
     name: str = "llmisvc-controller-manager",

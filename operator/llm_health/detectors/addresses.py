@@ -1,0 +1,48 @@
+"""Which address of a tenant's Service belongs to its workload, and so may be asked."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from llm_health.detectors.context import Context
+from llm_health.model.evidence import Unreadable
+from llm_health.model.objects import Pod, ServiceSpec
+from llm_health.model.probing import Dial, Endpoint
+from llm_health.text import printable
+
+# Where Istio, Kourier and Contour run the gateway that Knative points its Services at.
+_KNATIVE_INGRESS = (
+    "istio-system",
+    "kourier-system",
+    "contour-internal",
+    "knative-serving",
+    "knative-serving-ingress",
+)
+_SERVICE_NAME = re.compile(r"[-a-z0-9]+\.([-a-z0-9]+)\.svc(?:\.cluster\.local)?\.?")
+
+
+def dial_for(
+    endpoint: Endpoint, spec: ServiceSpec | Unreadable | None, pods: Iterable[Pod], context: Context
+) -> Dial:
+    if isinstance(spec, Unreadable):
+        # As for a route whose Gateway the user may not read.
+        return Dial(endpoint.host) if context.once else Dial(refusal=spec.why)
+    if not spec:
+        return Dial()
+    if _is_admins_choice(spec.external_name, endpoint, context):
+        return Dial(spec.external_name)
+    if spec.external_name:
+        return Dial(
+            refusal=f"its Service {endpoint.service} leads to {printable(spec.external_name)}, and not to its"
+            " pods. If that is intended, add that name to probe.allowedHosts"
+        )
+    if not spec.selects_pods:
+        return Dial(refusal=f"its Service {endpoint.service} has no selector, and so may lead anywhere")
+    return Dial(spec.cluster_ip or next((pod.address for pod in pods if pod.ready), ""))
+
+
+def _is_admins_choice(name: str, endpoint: Endpoint, context: Context) -> bool:
+    settings, service = context.settings, _SERVICE_NAME.fullmatch(name)
+    if endpoint.shared and service and service[1] in (*_KNATIVE_INGRESS, *settings.platform_namespaces):
+        return True
+    return bool(name) and any(fnmatchcase(name, host.lower()) for host in settings.probe.allowed_hosts)
