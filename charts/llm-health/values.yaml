@@ -88,9 +88,9 @@ config:
   leaderElection:
     # Required for more than one replica. It also keeps two pods from reporting during a rollout.
     enabled: true
-    # Where the Lease lives. Unset: the release's namespace.
+    # Where the Lease and the saved state live. Unset: the release's namespace.
     # namespace: llm-health
-    # The Lease's name. Unset: the name of the release's objects.
+    # The Lease's name; the state is in the ConfigMap <name>-state. Unset: the name of the release's objects.
     # name: llm-health
   watch:
     # How long one watch request lasts before it is renewed.

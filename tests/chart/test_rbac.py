@@ -60,11 +60,13 @@ def test_nothing_on_secrets_and_no_wildcard(config):
     ("config", "watched", "with_events"),
     [({}, [CLUSTER], [CLUSTER]), (SCOPED, ["llm", "team"], ["llm", "team", "ingress", "default"])],
 )
-def test_the_only_writes_are_events_its_lease_access_reviews_and_probe_tokens(config, watched, with_events):
+def test_it_writes_only_events_its_lease_and_state_reviews_and_probe_tokens(config, watched, with_events):
     assert writes(render(config=config)) == {
         Grant(CLUSTER, "create", "selfsubjectaccessreviews.authorization.k8s.io"),
         Grant("llm-health", "create", "leases.coordination.k8s.io"),
         Grant("llm-health", "update", "leases.coordination.k8s.io", "llm-health"),
+        Grant("llm-health", "create", "configmaps"),
+        Grant("llm-health", "update", "configmaps", "llm-health-state"),
         *(Grant(where, "create", "serviceaccounts/token", "llm-health-probe") for where in watched),
         *(Grant(where, "create", "events.events.k8s.io") for where in with_events),
         *(Grant(where, "patch", "events.events.k8s.io") for where in with_events),
@@ -155,7 +157,18 @@ def test_the_lease_and_token_rules_follow_the_settings():
     config = {"leaderElection": {"namespace": "locks", "name": "mine"}, "probe": {"serviceAccount": "canary"}}
     assert {grant for grant in writes(render(config=config)) if grant.name} == {
         Grant("locks", "update", "leases.coordination.k8s.io", "mine"),
+        Grant("locks", "update", "configmaps", "mine-state"),
         Grant(CLUSTER, "create", "serviceaccounts/token", "canary"),
+    }
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_of_config_maps_it_may_read_and_change_only_its_state(enabled):
+    objects = render(config={"leaderElection": {"enabled": enabled}})
+    assert {grant for grant in grants(objects) if grant.resource == "configmaps"} == {
+        Grant("llm-health", "create", "configmaps"),
+        Grant("llm-health", "get", "configmaps", "llm-health-state"),
+        Grant("llm-health", "update", "configmaps", "llm-health-state"),
     }
 
 

@@ -88,3 +88,14 @@
   resourceNames: [{{ (include "llm-health.config" . | fromYaml).leaderElection.name | quote }}]
   verbs: [get, update]
 {{- end }}
+
+{{/* The operator creates this ConfigMap itself, so that no upgrade or rollback resets it. */}}
+{{- define "llm-health.rules.state" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ printf "%s-state" (include "llm-health.config" . | fromYaml).leaderElection.name | quote }}]
+  verbs: [get, update]
+{{- end }}

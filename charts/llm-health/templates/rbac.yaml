@@ -13,10 +13,9 @@
 {{- /* Events about CRDs and terminating namespaces can only be stored in `default`. */}}
 {{- $_ := set $grants "default" (append (get $grants "default" | default list) "events") }}
 {{- end }}
-{{- if $config.leaderElection.enabled }}
-{{- $namespace := $config.leaderElection.namespace }}
-{{- $_ := set $grants $namespace (append (get $grants $namespace | default list) "lease") }}
-{{- end }}
+{{- $home := $config.leaderElection.namespace }}
+{{- $own := $config.leaderElection.enabled | ternary (list "lease" "state") (list "state") }}
+{{- $_ := set $grants $home (concat (get $grants $home | default list) $own) }}
 
 {{- $name := include "llm-health.roleName" . | quote }}
 {{- range $namespace, $groups := $grants }}
