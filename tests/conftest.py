@@ -103,6 +103,7 @@ def remove_crds(cluster, cleanup):
 def namespace(cluster):
     name = f"test-{secrets.token_hex(4)}"
     cluster.create(objects.namespace(name))
+    cluster.forget_state()
     return name
 
 

@@ -103,3 +103,15 @@ def test_the_quick_retries_of_a_failure_spend_no_more_budget(world):
         world.evaluator.note_round(case, case.record.route, case.record.route.last._replace(at=world.now))
     world.probe("chat", GENERATED)
     assert case.counted == (2, 1)
+
+
+def test_outages_that_recur_page_on_after_a_restart(new_world):
+    before, after = new_world(), new_world()
+    before.apply(*llm_stack("llm", "chat", age=DAY))
+    assert play(before, lambda second: second % 210 < 80, 20)[-1]
+
+    after.now = before.now
+    after.apply(*llm_stack("llm", "chat", age=DAY))
+    recall_target(after.case("chat"), remember_target(before.case("chat")))
+    assert all(play(after, lambda second: False, 1))
+    assert not play(after, lambda second: False, 8)[-1]

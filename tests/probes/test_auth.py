@@ -71,3 +71,32 @@ def test_an_owner_may_take_the_engines_own_key_out_of_the_spec(start, gateway):
     key.mend()
     watched.world.apply(stack()[0], generation=2)
     assert watched.rounds(12) == ("ok",)
+
+
+@pytest.mark.parametrize("guard", ["its route", "its sidecar"])
+def test_an_inference_service_that_used_to_refuse(watch, gateway, guard):
+    def classic(auth):
+        service = objects.inference_service("llm", "chat", "vLLM", auth=auth, age=DAY)
+        return (
+            [service]
+            if guard == "its sidecar"
+            else [service, objects.classic_gateway(), objects.classic_route(service)]
+        )
+
+    refusal = gateway.when(host="chat-llm.example.com").reply(401)
+    watched = watch(classic(auth=guard == "its sidecar"), {"*": gateway})
+    assert OPEN[1] not in watched.rounds()
+    refusal.mend()
+    watched.world.apply(*classic(auth=False))
+    assert watched.rounds() == OPEN
+
+
+def test_a_route_that_comes_back_without_its_auth(start, gateway):
+    guard = gateway.when(**ANONYMOUS).reply(401)
+    bodies = stack()
+    watched = start(bodies)
+    watched.rounds(16)
+    watched.world.apply(*objects.llm_stack("llm", "chat", stopped=True))
+    guard.mend()
+    watched.world.apply(*bodies)
+    assert watched.rounds(7) == OPEN

@@ -2,7 +2,6 @@
 
 import pytest
 
-from llm_health.model.budget import Budget
 from llm_health.model.probing import Hints
 from llm_health.probes.client import ModelClient
 from tests.detectors.world import DAY
@@ -67,6 +66,10 @@ def test_an_engine_that_wants_a_key_is_not_said_to_be_out_of_reach(watch, gatewa
 )
 def test_from_a_provider(gateway, client, reply, reason):
     gateway.when().reply(*reply)
-    billed = ModelClient(client.tools, client.target, client.plan._replace(billed=True), Hints(), Budget(10))
+    billed = ModelClient(client.tools, client.target, client.plan._replace(billed=True), Hints(), pay)
     attempt = client.run(billed.ask(route()))
     assert (attempt.reason, attempt.layer, attempt.generated) == (reason, reason and "provider", not reason)
+
+
+async def pay():
+    return True

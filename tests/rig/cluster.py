@@ -24,6 +24,11 @@ from tests.rig.waiting import wait_for
 CHART = REPO / "charts/llm-health"
 RELEASE = "llm-health"  # Also the name of its namespace and of its ServiceAccount.
 OPERATOR_USER = f"system:serviceaccount:{RELEASE}:{RELEASE}"
+STATE = {
+    "apiVersion": "v1",
+    "kind": "ConfigMap",
+    "metadata": {"namespace": RELEASE, "name": f"{RELEASE}-state"},
+}
 
 
 class Cluster(ControlPlane):
@@ -160,6 +165,11 @@ class Cluster(ControlPlane):
             )
         metadata = {"namespace": RELEASE, "name": RELEASE}
         self.apply({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": subsets})
+
+    def forget_state(self) -> None:
+        """Or the next operator would miss the CRDs and controllers of an earlier test."""
+        if self.get(STATE):
+            self.delete(STATE)
 
     def kubeconfig_for(self, namespace: str = RELEASE, account: str = RELEASE) -> Path:
         """A ServiceAccount's kubeconfig, by default the chart's. Asking again rotates its token."""

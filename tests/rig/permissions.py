@@ -29,6 +29,11 @@ def is_permitted(request: ApiRequest, settings: dict) -> bool:
             election = settings.get("leaderElection", {})
             # A create that is refused is logged before its body, and so its name, is read.
             return election.get("enabled", False) and request.name in ("", election.get("name", "llm-health"))
+        case "create" | "update", "", "configmaps":
+            return request.name in (
+                "",
+                f"{settings.get('leaderElection', {}).get('name', 'llm-health')}-state",
+            )
     return False
 
 

@@ -23,6 +23,7 @@ class Scene(ExitStack):
         self.cluster, self._directory = cluster, directory
         self.namespace = f"scene-{secrets.token_hex(4)}"
         cluster.create(objects.namespace(self.namespace))
+        cluster.forget_state()
         self.gateway = self.enter_context(Gateway(cluster))
         self._settings = settings | {
             "gateway": self.gateway,

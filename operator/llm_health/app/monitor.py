@@ -8,6 +8,7 @@ from llm_health.app.admission import Admission
 from llm_health.app.inventory import Inventory
 from llm_health.app.prober import Services
 from llm_health.app.reporter import Reporter
+from llm_health.app.saved_state import SavedState
 from llm_health.app.scheduler import Scheduler
 from llm_health.cluster.api import Api
 from llm_health.cluster.gatherer import Gatherer
@@ -36,9 +37,9 @@ class Monitor:
         self.reporter = Reporter(api, settings, self.election, self.inventory)
         self._evaluator, self._facts = self.inventory.evaluator, self.inventory.facts
         self._gatherer = Gatherer(self.inventory.source, self._facts)
-        self.scheduler = Scheduler(
-            Services(tools, self._evaluator, self._gatherer, Admission()), lambda: self.election.certain
-        )
+        self.state = SavedState(api, settings, self.election, self._evaluator)
+        services = Services(tools, self._evaluator, self._gatherer, Admission(), self.state.save)
+        self.scheduler = Scheduler(services, lambda: self.election.certain and self.state.loaded)
         self._lists_began = self._ticked = time.monotonic()
         self._leading = self._listed_once = False
         self.ready = False
@@ -53,11 +54,11 @@ class Monitor:
         while True:
             self.inventory.update_sight(time.time())
             if self._may_judge():
-                self.ready = True
                 if self.election.leading:
                     self._lead()
                 else:
                     self._stand_by()
+                self.ready |= self._leading or not self.election.leading
             self._ticked = time.monotonic()
             await asyncio.sleep(period if self.ready else 0.05)
 
@@ -73,6 +74,11 @@ class Monitor:
 
     def _lead(self) -> None:
         now = time.time()
+        if not self._leading:
+            self._evaluator.catch_up(now)
+        self.state.keep_up()
+        if self.state.awaited:
+            return
         self._evaluator.context.awaits_earlier_events = self.reporter.awaits_earlier_events
         judged = self._evaluator.tick(now)
         self._leading = True
@@ -82,6 +88,7 @@ class Monitor:
         self._facts.evidence.forget_unused(2 * self._facts.evidence.max_age + 5)
 
     def _stand_by(self) -> None:
+        self.state.stand_down()
         if self._leading:
             self._leading = False
             self.scheduler.forget_all()

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from llm_health.app.admission import Admission
@@ -24,6 +25,10 @@ MAX_REPLICAS_PER_ROUND = 16
 _DIAGNOSIS_GRACE = 1
 
 
+async def _save_nothing() -> None:
+    """The CLI keeps nothing from one run to the next."""
+
+
 class Services(NamedTuple):
     """What all probers share."""
 
@@ -31,6 +36,7 @@ class Services(NamedTuple):
     evaluator: Evaluator
     gatherer: Gatherer
     admission: Admission
+    save_state: Callable[[], Awaitable[None]] = _save_nothing
 
 
 class Prober:
@@ -73,12 +79,18 @@ class Prober:
         await self._ask_replicas(began, or_service=False)
 
     def _client(self, billed: bool = False) -> ModelClient | None:
-        case, record = self.case, self.case.record
-        budget = record.budget if billed else None
-        tools, find = self._services.tools, self._workload.find_service
+        case, tools, pay = self.case, self._services.tools, self._pay if billed else None
         return case.plan and ModelClient(
-            tools, case.target, case.plan, record.hints, budget, find_service=find
+            tools, case.target, case.plan, case.record.hints, pay, find_service=self._workload.find_service
         )
+
+    async def _pay(self) -> bool:
+        """The count is saved before the request is sent, so that no kill can lose it."""
+        record, limit = self.case.record, self._services.tools.settings.external.daily_limit
+        if spent := record.budget.spend(time.time(), limit):
+            record.budget = spent
+            await self._services.save_state()
+        return spent is not None
 
     async def _probe_route(self, route: RouteRecord) -> None:
         case, record, evaluator = self.case, self.case.record, self._services.evaluator

@@ -10,6 +10,7 @@ from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.lease import Election
 from llm_health.detectors.auth import auth_is_enforced
 from llm_health.detectors.case import Case
+from llm_health.detectors.probe_record import guard_of
 from llm_health.detectors.route_record import WINDOW
 from llm_health.model.findings import Answer, Reason, Reconcile, Severity, Subject, Topic
 from llm_health.report.episodes import RECOVERED, Episodes, Event
@@ -99,9 +100,10 @@ class Reporter:
         self._episodes.resume(earlier, self._time_to_find)
         for event in self._episodes.open_on(Topic.AUTH):
             case = self._inventory.evaluator.cases.get(event.about.subject)
-            if case and case.target.uid == event.about.uid:
-                # Its note starts with the URL.
-                case.record.expects_auth = event.note.partition(" ")[0]
+            if case and case.plan and case.target.uid == event.about.uid:
+                # The saved state may be lost, and an open finding must go on. Its note starts with the URL.
+                for endpoint in (e for e in case.plan.endpoints if event.note.startswith(f"{e.url} ")):
+                    case.record.expect_auth(guard_of(endpoint))
         held, self._held, self._resumed = self._held, {}, True
         for entry in sorted(held.values(), key=lambda entry: entry[1]):
             self._note(*entry)

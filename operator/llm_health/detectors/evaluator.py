@@ -128,7 +128,9 @@ class Evaluator:
         failed, was_unguarded = failures(round_), any(latch.open for latch in record.unguarded.values())
         record.note_endpoints(route, round_)
         if case.plan and not case.plan.billed and case.target.auth_enabled is not False:
-            record.note_auth(round_, case.plan, 1 if self.context.once else _TOKENS_THAT_PROVE_NO_AUTH)
+            record.note_auth(
+                round_, case.target, case.plan, 1 if self.context.once else _TOKENS_THAT_PROVE_NO_AUTH
+            )
         if failed and self.excuses(case, round_):
             route.excuse(round_)
         else:

@@ -11,7 +11,6 @@ from llm_health.kinds import KINDS
 from llm_health.kinds.fields import TooLarge
 from llm_health.kinds.gateway_api import MAX_COMPARISONS
 from llm_health.kinds.kind import ServesAs
-from llm_health.model.budget import Budget
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
 from llm_health.model.probing import Plan
@@ -75,7 +74,8 @@ def _may_use(case: Case, gateways: Collection[Subject], facts: Facts) -> bool:
 
 def update_plan(case: Case, context: Context) -> None:
     target, settings = case.target, context.settings.probe
-    case.history.note_life(target, context.facts.workloads.of(target.subject), context.now)
+    workloads = context.facts.workloads.of(target.subject)
+    case.history.note_life(target, workloads, context.now)
     successors = (successor.reference for successor in target.successors)
     others = (r for r in (*successors, *target.backends) if KINDS[r.resource].serves_as is ServesAs.ITSELF)
     case.twin = next((other.subject for other in others if other.subject in context.facts.targets), None)
@@ -87,10 +87,9 @@ def update_plan(case: Case, context: Context) -> None:
     if not case.plan:
         case.record = record.emptied()
         return
-    record.follow(target, case.plan)
+    record.follow(target, case.plan, sorted(each.rollout for each in workloads if not each.runs_picker))
     if case.plan.billed and settings.external.allow_billed:
         record.billed = record.billed or RouteRecord()
-        record.budget = record.budget or Budget(settings.external.daily_limit)
 
 
 def _plan(case: Case, context: Context) -> Plan | None:

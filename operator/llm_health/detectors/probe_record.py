@@ -2,8 +2,10 @@
 
 import math
 import sys
+import zlib
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from llm_health.detectors.checks import Checks, compare_replicas
 from llm_health.detectors.latch import Latch
@@ -27,6 +29,10 @@ from llm_health.model.probing import (
 )
 from llm_health.model.target import Target, Task
 
+T = TypeVar("T")
+# Of each sort, so many addresses are remembered even while they are no longer the target's.
+MAX_REMEMBERED = 16
+
 
 class KnownService(NamedTuple):
     spec: ServiceSpec | Unreadable | None
@@ -40,7 +46,7 @@ class ProbeRecord:
     free: RouteRecord = field(default_factory=RouteRecord)
     # Billed requests have their own pace.
     billed: RouteRecord | None = None
-    budget: Budget | None = None
+    budget: Budget = field(default_factory=Budget)
     hints: Hints = field(default_factory=Hints)
     # The origins that have let a request through, and those whose certificate has verified.
     worked: tuple[str, ...] = ()
@@ -58,10 +64,10 @@ class ProbeRecord:
     # By pod, where they were asked for an adapter that the route failed for.
     adapter_checks: dict[str, Checks] = field(default_factory=dict)
     listing: Checks | None = None
-    # For each endpoint that should refuse a request without a credential, whether it no longer does.
+    # The endpoints that should refuse a request without a credential. See `guard_of`.
+    guarded: tuple[int, ...] = ()
+    # For each of those that has let one through, whether it still does.
     unguarded: dict[Endpoint, Latch] = field(default_factory=dict)
-    # The URL for which an earlier process reported that auth has gone.
-    expects_auth: str = ""
 
     @property
     def route(self) -> RouteRecord:
@@ -122,29 +128,29 @@ class ProbeRecord:
         return [*routed, *(checks.latest.attempt for checks in self.replicas.values())]
 
     def emptied(self) -> "ProbeRecord":
-        """What was spent outlives a pause in probing or in leading."""
-        return ProbeRecord(budget=self.budget)
+        """What outlives a pause in probing or in leading."""
+        return ProbeRecord(
+            budget=self.budget, worked=self.worked, verified=self.verified, guarded=self.guarded
+        )
 
-    def follow(self, target: Target, plan: Plan) -> None:
+    def follow(self, target: Target, plan: Plan, rollouts: Sequence[str] = ()) -> None:
         """Drops what the target's new plan has outdated."""
         # Not other annotations, or to silence a broken model would make us forget what it should do.
         options = target.options
-        rollout = (target.generation, target.observed_generation, plan.rolling, plan.pod_prefixes)
-        revision = (*rollout, options.model, options.task)
-        if revision != self.hints.revision:
-            # Its owner may have taken the engine's own key out of the spec.
-            if self.hints.has_api_key:
-                self.unguarded = {key: latch for key, latch in self.unguarded.items() if latch.open}
+        rollout = (target.generation, target.observed_generation, plan.rolling, plan.pod_prefixes, rollouts)
+        if (revision := _digest(rollout, options.model, options.task)) != self.hints.revision:
             self.hints, self.pods_as_of = Hints(revision, scheme=self.hints.scheme), None
         if target.auth_enabled is False:
-            self.unguarded, self.expects_auth = {}, ""
+            self.unguarded, self.guarded = {}, ()
         planned = set(plan.endpoints)
         origins = {endpoint.origin for endpoint in planned}
-        self.worked = tuple(origins.intersection(self.worked))
-        self.verified = tuple(origins.intersection(self.verified))
-        # A policy that is removed changes the endpoint, and must not make us forget that it refused.
-        guarded = {endpoint._replace(needs_auth=False) for endpoint in planned} if self.unguarded else ()
-        self.unguarded = {key: latch for key, latch in self.unguarded.items() if key in guarded}
+        self.worked, self.verified = _trimmed(self.worked, origins), _trimmed(self.verified, origins)
+        if len(self.guarded) > MAX_REMEMBERED:
+            guards = {guard_of(each, since) for each in planned for since in (None, target.generation)}
+            self.guarded = _trimmed(self.guarded, guards)
+        # A policy that is removed changes the endpoint, and must not make us forget that it is open.
+        plain = {endpoint._replace(needs_auth=False) for endpoint in planned} if self.unguarded else ()
+        self.unguarded = {key: latch for key, latch in self.unguarded.items() if key in plain}
         for route in filter(None, (self.free, self.billed)):
             route.endpoints = {key: seen for key, seen in route.endpoints.items() if key in planned}
 
@@ -173,22 +179,29 @@ class ProbeRecord:
             if attempt.status and attempt.certificate and attempt.origin not in self.verified:
                 self.verified += (sys.intern(attempt.origin),)
 
-    def note_auth(self, round_: Round, plan: Plan, threshold: int) -> None:
+    def expect_auth(self, guard: int) -> None:
+        if guard not in self.guarded:
+            self.guarded += (guard,)
+
+    def note_auth(self, round_: Round, target: Target, plan: Plan, threshold: int) -> None:
         """Only a 401 shows that auth was there: Envoy also answers 403 while its auth server is dead."""
         for attempt in (*round_.attempts, round_.anonymous):
-            if not attempt or not attempt.endpoint or attempt.with_token:
+            if not attempt or not (endpoint := attempt.endpoint) or attempt.with_token:
                 continue
-            if not (
-                attempt.status in (401, 403)
-                or self.unguarded
-                or self.expects_auth
-                or attempt.endpoint.needs_auth
-            ):
-                continue
-            key, by_engine = attempt.endpoint._replace(needs_auth=False), attempt.layer is Layer.ENGINE
-            self.hints.has_api_key |= attempt.shut_out and by_engine
+            by_engine = attempt.layer is Layer.ENGINE
             refused = attempt.status == 401 and not (by_engine and plan.rolling)
-            if refused or attempt.endpoint.needs_auth or key.url == self.expects_auth:
+            if endpoint.needs_auth:
+                self.expect_auth(guard_of(endpoint))
+            elif refused and not attempt.is_by(EndpointClass.LISTING, EndpointClass.ADAPTER):
+                # Its owner may take the engine's own key out of the spec.
+                self.expect_auth(guard_of(endpoint, target.generation if by_engine else None))
+            if not self.guarded:
+                continue
+            key, guards = (
+                endpoint._replace(needs_auth=False),
+                (guard_of(endpoint, g) for g in (None, target.generation)),
+            )
+            if attempt.generated and any(guard in self.guarded for guard in guards):
                 self.unguarded.setdefault(key, Latch())
             if key in self.unguarded and (attempt.generated or attempt.reason is Reason.PROBE_UNAUTHORIZED):
                 self.unguarded[key].note(attempt.generated, round_.at, threshold)
@@ -237,6 +250,21 @@ class ProbeRecord:
         check = ReplicaCheck("", attempt, at=at)
         self.listing = self.listing or Checks(check)
         self.listing.add(check, threshold)
+
+
+def guard_of(endpoint: Endpoint, generation: int | None = None) -> int:
+    """Stands for an endpoint in a few bytes. With a `generation`, it does so only for that spec."""
+    # An auth sidecar gives a Service another scheme and port.
+    return _digest(endpoint.service or endpoint.url, endpoint.headers, generation)
+
+
+def _digest(*values: object) -> int:
+    return zlib.crc32(ascii(values).encode())
+
+
+def _trimmed(remembered: tuple[T, ...], current: Collection[T]) -> tuple[T, ...]:
+    """A route that is deleted may come back, so nothing is forgotten while there is room."""
+    return remembered if len(remembered) <= MAX_REMEMBERED else tuple(e for e in remembered if e in current)
 
 
 def _identity(pod: Pod) -> tuple[object, ...]:

@@ -42,7 +42,7 @@ class RouteRecord:
         self.rounds = 0
         # When the outage that goes on began, and when each of the latest ones ended.
         self._outage_began: float | None = None
-        self._outages_ended: tuple[float, ...] = ()
+        self.outages_ended: tuple[float, ...] = ()
         self.recurring = False
         self._sampled = 0.0
         self.endpoints: dict[Endpoint, Seen] = {}
@@ -138,13 +138,13 @@ class RouteRecord:
         """Each may be too short to page, and together they lose users many requests."""
         began, self._outage_began = self._outage_began, (self._outage_began or at) if outage else None
         # Slower probes take longer to see as many.
-        ended, within = self._outages_ended, max(RECUR_WITHIN, 24 * interval)
+        ended, within = self.outages_ended, max(RECUR_WITHIN, 24 * interval)
         # One lost request is no outage, however long it hung.
         if began and not outage and self.window.endswith("xx") and at - began >= interval / 2:
-            ended = self._outages_ended = (*ended, at)[-OUTAGES_THAT_RECUR:]
+            ended = self.outages_ended = (*ended, at)[-OUTAGES_THAT_RECUR:]
             self.recurring |= len(ended) == OUTAGES_THAT_RECUR and at - ended[0] <= within
         if self.recurring and not outage and at - ended[-1] > within / 2:
-            self.recurring, self._outages_ended = False, ()
+            self.recurring, self.outages_ended = False, ()
 
     def _note_no_news(self, doubt: Attempt, at: float) -> None:
         # A fault of our own is no reply, and interrupts nothing.
@@ -161,7 +161,7 @@ class RouteRecord:
         self.broken.streak = self.dead.streak = 0
 
     def forget_flakiness(self) -> None:
-        self.window, self.flaky_since, self.recurring, self._outages_ended = "", None, False, ()
+        self.window, self.flaky_since, self.recurring, self.outages_ended = "", None, False, ()
 
     def _note_certificate(self, met: Certificate) -> None:
         """Addresses take turns, so a later certificate may be another host's, and no renewal."""

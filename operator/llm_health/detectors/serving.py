@@ -38,7 +38,7 @@ def judge_serving(case: Case, context: Context) -> State:
         return State(Serving.IDLE)
     if context.cut_off and not _has_known_cause(case, case.plan, context):
         return State(Serving.UNKNOWN)
-    for rule in (_saturated, _failing, failing_replicas, doubted, slow, unsupported):
+    for rule in (_saturated, _failing, _still_recurring, failing_replicas, doubted, slow, unsupported):
         if state := rule(case, case.plan, context):
             return state
     return State(Serving.OK if case.record.route.proven else Serving.UNKNOWN)
@@ -106,6 +106,17 @@ def _failing(case: Case, plan: Plan, context: Context) -> State | None:
     if outdated and known.route_finding and state.serving is known.serving:
         return State(known.serving, known.route_finding)
     return state
+
+
+def _still_recurring(case: Case, plan: Plan, context: Context) -> State | None:
+    """We remember outages from before our start, and have seen none of them ourselves."""
+    route = case.record.route
+    if not (route.recurring and route.proven and route.outages_ended):
+        return None
+    symptom = "It keeps going down and coming back"
+    at = Location(Layer.UNKNOWN, "", next_step(Layer.UNKNOWN, case.target), symptom)
+    finding = route_finding(case, Reason.ROUTE_FLAKY, Severity.WARNING, route.outages_ended[0], symptom, at)
+    return State(Serving.DEGRADED, replace(finding, recurs=True))
 
 
 def _explain(case: Case, plan: Plan, round_: Round, context: Context) -> State:

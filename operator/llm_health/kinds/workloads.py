@@ -54,5 +54,6 @@ def parse_workload(body: Body, resource: Resource, kind: Kind) -> Workload | Non
         and updated == total
         and ready >= (min(desired, 1) if completed or has_spares else desired),
         unattended=not status,
+        rollout=word(metadata, "annotations", "deployment.kubernetes.io/revision"),
         revision=text(metadata, "labels", kind.pods.revision_label),
     )

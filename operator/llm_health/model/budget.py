@@ -1,20 +1,22 @@
-"""How many billed requests one target may still be sent."""
+"""How many billed requests one target has been sent."""
 
-from collections import deque
+from collections import Counter
+from typing import NamedTuple
 
-_DAY = 86400
+_HOUR = 3600
 
 
-class Budget:
-    """A sliding day, so that no midnight lets twice the limit through."""
+class Budget(NamedTuple):
+    """A sliding day, so that no midnight lets twice the limit through. Whole hours keep it small to save."""
 
-    def __init__(self, daily_limit: int) -> None:
-        self._spent: deque[float] = deque(maxlen=daily_limit)
+    # Hours since 1970, each with its count.
+    hours: tuple[tuple[int, int], ...] = ()
 
-    def spend(self, now: float) -> bool:
-        while self._spent and now - self._spent[0] >= _DAY:
-            self._spent.popleft()
-        if len(self._spent) == self._spent.maxlen:
-            return False
-        self._spent.append(now)
-        return True
+    def spend(self, now: float, daily_limit: int) -> "Budget | None":
+        """None if nothing is left."""
+        hour = int(now // _HOUR)
+        recent = Counter({then: count for then, count in self.hours if hour - then <= 24})
+        if recent.total() >= daily_limit:
+            return None
+        recent[hour] += 1
+        return Budget(tuple(recent.items()))

@@ -90,6 +90,8 @@ class Workload(NamedTuple):
     revision: str = ""
     # No controller has written its status.
     unattended: bool = False
+    # It changes with each rollout, and not with the number of replicas.
+    rollout: str = ""
 
     @property
     def is_short(self) -> bool:

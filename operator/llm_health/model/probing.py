@@ -140,14 +140,12 @@ class Plan(NamedTuple):
 class Hints:
     """How a server likes to be asked. They hold for one spec and rollout, so no fault passes as a habit."""
 
-    revision: tuple[object, ...] = ()
+    revision: int = 0
     # A custom route may offer other tasks than the rest, so its URL is part of the key.
     dialects: dict[tuple[str, Task | None], Dialect] = field(default_factory=dict)
     model: str | None = None
     wants_token: bool = False
     short_name_only: bool = False
-    # The engine itself wants a key.
-    has_api_key: bool = False
     scheme: str = "http"
     # Where its OpenAI API has turned out to be, or that it has none.
     prefix: str | None = None

@@ -76,6 +76,7 @@ CUSTOM = {
 DEPLOYMENTS = Resource("apps", "deployments", "Deployment")
 PODS = Resource("", "pods", "Pod")
 SERVICES = Resource("", "services", "Service")
+CONFIG_MAPS = Resource("", "configmaps", "ConfigMap")
 NAMESPACES = Resource("", "namespaces", "Namespace")
 CORE_EVENTS = Resource("", "events", "Event")
 EVENTS = Resource("events.k8s.io", "events", "Event")

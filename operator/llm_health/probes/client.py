@@ -1,12 +1,10 @@
 """Asks one target for output through one endpoint, in the words that it takes."""
 
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from llm_health.kinds.fields import dig
-from llm_health.model.budget import Budget
 from llm_health.model.dialects import Dialect, lacks_task, refuses_task
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import MODEL, Attempt, Dial, Endpoint, EndpointClass, Hints, Outcome, Plan
@@ -43,8 +41,8 @@ class ModelClient(NamedTuple):
     plan: Plan
     # It writes down here what it learns.
     hints: Hints
-    # Only a client that has one sends billed requests.
-    budget: Budget | None = None
+    # Only a client that has this sends billed requests. It says whether one more is allowed.
+    pay: Callable[[], Awaitable[bool]] | None = None
     anonymous: bool = False
     # Where an endpoint's Service leads.
     find_service: Callable[[Endpoint], Awaitable[Dial]] = _as_planned
@@ -211,14 +209,14 @@ class ModelClient(NamedTuple):
 
     def _fixed_task(self, offered: Task | None) -> Task | None:
         chosen = self.target.options.task
-        if offered is Task.MODELS or (self.plan.billed and not self.budget):
+        if offered is Task.MODELS or (self.plan.billed and not self.pay):
             return Task.MODELS
         return chosen or (Task.MODELS if self.plan.may_sleep else offered)
 
     async def _try(
         self, endpoint: Endpoint, dialect: Dialect, model: str, fresh: bool
     ) -> tuple[Attempt, Reply]:
-        if self.budget and not self.budget.spend(time.monotonic()):
+        if self.pay and not await self.pay():
             limit = self.tools.settings.external.daily_limit
             detail = f"is not being verified: its {limit} billed probes for these 24 hours are spent"
             detail += ". Raise probe.external.dailyLimit, or probe.external.interval"
@@ -276,7 +274,7 @@ class ModelClient(NamedTuple):
             headers,
             None,
             endpoint.direct,
-            fresh or self.budget is not None,
+            fresh or self.pay is not None,
             method=dialect.method,
         )
         if dialect.task is Task.MODELS and endpoint.published and not self.plan.lists_by_header:
@@ -290,7 +288,7 @@ class ModelClient(NamedTuple):
 
     async def _send_routed(self, request: Request) -> tuple[Request, Reply]:
         credentials, namespace = self.tools.credentials, self.target.subject.namespace
-        if self.anonymous or (self.plan.billed and not self.budget):
+        if self.anonymous or (self.plan.billed and not self.pay):
             return request, await self._exchange(request)
         if token := credentials.from_file(request.url, namespace):
             request = request._replace(token=token)
