@@ -2,6 +2,7 @@
 
 import pytest
 
+from llm_health.detectors.remembered import recall_target, remember_target
 from llm_health.model.evidence import Namespace, NamespaceOf
 from llm_health.model.probing import ReplicaCheck
 from llm_health.report.problems import problems, worth_alerting

@@ -17,7 +17,7 @@ from llm_health.probes.guard import Blocked, destination, refusal
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Request
 from llm_health.settings import Probe
 from tests.probes.client import HOST, SERVICE_HOST, route
-from tests.rig import wait_for
+from tests.rig import Authority, wait_for
 from tests.rig.flood import FLOODS, REPLY, Flood
 from tests.rig.tls import server_context
 
@@ -335,3 +335,10 @@ def test_a_server_that_never_stops_sending_loses_its_connection(connect, cleanup
     [sent, *_] = client.run(asyncio.to_thread(wait_for, lambda: flood.sent))
     # The kernel's buffers take some megabytes that we never read.
     assert sent < 64 * MAX_REPLY_BYTES
+
+
+def test_a_rotated_ca_needs_no_restart(secure, connect, authority, new_directory):
+    old = Authority(new_directory("old"))
+    client = connect(secure, caFile=old.ca_file)
+    old.ca_file.write_bytes(authority.ca_file.read_bytes())
+    assert [client.probe(TLS).generated for _ in range(2)] == [False, True]

@@ -104,13 +104,11 @@ class Transport:
         self._tls = ssl.create_default_context()
         # As in Go and curl, an intermediate CA may be the one that is trusted.
         self._tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        if settings.ca_file:
-            try:
-                self._tls.load_verify_locations(settings.ca_file)
-            except OSError as error:
-                raise BadSettings(
-                    f"bad settings: probe.caFile: {settings.ca_file}: {error.strerror}"
-                ) from None
+        self._extra_cas: bytes | None = None
+        try:
+            self._load_new_cas()
+        except OSError as error:
+            raise BadSettings(f"bad settings: probe.caFile: {settings.ca_file}: {error.strerror}") from None
         self._sessions: dict[tuple[bool, bool, bool], aiohttp.ClientSession] = {}
         # To work out an address is up to a tenth of a probe's cost, and most models share a few.
         self._known_address = lru_cache(_KNOWN_ADDRESSES)(self._address)
@@ -119,6 +117,11 @@ class Transport:
         self._unverified_since = 0.0
         # The rest are for idle connections, the watches and our own server.
         self._sockets = asyncio.Semaphore(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4)
+
+    def _load_new_cas(self) -> None:
+        if (path := self._settings.ca_file) and (content := path.read_bytes()) != self._extra_cas:
+            self._tls.load_verify_locations(path)
+            self._extra_cas = content
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))
@@ -150,6 +153,9 @@ class Transport:
         finally:
             on_connected.reset(watching)
         if reply.end is End.UNKNOWN_ISSUER:
+            # The CA may have been rotated, and then the retry verifies.
+            with suppress(OSError):
+                self._load_new_cas()
             reply.certificate = await self._unverified_certificate(to)
             if reply.certificate and reply.certificate.not_after < time.time():
                 reply.end, reply.error = End.BAD_CERTIFICATE, "certificate has expired"
