@@ -58,8 +58,6 @@ data:
       slow: 10s
       timeout: 20s
       tokensOverHTTP: false
-    requiredCRDs:
-    - llminferenceservices.serving.kserve.io
     selector: ""
     slo:
       objective: 0.99
@@ -244,7 +242,7 @@ spec:
         app.kubernetes.io/name: llm-health
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "c0bca3213939d9775b19f036a3ce40e8b227f53b12b63393a152cb0db074bcbf"
+        checksum/config: "fc7649370e7cfb395e1fddce6000ed1f6ada7386fd6185fb05487174beb1a8a4"
     spec:
       serviceAccountName: "llm-health"
       automountServiceAccountToken: true

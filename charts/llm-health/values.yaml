@@ -21,16 +21,17 @@ config:
   # The namespaces to watch. Empty: all. With a list, Roles replace the cluster-wide access to namespaced
   # kinds; each namespace must exist.
   namespaces: []
-  # Where the Gateways and the upstream controllers live; needed with `namespaces`. Each must exist.
-  # If set, a Deployment elsewhere is never taken for a controller.
+  # More namespaces in which a controller is believed, besides upstream's own, that of its webhooks and that
+  # of a shared Gateway. With `namespaces`, list all that hold the Gateways and the controllers, to read them.
   platformNamespaces: []
   # A label selector for the objects to monitor. Empty: all.
   selector: ""
-  # The kinds to watch, of: llmisvc, externalmodel, externalprovider, legacymodel, isvc, maasmodelref.
-  # Empty: the first four.
+  # Narrows the kinds to watch, of: llmisvc, externalmodel, externalprovider, legacymodel, isvc, maasmodelref.
+  # Empty: every one that is installed.
   kinds: []
-  # CRDs whose absence is a finding, even if nothing uses them yet.
-  requiredCRDs: [llminferenceservices.serving.kserve.io]
+  # CRDs whose absence is a finding, even if nothing uses them yet. Unset: LLMInferenceService's, where its
+  # controller runs or no watched kind is installed.
+  # requiredCRDs: [llminferenceservices.serving.kserve.io]
   stuck:
     # How long a reconcile problem must last to be reported.
     after: 5m
@@ -47,8 +48,7 @@ config:
     failureThreshold: 3
     # A first token that keeps taking longer is RouteSlow.
     slow: 10s
-    # false: leave out the probe that sends GET /v1/models with the model header. For a gateway plugin that
-    # crashes on it.
+    # false: never send GET /v1/models with the model header
     listByHeader: true
     # false: where a model has several pods, do not ask each of them for a token in every interval.
     replicas: true
@@ -102,8 +102,7 @@ config:
   controllers: []
 
 # Namespaces in which to create the account `config.probe.serviceAccount`, with a Role that may only get
-# LLMInferenceServices there, and InferenceServices if `config.kinds` names them. Needed where routes require a
-# token. Each namespace must exist.
+# LLMInferenceServices and InferenceServices there. Needed where routes require a token.
 probeAccounts: []
 
 extraCA:

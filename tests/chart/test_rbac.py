@@ -181,7 +181,8 @@ def test_a_probe_account_may_only_get_the_services_of_its_own_namespace():
     objects = render(probeAccounts=["llm", "team"])
     assert ("ServiceAccount", "llm", "llm-health-probe") in map(identity, objects)
     assert grants(objects, "llm-health-probe", "llm") == {
-        Grant("llm", "get", "llminferenceservices.serving.kserve.io")
+        Grant("llm", "get", "llminferenceservices.serving.kserve.io"),
+        Grant("llm", "get", "inferenceservices.serving.kserve.io"),
     }
 
 
@@ -201,11 +202,3 @@ def test_the_values_and_the_dashboard_name_every_kind():
     values, dashboard = ((CHART / name).read_text() for name in ("values.yaml", "dashboard.json"))
     assert f"of: {', '.join(kind.name for kind in KINDS.values())}." in values
     assert "|".join(dict.fromkeys(resource.kind for resource in KINDS)) in dashboard
-
-
-@pytest.mark.parametrize("kind", ["isvc", "InferenceService", "inferenceservices.serving.kserve.io"])
-def test_a_probe_account_may_get_classic_services_once_they_are_watched(kind):
-    objects = render(probeAccounts=["llm"], config={"kinds": ["llmisvc", kind]})
-    assert Grant("llm", "get", "inferenceservices.serving.kserve.io") in grants(
-        objects, "llm-health-probe", "llm"
-    )

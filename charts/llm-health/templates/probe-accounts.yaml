@@ -1,5 +1,4 @@
 {{- $name := .Values.config.probe.serviceAccount | quote }}
-{{- $classic := regexMatch "(?i)(^|,)(isvc|inferenceservice)" (join "," .Values.config.kinds) }}
 {{- range .Values.probeAccounts }}
 ---
 apiVersion: v1
@@ -21,7 +20,7 @@ metadata:
     {{- include "llm-health.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [serving.kserve.io]
-    resources: [llminferenceservices{{ if $classic }}, inferenceservices{{ end }}]
+    resources: [llminferenceservices, inferenceservices]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
