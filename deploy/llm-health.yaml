@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "llm-health"
     app.kubernetes.io/instance: "llm-health"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -25,7 +25,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "llm-health"
     app.kubernetes.io/instance: "llm-health"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   config.yaml: |
     controllers: []
@@ -75,7 +75,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "llm-health"
     app.kubernetes.io/instance: "llm-health"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -149,7 +149,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "llm-health"
     app.kubernetes.io/instance: "llm-health"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -167,7 +167,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "llm-health"
     app.kubernetes.io/instance: "llm-health"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -192,7 +192,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "llm-health"
     app.kubernetes.io/instance: "llm-health"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -210,7 +210,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "llm-health"
     app.kubernetes.io/instance: "llm-health"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: "llm-health"
@@ -228,7 +228,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "llm-health"
     app.kubernetes.io/instance: "llm-health"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 1
   selector:
@@ -240,7 +240,7 @@ spec:
       labels:
         app.kubernetes.io/instance: llm-health
         app.kubernetes.io/name: llm-health
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: "fc7649370e7cfb395e1fddce6000ed1f6ada7386fd6185fb05487174beb1a8a4"
     spec:
@@ -254,7 +254,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: llm-health
-          image: "llm-health:0.1.0"
+          image: "llm-health:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [run, --config, /etc/llm-health/config.yaml]
           ports:

@@ -1,4 +1,5 @@
 # A tag vX.Y.Z publishes $REGISTRY/llm-health:X.Y.Z and the chart oci://$REGISTRY/charts/llm-health.
+# Before you tag, run hack/version.sh X.Y.Z and give the version its section in CHANGELOG.md.
 # It needs the repository variables REGISTRY (HOST/PATH, in lower case) and REGISTRY_USER, and the secret
 # REGISTRY_PASSWORD. Both are signed with this workflow's identity, so there is no key to keep.
 name: Release
@@ -35,7 +36,7 @@ jobs:
       - name: Check the tag and the registry
         run: |
           : "${REGISTRY:?set the repository variable REGISTRY}"
-          version=$(yq .version charts/llm-health/Chart.yaml)
+          version=$(hack/version.sh)
           if [[ $GITHUB_REF_NAME != "v$version" ]]; then
             echo "::error::The tag is $GITHUB_REF_NAME, but the version is $version."
             exit 1

@@ -39,7 +39,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: check
-          image: registry.example.com/llm-health:0.1.0
+          image: registry.example.com/llm-health:0.2.0
           args: [check, llmisvc/chat, -n, llm, --wait, 20m]
           securityContext:
             runAsNonRoot: true
