@@ -1,5 +1,6 @@
 # Generated from charts/llm-health by hack/render-deploy.sh; edit the chart, not this file.
 # No image is published: build the Dockerfile, push it, and put its name in the Deployment's image.
+# /metrics stays closed until you create the Secret llm-health-metrics: see docs/install.md.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -263,7 +264,7 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
-            # A minute: enough to start on a busy node, and a restart forgets the probes' history.
+            # A minute: enough to start on a busy node.
             failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
@@ -284,7 +285,13 @@ spec:
             readOnlyRootFilesystem: true
           volumeMounts:
             - {name: config, mountPath: /etc/llm-health, readOnly: true}
+            - {name: metrics-key, mountPath: /var/run/secrets/llm-health, readOnly: true}
       volumes:
         - name: config
           configMap:
             name: "llm-health"
+        # Optional: without a key the port stays closed, and probes and Events go on.
+        - name: metrics-key
+          secret:
+            secretName: "llm-health-metrics"
+            optional: true

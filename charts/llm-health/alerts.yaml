@@ -146,7 +146,8 @@ alerts:
     severity: warning
     for: warning
     summary: llm-health is not running, or is not scraped
-    description: "No new outage will page. Run: kubectl describe $DEPLOYMENT"
+    description: >-
+      No new outage will page. If scrapes get 401, Prometheus lacks the metrics key. Run: kubectl describe $DEPLOYMENT
 
   - alert: LLMHealthLeaderless
     expr: max by (job) (llmhealth_leader{$JOB}) == 0

@@ -18,6 +18,8 @@ replicaCount: 1
 config:
   # Serves /metrics, /healthz and /readyz. The container's port follows it.
   listen: ":8080"
+  # The key that /metrics and /status want. Leave it unset: the chart mounts its Secret there.
+  # keyFile: /var/run/secrets/llm-health/key
   # The namespaces to watch. Empty: all. With a list, Roles replace the cluster-wide access to namespaced
   # kinds; each namespace must exist.
   namespaces: []
@@ -131,7 +133,13 @@ serviceAccount:
   # Added to the account.
   annotations: {}
 
-# Groups that may run `llm-health status`, such as system:authenticated. They can read /metrics too.
+# /metrics and /status want the key in the Secret <name of the release's objects>-metrics. false: the chart makes
+# it, and keeps it over upgrades. true: you make it. Do so with Argo CD or `helm template`, which cannot see the
+# old key and would make a new one each time.
+existingMetricsKey: false
+
+# Groups that may run `llm-health status`, such as sre. They can read that key, and so /metrics too.
+# system:authenticated would let every pod in.
 statusReaders: []
 
 service:

@@ -1,5 +1,5 @@
 # Generated from charts/llm-health by hack/render-deploy.sh; edit the chart, not this file.
-# This is for Prometheus's rule_files, not for kubectl. Scrape every pod with job="llm-health".
+# This is for Prometheus's rule_files, not for kubectl. Scrape every pod with job="llm-health" and the metrics key.
 groups:
   # Each rule reads those before it, so they share a group.
   - name: llm-health.alerts
@@ -305,7 +305,7 @@ groups:
         labels: {severity: warning, namespace: "llm-health"}
         annotations:
           summary: "llm-health is not running, or is not scraped"
-          description: "No new outage will page. Run: kubectl describe -n llm-health deployment/llm-health"
+          description: "No new outage will page. If scrapes get 401, Prometheus lacks the metrics key. Run: kubectl describe -n llm-health deployment/llm-health"
           runbook_url: "docs/runbook.md#llmhealthabsent"
 
       - alert: LLMHealthLeaderless

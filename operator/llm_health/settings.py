@@ -184,6 +184,7 @@ class Settings(BaseSettings):
     )
 
     listen: HostPort = "127.0.0.1:8080"
+    key_file: Path = Path("/var/run/secrets/llm-health/key")
     namespaces: list[Name] = []
     platform_namespaces: list[Name] = []
     selector: str = ""

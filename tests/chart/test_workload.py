@@ -11,7 +11,7 @@ def default():
 
 
 def test_the_usual_release_names_everything_llm_health(default):
-    assert {obj["metadata"]["name"] for obj in default} == {"llm-health"}
+    assert {obj["metadata"]["name"] for obj in default} == {"llm-health", "llm-health-metrics"}
     assert pod_of(default)["spec"]["serviceAccountName"] == "llm-health"
     assert not of_kind(default, "PodDisruptionBudget", "NetworkPolicy")
 
@@ -30,8 +30,8 @@ def test_the_pod_is_restricted_and_leaves_its_uid_to_the_cluster(default):
 def test_the_operator_is_pointed_at_the_mounted_settings(default):
     container = container_of(default)
     assert container["args"] == ["run", "--config", "/etc/llm-health/config.yaml"]
-    assert container["volumeMounts"] == [{"name": "config", "mountPath": "/etc/llm-health", "readOnly": True}]
-    assert pod_of(default)["spec"]["volumes"] == [{"name": "config", "configMap": {"name": "llm-health"}}]
+    assert {"name": "config", "mountPath": "/etc/llm-health", "readOnly": True} in container["volumeMounts"]
+    assert {"name": "config", "configMap": {"name": "llm-health"}} in pod_of(default)["spec"]["volumes"]
 
 
 def test_health_checks_and_the_service_follow_the_listen_port():

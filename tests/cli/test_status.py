@@ -1,12 +1,14 @@
 """`status`, through the service proxy of a real API server."""
 
 from tests.rig import GENERATION, call_cli, objects, wait_for
+from tests.rig.operator import Operator
+from tests.rig.ports import free_port
 
 LEASE = {"leaderElection": {"enabled": True, "namespace": "llm-health"}, "probe": {"timeout": "20s"}}
 
 
 def test_each_user_sees_what_the_leader_sees_and_no_more_than_they_may(
-    private_cluster, start_operator, gateway
+    private_cluster, aim, cleanup, new_directory, gateway, tmp_path
 ):
     cluster = private_cluster(tunnel=True, values={"statusReaders": ["system:serviceaccounts:ours"]})
     for namespace in ("ours", "theirs"):
@@ -28,12 +30,20 @@ def test_each_user_sees_what_the_leader_sees_and_no_more_than_they_may(
         print(result.stdout, result.stderr)
         return result.code, " ".join((result.stdout + result.stderr).split())
 
+    def start():
+        # Not start_operator, whose audit would take the CLI's read of the Secret for the operator's.
+        _, settings = aim(cluster, LEASE | {"listen": f"0.0.0.0:{free_port()}", "keyFile": key_file})
+        operator = Operator(cluster, new_directory("operator"), forked=True, **settings)
+        return cleanup.enter_context(operator).wait_ready()
+
+    key, key_file = cluster.metrics_key(), tmp_path / "key"
+    key_file.write_text(key)
     cluster.expose()
     assert status()[1].startswith("llm-health: no operator runs")
     assert "no operator is installed as a/b" in status("--operator", "a/b")[1]
-    leader = start_operator(cluster, **LEASE)
+    leader = start()
     wait_for(lambda: cluster.events(ours[0]) and cluster.events(theirs[0]), 60)
-    standby = start_operator(cluster, **LEASE)
+    standby = start()
     cluster.expose(standby.url)
     assert "no replica of llm-health/llm-health leads" in status()[1]
     cluster.expose(leader.url, standby.url)
@@ -48,6 +58,35 @@ def test_each_user_sees_what_the_leader_sees_and_no_more_than_they_may(
     shown = status("-A", user="ours")[1]
     assert "Requests get status 500" in shown
     assert "You may not read the Events in theirs" in shown
-    assert "the reply of other" not in shown + leader.get("/status").data.decode() + leader.metrics().text
+    pages = [leader.get(page, {"Authorization": f"Bearer {key}"}).data for page in ("/status", "/metrics")]
+    assert all(b"theirs" in page for page in pages)
+    assert "the reply of other" not in shown + str(pages)
     code, shown = status(user="theirs")
     assert (code, "you may not get services/proxy" in shown) == (2, True)
+
+    home = ["-n", "llm-health"]
+    cluster.kubectl(*home, "create", "role", "proxy", "--verb=get", "--resource=services/proxy")
+    cluster.kubectl(*home, "create", "rolebinding", "proxy", "--role=proxy", "--serviceaccount=theirs:tenant")
+    wait_for(lambda: "you may not get the Secret llm-health/llm-health-metrics" in status(user="theirs")[1])
+    key_file.write_text("another-key-than-the-secrets")
+    code, shown = status()
+    assert (code, "refuses the one in the Secret" in shown, key in shown) == (2, True, False)
+    cluster.kubectl(*home, "delete", "secret", "llm-health-metrics")
+    assert "llm-health-metrics is missing" in status()[1]
+    assert "secrets" not in {request.resource for request in leader.api_requests()}
+
+
+def test_the_pod_gets_the_key_and_not_the_users_token(private_cluster, start_server):
+    cluster, pod = private_cluster(tunnel=True), start_server()
+    pod.when(suffix="/status").reply(200, '{"targets": [], "findings": []}')
+    cluster.expose(f"http://{pod.address}")
+
+    wait_for(lambda: call_cli("status", "--kubeconfig", cluster.kubeconfig).code, equals=0)
+
+    sent = str([dict(request.headers) for request in pod.requests])
+    assert cluster.metrics_key() in sent
+    assert (cluster.directory / "admin.token").read_text() not in sent
+
+    # As after a rollback to a version that has no key.
+    cluster.kubectl("-n", "llm-health", "delete", "secret", "llm-health-metrics")
+    assert call_cli("status", "--kubeconfig", cluster.kubeconfig).code == 0

@@ -11,6 +11,8 @@ import pytest
 import yaml
 
 from llm_health import __version__
+from llm_health.app.metrics_key import parse_key
+from llm_health.settings import Settings
 from tests.chart.helm import CHART, ROOT, helm, of_kind, only
 from tests.rig import ApiError, Cluster, objects, wait_for
 from tests.rig.ports import free_port
@@ -116,17 +118,18 @@ def test_an_upgrade_rolls_the_pods_and_an_uninstall_leaves_nothing(plane):
 
 @pytest.mark.slow
 def test_the_plain_manifest_is_applied_as_the_docs_say(plane):
-    (command,) = re.findall(r"^sed .*kubectl apply.*", (ROOT / "docs/install.md").read_text(), re.MULTILINE)
+    (commands,) = re.findall(r"(?s)## With kubectl.*?```sh(.*?)```", (ROOT / "docs/install.md").read_text())
     env = {
         "PATH": f"{tool('kubectl').parent}:{os.defpath}",
         "HOME": plane.directory,
         "KUBECONFIG": plane.kubeconfig,
         "REGISTRY": "registry.example.com/ops",
     }
-    subprocess.run(command, shell=True, cwd=ROOT, env=env, check=True)
+    subprocess.run(["sh", "-ec", commands], cwd=ROOT, env=env, check=True)
 
     (pod,) = wait_for(lambda: plane.list("v1", "Pod", "llm-health"), 60)
     assert pod["spec"]["containers"][0]["image"] == f"registry.example.com/ops/llm-health:{__version__}"
+    assert parse_key(plane.metrics_key().encode())
 
 
 @pytest.mark.slow
@@ -159,17 +162,24 @@ def test_the_hook_asks_the_service_and_is_let_in_but_is_not_behind_it():
     assert labels >= policy["ingress"][0]["from"][0]["podSelector"]["matchLabels"].items()
 
 
-def run_hook(url, seconds):
+def run_hook(url, seconds, key_file=os.devnull):
     (container,) = only(render_with_hooks(), "Pod")["spec"]["containers"]
-    _python, *arguments = container["command"]
+    _python, *arguments = (
+        word.replace(str(Settings().key_file), str(key_file)) for word in container["command"]
+    )
     command = [sys.executable, *arguments, url, str(seconds)]
     done = subprocess.run(command, env={}, capture_output=True, text=True, timeout=120)
     return done.returncode, done.stdout + done.stderr
 
 
-def test_the_hook_passes_on_a_working_operator(start_operator):
-    operator = start_operator(wait=False)
-    assert run_hook(operator.url, 60) == (0, "llm-health is ready, and none of its watches is failing\n")
+def test_the_hook_passes_on_a_working_operator_with_its_key(start_operator, tmp_path):
+    (key_file := tmp_path / "key").write_text("a-key-for-this-test\n")
+    operator = start_operator(wait=False, listen=f"0.0.0.0:{free_port()}", keyFile=key_file)
+    passed = (0, "llm-health is ready, and none of its watches is failing\n")
+    assert run_hook(operator.url, 60, key_file) == passed
+
+    code, output = run_hook(operator.url, 0, tmp_path / "absent")
+    assert (code, "Secret llm-health-metrics" in output, "401" in output) == (1, True, True)
 
 
 def test_the_hook_names_what_the_operator_may_not_watch(cluster, namespace, start_operator):

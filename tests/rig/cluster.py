@@ -5,6 +5,7 @@ An object is named by any dict with its apiVersion, kind and metadata: a builder
 
 from __future__ import annotations
 
+import base64
 import copy
 import json
 import subprocess
@@ -152,6 +153,10 @@ class Cluster(ControlPlane):
         values_file.write_text(json.dumps(values or {}))
         flags = ["--namespace", RELEASE, "--create-namespace", "--values", values_file]
         self.helm("upgrade", "--install", RELEASE, CHART, *flags)
+
+    def metrics_key(self, namespace: str = RELEASE) -> str:
+        secret = self.api.request("GET", f"/api/v1/namespaces/{namespace}/secrets/{RELEASE}-metrics")
+        return base64.b64decode(secret["data"]["key"]).decode()
 
     def expose(self, *urls: str) -> None:
         """Put local operators behind the chart's Service. It takes a cluster with a `tunnel`."""

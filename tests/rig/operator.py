@@ -42,7 +42,8 @@ class Operator(Process):
     ):
         directory.mkdir(parents=True, exist_ok=True)
         self.config = directory / "settings.yaml"
-        self.url = f"http://{write_settings(self.config, **settings)['listen']}"
+        port = write_settings(self.config, **settings)["listen"].rpartition(":")[2]
+        self.url = f"http://127.0.0.1:{port}"
         self.kubeconfig = kubeconfig or cluster.kubeconfig_for()
         self._forked = forked
         self._audit = cluster.audit
@@ -66,10 +67,10 @@ class Operator(Process):
         wait_for(lambda: self.get("/readyz").status, timeout, equals=200)
         return self
 
-    def get(self, path: str) -> urllib3.BaseHTTPResponse:
+    def get(self, path: str, headers: Mapping[str, str] | None = None) -> urllib3.BaseHTTPResponse:
         self.require_running()
         try:
-            return urllib3.request("GET", self.url + path, retries=False, timeout=10)
+            return urllib3.request("GET", self.url + path, headers=headers, retries=False, timeout=10)
         except urllib3.exceptions.HTTPError as error:
             raise ConnectionError(f"GET {path}: {error}") from None
 

@@ -53,7 +53,10 @@ class Alertmanager(_Daemon):
 
 
 class Prometheus(_Daemon):
-    """Scrapes the `targets`, each a host:port, as `job`. `rules` is the content of a rule file."""
+    """Scrapes the `targets`, each a host:port, as `job`. `rules` is the content of a rule file.
+
+    `scrape` has more keys for the job.
+    """
 
     def __init__(
         self,
@@ -63,11 +66,13 @@ class Prometheus(_Daemon):
         job: str = "llm-health",
         rules: dict | None = None,
         alertmanager: Alertmanager | None = None,
+        scrape: dict | None = None,
     ):
+        job_config = (scrape or {}) | {"job_name": job, "static_configs": [{"targets": list(targets)}]}
         config = {
             # A scrape may take no longer than its interval.
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "scrape_configs": [{"job_name": job, "static_configs": [{"targets": list(targets)}]}],
+            "scrape_configs": [job_config],
             "rule_files": [str(_write(directory / "rules.json", rules))] if rules else [],
         }
         if alertmanager:

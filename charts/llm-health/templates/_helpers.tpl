@@ -17,6 +17,11 @@
 {{ .Values.serviceAccount.name | default (include "llm-health.fullname" .) }}
 {{- end }}
 
+{{/* The Secret with the key to /metrics and /status. `llm-health status` derives this name from the Service's. */}}
+{{- define "llm-health.metricsKey" -}}
+{{ include "llm-health.fullname" . }}-metrics
+{{- end }}
+
 {{- define "llm-health.selectorLabels" -}}
 app.kubernetes.io/name: {{ include "llm-health.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

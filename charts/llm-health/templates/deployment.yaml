@@ -38,7 +38,7 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
-            # A minute: enough to start on a busy node, and a restart forgets the probes' history.
+            # A minute: enough to start on a busy node.
             failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
@@ -51,6 +51,7 @@ spec:
             {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/llm-health, readOnly: true}
+            - {name: metrics-key, mountPath: /var/run/secrets/llm-health, readOnly: true}
             {{- if .Values.extraCA.configMap }}
             - {name: ca, mountPath: /ca, readOnly: true}
             {{- end }}
@@ -62,6 +63,11 @@ spec:
         - name: config
           configMap:
             name: {{ include "llm-health.fullname" . | quote }}
+        # Optional: without a key the port stays closed, and probes and Events go on.
+        - name: metrics-key
+          secret:
+            secretName: {{ include "llm-health.metricsKey" . | quote }}
+            optional: true
         {{- with .Values.extraCA.configMap }}
         - name: ca
           configMap:

@@ -10,6 +10,12 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      # By a Secret, since OpenShift's user-workload monitoring refuses a token file.
+      authorization:
+        type: Bearer
+        credentials:
+          name: {{ include "llm-health.metricsKey" . | quote }}
+          key: key
       relabelings:
         - action: replace
           targetLabel: job

@@ -12,6 +12,10 @@ rules:
     resources: [services/proxy]
     resourceNames: [{{ printf "%s:metrics" (include "llm-health.fullname" .) | quote }}]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "llm-health.metricsKey" . | quote }}]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

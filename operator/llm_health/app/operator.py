@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 
 from llm_health import __version__
 from llm_health.app.memory import tune_memory
+from llm_health.app.metrics_key import Lock, is_loopback
 from llm_health.app.monitor import Monitor
 from llm_health.app.supervisor import Supervisor
 from llm_health.app.tools import probe_tools
@@ -29,7 +30,7 @@ async def operate(api: Api, settings: Settings) -> None:
     async with probe_tools(api, settings.probe) as tools:
         monitor = Monitor(api, tools, settings)
         supervisor = Supervisor(api, monitor.inventory, settings)
-        server = await _serve(monitor, settings.listen)
+        server = await _serve(monitor, settings)
         log.info("started", extra={"version": __version__, "listen": settings.listen})
         jobs = (supervisor.run, monitor.election.run, monitor.reporter.writer.run, monitor.run)
         tasks = [asyncio.create_task(keep_running(job)) for job in jobs]
@@ -54,7 +55,7 @@ async def keep_running(job: Callable[[], Awaitable[None]]) -> None:
             await asyncio.sleep(backoff(failures))
 
 
-async def _serve(monitor: Monitor, listen: str) -> web.AppRunner:
+async def _serve(monitor: Monitor, settings: Settings) -> web.AppRunner:
     process = CollectorRegistry()
     ProcessCollector(registry=process)
 
@@ -72,11 +73,15 @@ async def _serve(monitor: Monitor, listen: str) -> web.AppRunner:
     async def readyz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n") if monitor.ready else web.Response(status=503, text="listing\n")
 
+    listen = settings.listen
+    host, port = split_host_port(listen)
+    lock = None if is_loopback(host) else Lock(settings.key_file)
     app = web.Application()
-    app.add_routes(web.get(f"/{page.__name__}", page) for page in (metrics, status, healthz, readyz))
+    app.add_routes(web.get(f"/{page.__name__}", page) for page in (healthz, readyz))
+    for page in (metrics, status):
+        app.router.add_get(f"/{page.__name__}", lock.guard(page) if lock else page)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
-    host, port = split_host_port(listen)
     try:
         await web.TCPSite(runner, host or None, port).start()
     except OSError as error:

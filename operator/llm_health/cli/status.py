@@ -1,17 +1,21 @@
 """`llm-health status`: the operator's states through the API server, with the messages of its Events."""
 
 import asyncio
+from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from llm_health.app.metrics_key import KEY_HEADER, parse_key
 from llm_health.app.selection import Wanted, selects, unmatched
 from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
 from llm_health.cli.rights import with_runnable_commands
 from llm_health.cli.table import print_report, worst_first
 from llm_health.cluster.api import Api, ApiError
+from llm_health.cluster.connection import Connection
 from llm_health.errors import CouldNotLook
+from llm_health.kinds.fields import text
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Serving, Severity, Subject, Verdict
 from llm_health.model.resources import SERVICES
 from llm_health.report.episodes import Event
@@ -22,6 +26,7 @@ from llm_health.text import count, printable, sentences, some, split_command
 DEFAULT_OPERATOR = "llm-health/llm-health"
 # The API server picks a replica at random each time.
 _TRIES = 20
+_ASK_AN_ADMIN = "An admin can add your group to the chart's statusReaders"
 
 
 class Status(NamedTuple):
@@ -72,26 +77,51 @@ async def _find_operator(api: Api) -> str:
     return found[0] if found else DEFAULT_OPERATOR
 
 
+class _Keyed(Api):
+    """For the operator's pages alone. The API server keeps the user's own credential to itself."""
+
+    def __init__(self, connection: Connection, key: str) -> None:
+        super().__init__(connection)
+        self._session.headers[KEY_HEADER] = key
+
+
+async def _read_key(api: Api, home: str, name: str) -> tuple[str, str]:
+    """Also gives what to say if the operator refuses. Only its answer shows whether it wants a key."""
+    secret = f"the Secret {home}/{name}"
+    try:
+        found = await api.get(f"/api/v1/namespaces/{home}/secrets/{name}")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return "", f"you may not get {secret}. {_ASK_AN_ADMIN}"
+    if key := parse_key(b64decode(text(found or {}, "data", "key"))):
+        return key, f"refuses the one in {secret}. A new key takes up to two minutes to reach the pod"
+    return "", f'{secret} is missing or holds no valid key. See "The metrics key" in docs/install.md'
+
+
 async def _ask_leader(api: Api, operator: str, namespace: str) -> dict[str, Any]:
     home, _, name = operator.partition("/")
     path = f"{SERVICES.path(home, f'{name}:metrics')}/proxy/status"
-    for _ in range(_TRIES):
-        try:
-            page = await api.request("GET", path, params={"namespace": namespace})
-        except ApiError as error:
-            raise CouldNotLook(_explain(error, operator)) if error.status else error from None
-        if not page.get("standby"):
-            return page
+    key, if_refused = await _read_key(api, home, f"{name}-metrics")
+    keyed = _Keyed(api.connection, key)
+    try:
+        for _ in range(_TRIES):
+            page = await keyed.request("GET", path, params={"namespace": namespace})
+            if not page.get("standby"):
+                return page
+    except ApiError as error:
+        raise CouldNotLook(_explain(error, operator, if_refused)) if error.status else error from None
+    finally:
+        await keyed.close()
     raise CouldNotLook(f"no replica of {operator} leads, so nothing is being probed")
 
 
-def _explain(error: ApiError, operator: str) -> str:
+def _explain(error: ApiError, operator: str, if_refused: str) -> str:
     instead = "`kubectl llm-health check` needs no operator"
+    if error.status == 401:
+        return f"the operator wants a key, and {if_refused}. {instead}"
     if error.status == 403:
-        return (
-            f"you may not get services/proxy on {operator}:metrics."
-            f" An admin can add your group to the chart's statusReaders. {instead}"
-        )
+        return f"you may not get services/proxy on {operator}:metrics. {_ASK_AN_ADMIN}. {instead}"
     if error.status == 404 and str(error).endswith('" not found'):
         return f"no operator is installed as {operator}; name another with --operator. {instead}"
     if error.status == 404:

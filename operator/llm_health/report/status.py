@@ -1,4 +1,4 @@
-"""The /status page, for `llm-health status`. Like /metrics it is open to all, so it holds no message."""
+"""The /status page, for `llm-health status`. Its readers see every namespace, so it holds no message."""
 
 import orjson
 

@@ -29,14 +29,22 @@ spec:
         - -c
         - |
           import re, sys, time
-          from urllib.request import urlopen
+          from pathlib import Path
+          from urllib.request import Request, urlopen
+
+          KEY = Path("/var/run/secrets/llm-health/key")
 
           def trouble(url):
               try:
                   urlopen(f"{url}/readyz", timeout=5)
-                  metrics = urlopen(f"{url}/metrics", timeout=5).read().decode()
               except OSError as error:
                   return f"llm-health is not ready at {url}: {error}"
+              try:
+                  key = "".join(KEY.read_text().split()) if KEY.exists() else ""
+                  request = Request(f"{url}/metrics", headers={"Authorization": f"Bearer {key}"})
+                  metrics = urlopen(request, timeout=5).read().decode()
+              except OSError as error:
+                  return f"cannot read {url}/metrics with the key in the Secret {{ include "llm-health.metricsKey" . }}: {error}"
               blind = re.findall(r'^llmhealth_watch_up\{resource="(.+)"\} 0$', metrics, re.MULTILINE)
               return blind and f"llm-health cannot watch {', '.join(blind)}; its log says why"
 
@@ -54,6 +62,13 @@ spec:
         {{- toYaml .Values.resources | nindent 8 }}
       securityContext:
         {{- toYaml .Values.securityContext | nindent 8 }}
+      volumeMounts:
+        - {name: metrics-key, mountPath: /var/run/secrets/llm-health, readOnly: true}
+  volumes:
+    - name: metrics-key
+      secret:
+        secretName: {{ include "llm-health.metricsKey" . | quote }}
+        optional: true
   {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
   {{- with get $.Values $field }}
   {{ $field }}:
