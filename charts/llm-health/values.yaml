@@ -21,7 +21,7 @@ config:
   # The key that /metrics and /status want. Leave it unset: the chart mounts its Secret there.
   # keyFile: /var/run/secrets/llm-health/key
   # The namespaces to watch. Empty: all. With a list, Roles replace the cluster-wide access to namespaced
-  # kinds; each namespace must exist.
+  # kinds.
   namespaces: []
   # More namespaces in which a controller is believed, besides upstream's own, that of its webhooks and that
   # of a shared Gateway. With `namespaces`, list all that hold the Gateways and the controllers, to read them.

@@ -61,6 +61,26 @@ labels:
 {{- end }}
 {{- end }}
 
+{{/*
+The listed namespaces that are absent or being deleted, as a JSON list: an object in one would fail the whole upgrade.
+With no cluster every lookup is empty, and then none counts as gone. Ours may be yet to be created, hence `default`.
+*/}}
+{{- define "llm-health.goneNamespaces" -}}
+{{- $gone := list }}
+{{- $listed := .Values.probeAccounts | default list }}
+{{- if and .Values.rbac.create .Values.config.namespaces }}
+{{- $listed = concat $listed .Values.config.namespaces (.Values.config.platformNamespaces | default list) }}
+{{- end }}
+{{- if and $listed (or (lookup "v1" "Namespace" "" .Release.Namespace) (lookup "v1" "Namespace" "" "default")) }}
+{{- range without (uniq $listed) .Release.Namespace }}
+{{- if ne (lookup "v1" "Namespace" "" . | dig "status" "phase" "") "Active" }}
+{{- $gone = append $gone . }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toJson $gone }}
+{{- end }}
+
 {{/* The settings file: `config`, with what only the release knows filled in. */}}
 {{- define "llm-health.config" -}}
 {{- $config := deepCopy .Values.config }}

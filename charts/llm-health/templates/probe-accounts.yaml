@@ -1,5 +1,7 @@
 {{- $name := .Values.config.probe.serviceAccount | quote }}
+{{- $gone := include "llm-health.goneNamespaces" . | fromJsonArray }}
 {{- range .Values.probeAccounts }}
+{{- if not (has . $gone) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -38,5 +40,6 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name }}
     namespace: {{ quote . }}
+{{- end }}
 {{- end }}
 {{- end }}

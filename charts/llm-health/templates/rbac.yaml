@@ -13,6 +13,9 @@
 {{- /* Events about CRDs and terminating namespaces can only be stored in `default`. */}}
 {{- $_ := set $grants "default" (append (get $grants "default" | default list) "events") }}
 {{- end }}
+{{- range include "llm-health.goneNamespaces" . | fromJsonArray }}
+{{- $_ := unset $grants . }}
+{{- end }}
 {{- $home := $config.leaderElection.namespace }}
 {{- $own := $config.leaderElection.enabled | ternary (list "lease" "state") (list "state") }}
 {{- $_ := set $grants $home (concat (get $grants $home | default list) $own) }}
