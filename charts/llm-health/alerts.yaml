@@ -2,6 +2,7 @@
 #
 # `findings` selects from llmhealth:finding:open, for one alert per subject; `expr` is a whole expression.
 # `for` is a key of prometheusRule.for, and the template fills in each $CAPITALS.
+# `fix` is the runbook in short. It takes the link's place where no runbook is published; every page has one.
 # No name has two severities, because stock inhibition would let one's critical mute another's warning.
 alerts:
   - alert: LLMModelDown
@@ -11,6 +12,14 @@ alerts:
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
     description: &cause >-
       {{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}
+    fix: >-
+      {{ if eq $labels.layer "engine" }}Save the log of the failing pod, then delete that pod.
+      {{- else if eq $labels.layer "endpoint-picker" }}Restart the Deployment of the model's endpoint picker (router-scheduler).
+      {{- else if eq $labels.layer "gateway" }}Restore the Gateway's pods, or the backend of the model's HTTPRoute.
+      {{- else if eq $labels.layer "auth" }}Restore the Gateway's auth service, or the route's AuthPolicy.
+      {{- else if eq $labels.layer "workload" }}If the pods are loading the model, wait. If not, fix what kubectl describe pod shows.
+      {{- else if eq $labels.layer "provider" }}Check the provider's status page and your account, or move the model to another provider.
+      {{- else }}Read the object's Events, and fix the cause that they name.{{ end }}
 
   - alert: LLMGatewayDown
     findings: topic="gateway", priority=""
@@ -18,6 +27,7 @@ alerts:
     for: down
     summary: The models behind Gateway {{ $labels.target_namespace }}/{{ $labels.name }} are down
     description: *cause
+    fix: Restore the Gateway's pods, load balancer, certificate or auth service.
 
   - alert: LLMControllerDownCritical
     findings: topic="controller", severity="critical"
@@ -25,6 +35,7 @@ alerts:
     for: down
     summary: Deployment {{ $labels.target_namespace }}/{{ $labels.name }} is down, and requests pass through it
     description: *cause
+    fix: Scale it up, or fix what its log names. If it was deleted, install it again.
 
   - alert: LLMCRDMissingCritical
     findings: topic="crd", severity="critical"
@@ -32,6 +43,7 @@ alerts:
     for: down
     summary: The CRD {{ $labels.name }} is missing, and requests fail without it
     description: *cause
+    fix: Install the CRD from the release that ships it. Then restart the controllers that use it.
 
   - alert: LLMLowPriorityDown
     findings: priority="low"
@@ -48,6 +60,9 @@ alerts:
     description: &burn >-
       It has been failing {{ $value | printf "%.0f" }} times as many requests as its objective allows.
       Run: kubectl llm-health status -n {{ $labels.target_namespace }} {{ $labels.name }}
+    fix: >-
+      Often one pod or one route fails, and the others work. Restart or repair the one that the model's Events name:
+      kubectl get events -n {{ $labels.target_namespace }} --field-selector involvedObject.name={{ $labels.name }}
 
   - alert: LLMLowPriorityBudgetBurn
     expr: llmhealth:burn:alerting{$JOB} unless on ($SUBJECT) $CRITICAL

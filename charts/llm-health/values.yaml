@@ -162,8 +162,8 @@ prometheusRule:
   enabled: false
   # Added to it, as for the ServiceMonitor.
   labels: {}
-  # Where you publish docs/runbook.md. Set it: a relative path is no link in a notification.
-  runbookURL: docs/runbook.md
+  # The URL at which you publish docs/runbook.md. Empty: alerts have no link, and a page has the usual fix.
+  runbookURL: ""
   # Which down models wake someone: those in one of `namespaces`, and those with all of `labels`. The rest
   # are warnings. Both empty: every one.
   critical:

@@ -62,7 +62,7 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmmodeldown"
+          fix: "{{ if eq $labels.layer \"engine\" }}Save the log of the failing pod, then delete that pod. {{- else if eq $labels.layer \"endpoint-picker\" }}Restart the Deployment of the model's endpoint picker (router-scheduler). {{- else if eq $labels.layer \"gateway\" }}Restore the Gateway's pods, or the backend of the model's HTTPRoute. {{- else if eq $labels.layer \"auth\" }}Restore the Gateway's auth service, or the route's AuthPolicy. {{- else if eq $labels.layer \"workload\" }}If the pods are loading the model, wait. If not, fix what kubectl describe pod shows. {{- else if eq $labels.layer \"provider\" }}Check the provider's status page and your account, or move the model to another provider. {{- else }}Read the object's Events, and fix the cause that they name.{{ end }}"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -78,7 +78,7 @@ groups:
         annotations:
           summary: "The models behind Gateway {{ $labels.target_namespace }}/{{ $labels.name }} are down"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmgatewaydown"
+          fix: "Restore the Gateway's pods, load balancer, certificate or auth service."
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -94,7 +94,7 @@ groups:
         annotations:
           summary: "Deployment {{ $labels.target_namespace }}/{{ $labels.name }} is down, and requests pass through it"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmcontrollerdowncritical"
+          fix: "Scale it up, or fix what its log names. If it was deleted, install it again."
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -110,7 +110,7 @@ groups:
         annotations:
           summary: "The CRD {{ $labels.name }} is missing, and requests fail without it"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmcrdmissingcritical"
+          fix: "Install the CRD from the release that ships it. Then restart the controllers that use it."
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -126,7 +126,6 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmlowprioritydown"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -138,7 +137,7 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} fails too many requests"
           description: "It has been failing {{ $value | printf \"%.0f\" }} times as many requests as its objective allows. Run: kubectl llm-health status -n {{ $labels.target_namespace }} {{ $labels.name }}"
-          runbook_url: "docs/runbook.md#llmerrorbudgetburn"
+          fix: "Often one pod or one route fails, and the others work. Restart or repair the one that the model's Events name: kubectl get events -n {{ $labels.target_namespace }} --field-selector involvedObject.name={{ $labels.name }}"
 
       - alert: LLMLowPriorityBudgetBurn
         expr: |
@@ -148,7 +147,6 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} fails too many requests"
           description: "It has been failing {{ $value | printf \"%.0f\" }} times as many requests as its objective allows. Run: kubectl llm-health status -n {{ $labels.target_namespace }} {{ $labels.name }}"
-          runbook_url: "docs/runbook.md#llmlowprioritybudgetburn"
 
       - alert: LLMModelDegraded
         expr: |
@@ -162,7 +160,6 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmmodeldegraded"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -178,7 +175,6 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} serves requests without a credential"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmauthnotenforced"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -194,7 +190,6 @@ groups:
         annotations:
           summary: "The reconcile of {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is stuck"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmreconcilestuck"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -210,7 +205,6 @@ groups:
         annotations:
           summary: "The controller {{ $labels.target_namespace }}/{{ $labels.name }} is down"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmcontrollerdown"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -226,7 +220,6 @@ groups:
         annotations:
           summary: "The CRD {{ $labels.name }} is missing"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmcrdmissing"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -242,7 +235,6 @@ groups:
         annotations:
           summary: "The webhook of {{ $labels.kind }} {{ $labels.name }} does not answer"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmwebhookunavailable"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -258,7 +250,6 @@ groups:
         annotations:
           summary: "The certificate of Gateway {{ $labels.target_namespace }}/{{ $labels.name }} is about to expire"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
-          runbook_url: "docs/runbook.md#llmcertificateexpiring"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
@@ -270,7 +261,6 @@ groups:
         annotations:
           summary: "A credential that llm-health probes with has stopped working"
           description: "An outage of the models that now refuse it may go unseen. Run: kubectl get events -A --field-selector reason=ProbeUnauthorized"
-          runbook_url: "docs/runbook.md#llmhealthlockedout"
 
       - alert: LLMHealthCAMissing
         expr: |
@@ -285,7 +275,6 @@ groups:
         annotations:
           summary: "llm-health does not know the CA of a route's certificate"
           description: "It cannot test those routes, so an outage may go unseen. Give it the CA with the chart's extraCA. Run: kubectl get events -A --field-selector reason=ProbeUntrusted"
-          runbook_url: "docs/runbook.md#llmhealthcamissing"
 
       - alert: LLMHealthModelsUnverified
         expr: |
@@ -296,7 +285,6 @@ groups:
         annotations:
           summary: "llm-health cannot verify many of the models"
           description: "Their probes are refused, throttled, blocked or unsupported, or llm-health is overloaded, so an outage may go unseen. Run: kubectl llm-health check -A"
-          runbook_url: "docs/runbook.md#llmhealthmodelsunverified"
 
       - alert: LLMHealthAbsent
         expr: |
@@ -306,7 +294,6 @@ groups:
         annotations:
           summary: "llm-health is not running, or is not scraped"
           description: "No new outage will page. If scrapes get 401, Prometheus lacks the metrics key. Run: kubectl describe -n llm-health deployment/llm-health"
-          runbook_url: "docs/runbook.md#llmhealthabsent"
 
       - alert: LLMHealthLeaderless
         expr: |
@@ -316,7 +303,6 @@ groups:
         annotations:
           summary: "No replica of llm-health leads"
           description: "Nothing is probed, and no new outage will page. Run: kubectl logs -n llm-health deployment/llm-health"
-          runbook_url: "docs/runbook.md#llmhealthleaderless"
 
       - alert: LLMHealthBlind
         expr: |
@@ -327,7 +313,6 @@ groups:
         annotations:
           summary: "llm-health cannot watch some kinds of object"
           description: "It misses their changes. Its log names them. Run: kubectl logs -n llm-health deployment/llm-health"
-          runbook_url: "docs/runbook.md#llmhealthblind"
 
       - alert: LLMHealthNotProbing
         expr: |
@@ -341,7 +326,6 @@ groups:
         annotations:
           summary: "llm-health has stopped probing"
           description: "Its verdicts are stale, and no new outage will page. Run: kubectl logs -n llm-health deployment/llm-health"
-          runbook_url: "docs/runbook.md#llmhealthnotprobing"
 
   - name: llm-health.samples
     interval: 30s

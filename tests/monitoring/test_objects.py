@@ -31,12 +31,18 @@ def test_every_alert_says_what_to_run_and_has_a_name_of_its_own():
     for rule in alerts:
         assert rule["annotations"]["summary"]
         assert re.search(r"Run: (kubectl |\{\{ \$labels.command \}\}$)", rule["annotations"]["description"])
-        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['alert'].lower()}"
         assert rule["labels"]["namespace"] == "llm-health"
     documented = re.findall(
         r"^\| `(LLM\w+)` \| (\w+) \|", (ROOT / "docs/alerts.md").read_text(), re.MULTILINE
     )
     assert documented == [(rule["alert"], rule["labels"]["severity"]) for rule in alerts]
+
+
+@pytest.mark.parametrize("values", [{}, {"runbookURL": "docs/runbook.md"}])
+def test_with_no_published_runbook_a_page_has_the_fix_and_no_link(values):
+    for rule in (rule for rule in every_rule(**values) if "alert" in rule):
+        assert "runbook" not in str(rule["annotations"])
+        assert "fix" in rule["annotations"] or rule["labels"]["severity"] != "critical"
 
 
 def test_every_selector_keeps_to_its_release_and_leaves_namespace_to_openshift():

@@ -378,7 +378,14 @@ def test_releases_in_one_prometheus_keep_apart(tmp_path):
     promtool(tmp_path, [ours, theirs], [rules(), rules(namespace="other")], expected)
 
 
-def test_labels_name_the_owner_and_annotations_the_reason(tmp_path):
+@pytest.mark.parametrize(
+    ("runbook", "advice"),
+    [
+        ("https://example.com/runbook", {"runbook_url": "https://example.com/runbook#llmmodeldown"}),
+        ("", {"fix": "Save the log of the failing pod, then delete that pod."}),
+    ],
+)
+def test_labels_name_the_owner_and_annotations_the_reason(tmp_path, runbook, advice):
     story = Story()
     story.target(CHAT, label_example_com_team="search", gateway="ingress/gateway")
     story.down(CHAT, 0, layer="engine", detail="Requests hang.")
@@ -388,15 +395,13 @@ def test_labels_name_the_owner_and_annotations_the_reason(tmp_path):
         "exp_annotations": {
             "summary": "LLMInferenceService llm/chat is down",
             "description": "RouteTimeout, layer engine. Requests hang. Run: kubectl get pods",
-            "runbook_url": "https://example.com/runbook#llmmodeldown",
+            **advice,
             "reason": "RouteTimeout",
             "layer": "engine",
         },
     }
     check = {"alertname": "LLMModelDown", "eval_time": "5m", "exp_alerts": [alert]}
-    promtool(
-        tmp_path, [story], [rules(config=OWNERS, runbookURL="https://example.com/runbook")], alerts=[check]
-    )
+    promtool(tmp_path, [story], [rules(config=OWNERS, runbookURL=runbook)], alerts=[check])
 
 
 def test_outages_that_recur_are_one_page_that_stays(fires):

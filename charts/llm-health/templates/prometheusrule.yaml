@@ -131,7 +131,11 @@ spec:
           annotations:
             summary: {{ quote .summary }}
             description: {{ .description | replace "$DEPLOYMENT" $deployment | quote }}
+            {{- if contains "://" $rule.runbookURL }}
             runbook_url: {{ printf "%s#%s" $rule.runbookURL (lower .alert) | quote }}
+            {{- else if .fix }}
+            fix: {{ quote .fix }}
+            {{- end }}
             {{- if .findings }}
             reason: {{ quote "{{ $labels.reason }}" }}
             layer: {{ quote "{{ $labels.layer }}" }}
