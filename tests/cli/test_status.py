@@ -1,7 +1,6 @@
 """`status`, through the service proxy of a real API server."""
 
-from tests.rig import GENERATION, call_cli, objects, wait_for
-from tests.rig.operator import Operator
+from tests.rig import GENERATION, Operator, call_cli, objects, wait_for
 from tests.rig.ports import free_port
 
 LEASE = {"leaderElection": {"enabled": True, "namespace": "llm-health"}, "probe": {"timeout": "20s"}}
