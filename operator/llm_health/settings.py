@@ -189,9 +189,7 @@ class Settings(BaseSettings):
     platform_namespaces: list[Name] = []
     selector: str = ""
     kinds: list[str] = []
-    required_crds: list[CRDName] = Field(
-        default=["llminferenceservices.serving.kserve.io"], alias="requiredCRDs"
-    )
+    required_crds: list[CRDName] | None = Field(default=None, alias="requiredCRDs")
     stuck: Stuck = Stuck()
     probe: Probe = Probe()
     events: Events = Events()

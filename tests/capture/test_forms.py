@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llm_health import files
+from llm_health.app.capture_look import believed_controllers
 from llm_health.capture import documents, intake
 from llm_health.capture.documents import Unparsed, objects_in
 from llm_health.capture.loading import load
@@ -164,13 +165,13 @@ def test_past_a_limit_the_capture_is_refused(tmp_path, bodies, monkeypatch, form
     [path] = FORMS[form](tmp_path, bodies)
     monkeypatch.setattr(module, limit, 3)
     with pytest.raises(CouldNotLook, match=words):
-        load([str(path)], Settings())
+        load([str(path)], Settings(), believed_controllers)
 
 
 def test_a_file_that_is_too_large_is_named(tmp_path, bodies, monkeypatch):
     write(folder(tmp_path, bodies) / "large.yaml", "a: " + "x" * (2 << 20))
     monkeypatch.setattr(documents, "MAX_FILE_BYTES", 1 << 20)
-    [problem] = load([str(tmp_path)], Settings()).problems
+    [problem] = load([str(tmp_path)], Settings(), believed_controllers).problems
     assert "large.yaml is larger than 1 MiB" in problem
 
 

@@ -298,7 +298,7 @@ def test_a_stuck_migration_gets_its_cause_from_the_log_however_old(gather, colle
     others = [objects.external_model("llm", "other"), objects.external_provider("llm", "other")] * collected
     root = gather(
         stored(objects.legacy_model("llm", "gpt"), *others),
-        {"ingress/payload-processing-1/main/current": logged},
+        {"openshift-ingress/payload-processing-1/main/current": logged},
     )
 
     [finding] = check(root, flags=["gpt"]).json["findings"]
@@ -332,3 +332,13 @@ def test_what_kserves_own_controller_wrote():
         ("ReferenceMissing", "misnamed"),
         ("RolloutStalled", "rolls"),
     ]
+
+
+@pytest.mark.parametrize("proven", [False, True])
+def test_a_controller_and_its_log_count_only_where_a_tenant_cannot_have_put_them(tmp_path, proven):
+    deployment = objects.controller_deployment("serving", ready=0, age=HOUR)
+    proof = [objects.webhook_configuration(objects.webhook_service("serving"))] * proven
+    bodies = [*stored(objects.gateway(), deployment, *proof), *healthy()]
+    logs = {f"serving/{CONTROLLER_POD}/manager/current": log(failures(NO_POOL))}
+    found = {reason for reason, _ in reasons(check(must_gather(tmp_path, bodies, [TAKEN], logs)))}
+    assert found == ({"ControllerDown", "CRDMissing"} if proven else set())

@@ -13,21 +13,19 @@ FAILED_LOAD = ("BlockedByFailedLoad", "ModelLoadFailed", "no such file")
 KNATIVE = "services.serving.knative.dev"
 
 
-@pytest.fixture
-def world(new_world):
-    return new_world(kinds=["isvc", "llmisvc"])
-
-
 def states(world):
     verdict = world.verdict("chat", "/InferenceService")
     return verdict.serving, verdict.reconcile
 
 
-def test_the_operator_watches_it_only_when_asked(new_world):
-    world = new_world()
+@pytest.mark.parametrize(
+    ("kinds", "reasons"), [([], ["ControllerDown", "StartupStalled"]), (["llmisvc"], [])]
+)
+def test_it_is_watched_unless_kinds_leaves_it_out(new_world, kinds, reasons):
+    world = new_world(kinds=kinds)
     world.apply(inference_service("llm", "chat", state="untouched", age=DAY))
     world.apply(objects.controller_deployment("opendatahub", "maas-api", ready=0, age=DAY))
-    assert (world.evaluator.cases, world.reasons()) == ({}, [])
+    assert world.reasons() == reasons
 
 
 @pytest.mark.parametrize("where", ["status", "annotation"])

@@ -119,7 +119,7 @@ def test_models_that_fail_for_the_carrier_of_requests_point_to_it(world):
 
 
 def test_a_carrier_that_is_not_beside_the_gateway_hides_no_outage(world):
-    world.apply(controller_deployment("tenant", "payload-processing", ready=0, age=HOUR))
+    world.apply(controller_deployment("openshift-ingress", "payload-processing", ready=0, age=HOUR))
     world.apply(*llm_stack("llm", "chat", age=DAY))
     world.probe("chat", *[UNAVAILABLE] * 3)
     assert world.finding("RouteError").cause is None
@@ -136,12 +136,6 @@ def test_settings_teach_it_a_renamed_controller(new_world):
     world = new_world(controllers=[{"name": "llmisvc-controller-manager", "label": "control-plane=renamed"}])
     world.apply(controller_deployment("kserve", "renamed", ready=0, age=HOUR), waiting())
     assert world.finding("ReconcileNotObserved").cause == world.finding("ControllerDown").subject
-
-
-def test_a_tenants_namesake_of_a_controller_is_not_the_platforms(new_world):
-    world = new_world(platformNamespaces=["kserve"])
-    world.apply(controller_deployment("llm", "payload-processing", ready=0, age=HOUR))
-    assert world.reasons() == []
 
 
 def test_a_webhook_without_an_endpoint_explains_what_waits(world):

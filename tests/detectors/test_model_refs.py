@@ -209,11 +209,12 @@ def test_maas_api_is_the_one_page_for_all_that_it_authorizes(world, home, gatewa
         {"name": k, "value": v} for k, v in named.items()
     ]
     serve(world, ref(), api)
-    assert (states(world)[0], alerts(world)[0]) == ("down" if down else "ok", ["maas-api"])
+    believed = ["maas-api"] * (home != "tenant")
+    assert (states(world)[0], alerts(world)[0]) == ("down" if down else "ok", believed)
 
     world.probe("chat", *[UNAVAILABLE._replace(layer=Layer.AUTH)] * 3)
 
-    assert alerts(world)[0] == ["chat"] * (not down) + ["maas-api"]
+    assert alerts(world)[0] == ["chat"] * (not down) + believed
 
 
 def test_one_that_its_controller_has_not_seen_waits_for_that_controller(world):

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from llm_health.kinds import KINDS
 from llm_health.kinds.fields import MAX_ITEMS
 from llm_health.report.metrics import Page
 from tests.detectors.world import GENERATED, HOUR, MINUTE
@@ -67,7 +66,7 @@ def places(value):
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_any_field_may_be_missing_null_huge_or_of_another_type(new_world, data):
-    world = new_world(kinds=[kind.name for kind in KINDS.values()])
+    world = new_world()
     world.apply(*llm_stack("llm", "fine", age=HOUR))
     bodies = copy.deepcopy(odd_ones())
     # The API server vouches for metadata, and for the built-in kinds' schemas.

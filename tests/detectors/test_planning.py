@@ -39,7 +39,11 @@ def test_only_what_a_change_touches_is_planned_again(world):
     assert replanned(world, lambda: world.apply(objects.gateway("team", "unrelated"))) == []
     assert replanned(world, lambda: world.apply(objects.gateway("team", "own", scheme="https"))) == ["behind"]
     assert replanned(world, lambda: world.delete(own)) == ["behind"]
-    assert replanned(world, lambda: world.apply(objects.controller_deployment("team"))) == ["configured"]
+    assert replanned(world, lambda: world.apply(objects.controller_deployment("team"))) == []
+    controller, everyone = objects.controller_deployment("kserve"), ["behind", "chat", "configured"]
+    assert replanned(world, lambda: world.apply(controller)) == everyone
+    assert replanned(world, lambda: world.apply(controller)) == []
+    assert replanned(world, lambda: world.delete(controller)) == everyone
 
 
 def test_a_namespace_with_costly_plans_waits_and_no_other_does(world):

@@ -28,14 +28,15 @@ def waiting(build=llm_service):
     ],
 )
 def test_another_release_has_another_controller(world, name, lease, build):
-    world.evidence[LeaseOf("platform", lease)] = Lease(overdue=HOUR, expiry=world.now - HOUR)
-    world.apply(controller_deployment("platform", name), waiting(build))
+    world.evidence[LeaseOf("opendatahub", lease)] = Lease(overdue=HOUR, expiry=world.now - HOUR)
+    world.apply(controller_deployment("opendatahub", name), waiting(build))
     down = world.finding("ControllerDown", name)
     assert lease in down.message
     assert world.finding("ReconcileNotObserved").cause == down.subject
 
 
-def test_kserves_main_controller_is_not_ours_beside_the_one_for_llms(world):
+def test_kserves_main_controller_is_not_ours_beside_the_one_for_llms(new_world):
+    world = new_world(kinds=["llmisvc"])
     world.apply(controller_deployment("kserve", OWN), controller_deployment("kserve", SHARED, replicas=0))
     world.apply(waiting())
     world.wait(5 * MINUTE, step=MINUTE)
@@ -43,7 +44,8 @@ def test_kserves_main_controller_is_not_ours_beside_the_one_for_llms(world):
     assert f"deployment/{OWN} |" in world.finding("ReconcileNotObserved").message
 
 
-def test_nor_is_it_where_there_can_be_no_llm_service(world):
+def test_nor_is_it_where_there_can_be_no_llm_service(new_world):
+    world = new_world(kinds=["llmisvc"])
     world.remove_crds(crds.SERVICES)
     world.apply(controller_deployment("kserve", SHARED, ready=0, age=HOUR))
     assert "ControllerDown" not in world.reasons()
@@ -52,7 +54,7 @@ def test_nor_is_it_where_there_can_be_no_llm_service(world):
 def test_a_finalizer_is_owed_by_the_controller_that_replaced_the_payload_processor(world):
     held = {"deletionTimestamp": ago(HOUR), "finalizers": ["inference.opendatahub.io/external-model-cleanup"]}
     world.apply(payload_processor(objects.gateway()))
-    world.apply(controller_deployment("platform", "ai-gateway-controller", ready=0, age=HOUR))
+    world.apply(controller_deployment("opendatahub", "ai-gateway-controller", ready=0, age=HOUR))
     world.apply(objects.external_model("llm", "gpt", **held))
     finding = world.finding("DeletionStuck")
     assert finding.cause == world.finding("ControllerDown", "ai-gateway-controller").subject
@@ -117,7 +119,7 @@ def test_a_deleted_controller_is_forgotten(world, end):
     if end == "its objects go too":
         world.delete(service)
     else:
-        world.apply(controller_deployment("kserve" if end == "it is back" else "platform"))
+        world.apply(controller_deployment("kserve" if end == "it is back" else "opendatahub"))
     assert world.reasons() == []
 
 

@@ -7,7 +7,6 @@ from tests.rig.must_gather import write
 from tests.rig.objects import classic_route, inference_service, pod, predictor_deployment
 from tests.rig.predictor import Predictor
 
-KINDS = ["InferenceService", "llmisvc", crds.MODEL_REFS]
 HOUR = 3600
 
 
@@ -115,9 +114,10 @@ def test_a_runtime_that_only_sounds_like_vllm_is_not_down(apply, check, gateway)
     assert gist(check()) == (0, ["unknown"], [])
 
 
-def test_a_bare_name_still_means_the_backend(cluster, namespace, check):
+def test_a_bare_name_means_every_kind_of_that_name(cluster, namespace, check):
     cluster.apply(*objects.llm_stack(namespace, "chat"), objects.model_ref(namespace, "chat", "ungoverned"))
-    assert gist(check("chat")) == (0, ["ok"], [])
+    assert gist(check("chat")) == (3, ["starting", "ok"], [])
+    assert gist(check("llmisvc/chat")) == (0, ["ok"], [])
     assert check("maasmodelref/chat").code != 0
 
 
@@ -131,7 +131,7 @@ def test_a_broken_gateway_beside_a_working_service_is_degraded(apply, check, gat
 
 def test_the_operator_finds_a_hang_and_a_failing_replica(cluster, apply, gateway, start_operator):
     service = apply(replicas=2, routed=True)
-    operator = start_operator(kinds=KINDS)
+    operator = start_operator()
     wait_for(lambda: operator.serving("chat"), equals="ok")
 
     gateway.when(host="192.0.2.2:8080", suffix=GENERATION).reply(500)
@@ -149,7 +149,7 @@ def test_a_predictive_model_goes_down_recovers_and_is_never_unverified(
 ):
     service = apply(model_format="sklearn")
     gateway.engines["chat"] = Predictor("chat", ready=False)
-    operator = start_operator(kinds=KINDS)
+    operator = start_operator()
     wait_for(lambda: cluster.events(service, "RouteError"))
 
     gateway.engines["chat"] = Predictor("chat")
@@ -215,7 +215,7 @@ def test_a_service_at_zero_gets_no_request(apply, check, gateway):
     assert (gist(check()), gateway.requests) == ((3, ["unknown", "idle"], []), [])
 
 
-def test_only_the_command_line_looks_at_them_unasked(
+def test_the_operator_and_the_command_line_look_at_them_unasked(
     cluster, namespace, check, gateway, start_operator, tmp_path
 ):
     invalid = ("InvalidSpec", "NoSupportingRuntime", "No runtime")
@@ -226,7 +226,7 @@ def test_only_the_command_line_looks_at_them_unasked(
     )
     operator = start_operator()
     wait_for(lambda: operator.serving("chat"), equals="ok")
-    assert (operator.serving("old"), operator.serving("front"), operator.reasons()) == (None, None, [])
+    wait_for(lambda: operator.reasons().count("ReconcileFailing"), equals=2)
 
     def stuck(result):
         return sorted(f["name"] for f in result.json["findings"] if f["reason"] == "ReconcileFailing")
@@ -244,7 +244,7 @@ def test_only_the_command_line_looks_at_them_unasked(
 def test_a_model_ref_follows_its_subscription(cluster, namespace, platform, start_operator):
     ref = objects.model_ref(namespace, "front", backend="chat")
     cluster.apply(*objects.llm_stack(namespace, "chat"), ref, objects.subscription(platform, ref))
-    operator = start_operator(kinds=KINDS)
+    operator = start_operator()
     wait_for(lambda: operator.serving("front"), equals="ok")
 
     cluster.apply(

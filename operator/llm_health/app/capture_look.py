@@ -1,5 +1,6 @@
 """One look at a capture. It sends no request, so only the objects can prove anything."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -8,13 +9,15 @@ from llm_health.app.logged import join_logs
 from llm_health.app.look import Look
 from llm_health.app.selection import Wanted
 from llm_health.capture.loading import Loaded
+from llm_health.capture.store import Capture
 from llm_health.detectors.case import Case
 from llm_health.detectors.needs import lacked_kinds
 from llm_health.detectors.pods import layer_of, pod_state, pod_step
 from llm_health.errors import CouldNotLook
 from llm_health.logs.diagnosis import diagnose
+from llm_health.logs.reader import LogReader
 from llm_health.model.evidence import Unreadable, WorkloadPods
-from llm_health.model.findings import Finding, Reason, Reconcile, Severity
+from llm_health.model.findings import Finding, Reason, Reconcile, Severity, Subject
 from llm_health.model.objects import Pod
 from llm_health.model.probing import UNROUTED, Attempt, Outcome, Round
 from llm_health.model.resources import CORE_EVENTS, DEPLOYMENTS, GATEWAYS, HTTP_ROUTES, PODS
@@ -126,6 +129,14 @@ class CaptureLook(Look):
         }
         if lacking := [what for what, seen in platform.items() if not seen]:
             yield f"The capture has no {', no '.join(lacking)}"
+
+
+def believed_controllers(capture: Capture, settings: Settings) -> Collection[Subject]:
+    """By the objects alone, since this decides whose logs are read."""
+    everywhere = settings.model_copy(update={"namespaces": []})
+    look = CaptureLook(Loaded(capture, LogReader(capture.time), "", []), everywhere)
+    asyncio.run(look.read())
+    return look.facts.controllers
 
 
 def _proof_of_outage(case: Case) -> Attempt | None:

@@ -50,7 +50,7 @@ class Inventory:
         self, source: Source, settings: Settings, once: bool = False, clock: Callable[[], float] | None = None
     ) -> None:
         self.source, self._clock = source, clock or source.now
-        kinds = chosen_kinds(settings.kinds, once)
+        kinds = chosen_kinds(settings.kinds)
         controllers = controller_table(settings.controllers, kinds)
         self.facts = Facts(Evidence(min(settings.probe.interval, settings.stuck.after / 2), self._clock))
         context = Context(self.facts, settings, controllers, [kind.resource for kind in kinds], once=once)
@@ -59,7 +59,7 @@ class Inventory:
         self.on_forget: Callable[[Subject], None] = lambda subject: None
         needed = (name for controller in controllers.values() for name in controller.needs)
         own = (resource for kind in kinds for resource in kind.resources)
-        self._crds = {*CUSTOM.values(), *own, *map(crd_named, (*settings.required_crds, *needed))}
+        self._crds = {*CUSTOM.values(), *own, *map(crd_named, (*(settings.required_crds or ()), *needed))}
         self._members: dict[Feed, set[Subject]] = {feed: set() for feed in self.feeds}
         # For each feed that is being read, its scopes, and whether each has been listed in full.
         self._scopes: dict[Feed, dict[str, bool]] = {}
@@ -128,18 +128,25 @@ class Inventory:
         else:
             shelf[item.subject] = item
         if isinstance(old or item, ControllerDeployment):
-            self._note_controller(subject, old, item)
+            self._note_candidate(subject)
+            return
         if isinstance(old or item, Gateway):
             self.evaluator.note_gateway(subject)
         for changed in filter(None, (subject, *self._concerned(old, item))):
             self.evaluator.note_change(changed)
 
-    def _note_controller(self, subject: Subject, old: ControllerDeployment | None, new: Item | None) -> None:
-        self.facts.deleted_controllers.pop(subject, None)
-        if old and not new:
-            self.facts.deleted_controllers[subject] = (old, self._clock())
-        if not (old and new):
-            self.evaluator.note_controllers()
+    def _note_candidate(self, subject: Subject) -> None:
+        """Belief lasts as long as the Deployment does, since an outage may take its evidence away."""
+        facts = self.facts
+        believed, new = facts.controllers.get(subject), facts.candidates.get(subject)
+        if believed and new and believed.uid == new.uid:
+            facts.controllers[subject] = new
+            return
+        if believed:
+            facts.deleted_controllers[subject] = (facts.controllers.pop(subject), self._clock())
+            self.evaluator.note_wide_change()
+        if new:
+            facts.stranger_changed = self._clock()
 
     def _concerned(self, *versions: Item | None) -> Iterator[Subject | None]:
         """The others whose plans may depend on an object that has changed."""

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from llm_health.app.inventory import Inventory
-from llm_health.app.selection import Wanted, selects, unmatched, without_newcomers
+from llm_health.app.selection import Wanted, selects, unmatched
 from llm_health.cluster.api import ApiError
 from llm_health.cluster.feeds import Feed
 from llm_health.cluster.gatherer import Gatherer
@@ -93,8 +93,6 @@ class Look(ABC):
             await self._inventory.discover()
         self._now = self._source.now()
         self._inventory.update_sight(self._now)
-        if not self._settings.kinds:
-            self._wanted = [without_newcomers(each, self.evaluator.cases) for each in self._wanted]
         await self._require_targets(dict(zip(self._inventory.feeds, errors, strict=True)))
         await self._judge()
 

@@ -22,12 +22,6 @@ class Wanted(NamedTuple):
         return any(resource.subject(subject.namespace, self.name) == subject for resource in self.resources)
 
 
-def without_newcomers(wanted: Wanted, subjects: Collection[Subject]) -> Wanted:
-    """A name that a pipeline gives keeps its meaning, though a newer kind may have a namesake."""
-    older = wanted._replace(resources=tuple(each for each in wanted.resources if not KINDS[each].opt_in))
-    return older if any(map(older.matches, subjects)) else wanted
-
-
 def selects(wanted: Sequence[Wanted], subject: Subject) -> bool:
     return not wanted or any(each.matches(subject) for each in wanted)
 

@@ -1,6 +1,6 @@
 """Reads paths into a capture: first the objects, and then the logs that those make worth reading."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from typing import IO, NamedTuple
 
@@ -12,11 +12,16 @@ from llm_health.capture.times import stamped_times
 from llm_health.errors import CouldNotLook
 from llm_health.files import DAMAGE, File, Walk, is_pipe, label, open_path, spooled, why_unread
 from llm_health.kinds import KINDS
-from llm_health.kinds.controllers import controller_table
+from llm_health.kinds.controllers import controller_table, known_homes, parse_controller
 from llm_health.logs.ledger import TooMuch
 from llm_health.logs.reader import LogReader
-from llm_health.settings import Settings
+from llm_health.model.findings import Subject
+from llm_health.model.resources import DEPLOYMENTS
+from llm_health.settings import Controller, Settings
 from llm_health.text import some
+
+# Gives the Deployments that are controllers, by the rule that holds in a live cluster.
+Believed = Callable[[Capture, Settings], Collection[Subject]]
 
 _TIMESTAMP_BYTES = 1 << 20
 
@@ -104,6 +109,7 @@ class _Path:
 def load(
     paths: Sequence[str],
     settings: Settings,
+    believed: Believed,
     at: float | None = None,
     on_read: Callable[[str], Callable[[int], None]] = lambda path: lambda size: None,
 ) -> Loaded:
@@ -115,7 +121,7 @@ def load(
             part.read_objects(intake)
         intake.finish()
         capture.time = at or _taken(parts)[0]
-        logs = PodLogs(capture, controllers, settings.platform_namespaces)
+        logs = _pod_logs(capture, controllers, settings, believed)
         for part in parts:
             part.read_logs(logs)
     problems = list(dict.fromkeys(problem for part in parts for problem in part.problems))
@@ -127,6 +133,19 @@ def load(
     capture.began = min((time for part in parts for time in part.stamped), default=0)
     logs.reader.latest = max(part.latest for part in parts)
     return Loaded(capture, logs.reader, time_from, problems)
+
+
+def _pod_logs(
+    capture: Capture, table: Collection[Controller], settings: Settings, believed: Believed
+) -> PodLogs:
+    homes = known_homes(table, settings)
+    claims = filter(None, (parse_controller(body, table) for body in capture.bodies(DEPLOYMENTS)))
+    found: Collection[Subject] = [each.subject for each in claims]
+    # Asking takes a look at the whole capture.
+    if any(each.namespace not in homes for each in found):
+        found = believed(capture, settings)
+    names = {each.name for each in found} | {each.name for each in table}
+    return PodLogs(capture, names, homes | {each.namespace for each in found})
 
 
 def _taken(parts: Sequence[_Path]) -> tuple[float, str]:

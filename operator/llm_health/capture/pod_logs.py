@@ -11,7 +11,6 @@ from llm_health.capture.selectors import selector
 from llm_health.capture.store import Capture
 from llm_health.files import File
 from llm_health.kinds import KINDS
-from llm_health.kinds.controllers import parse_controller
 from llm_health.kinds.fields import TooLarge, items, text
 from llm_health.kinds.pods import parse_pod
 from llm_health.logs.crashes import TAIL_LINES, read_crash
@@ -19,8 +18,7 @@ from llm_health.logs.lines import read_lines
 from llm_health.logs.process import Origin
 from llm_health.logs.reader import LogReader, origin_of
 from llm_health.model.objects import Container
-from llm_health.model.resources import DEPLOYMENTS, PODS
-from llm_health.settings import Controller
+from llm_health.model.resources import PODS
 
 _LONGEST_LINE = 4096
 _LONGEST_PATH = 300
@@ -36,14 +34,11 @@ def _names_in(path: str) -> set[str]:
 
 
 class PodLogs:
-    def __init__(
-        self, capture: Capture, controllers: Collection[Controller], platform: Collection[str]
-    ) -> None:
-        self._capture, self._platform = capture, platform
+    def __init__(self, capture: Capture, names: Collection[str], platform: Collection[str]) -> None:
+        """`names` are the controllers' Deployments', and `platform` the namespaces where those may be."""
+        self._capture, self._controllers, self._platform = capture, names, platform
         # klog's times lack a year, and with no object to give one it is this year.
         self.reader, self.crash_logs = LogReader(capture.time or time.time()), 0
-        found = (parse_controller(body, controllers, platform) for body in capture.bodies(DEPLOYMENTS))
-        self._controllers = {each.subject.name for each in found if each} | {c.name for c in controllers}
         self.is_controller = cache(self._is_controller)
         self._crashed: dict[str, list[Container]] = defaultdict(list)
         self._containers: dict[str, set[str]] = defaultdict(set)
@@ -61,7 +56,7 @@ class PodLogs:
     def _is_controller(self, origin: Origin) -> bool:
         if origin.file:
             return True
-        trusted = not (self._platform and origin.namespace) or origin.namespace in self._platform
+        trusted = not origin.namespace or origin.namespace in self._platform
         return trusted and any(origin.pod.startswith(f"{name}-") for name in self._controllers)
 
     def _origin(self, file: File) -> Origin | None:

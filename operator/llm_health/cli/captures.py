@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from llm_health.app.capture_look import CaptureLook
+from llm_health.app.capture_look import CaptureLook, believed_controllers
 from llm_health.app.selection import Wanted
 from llm_health.capture.loading import FROM_CONTENT, FROM_FLAG, load
 from llm_health.cli.terminal import progress, reading
@@ -24,7 +24,9 @@ class From(NamedTuple):
         if self.at is not None and not moment(self.at):
             raise CouldNotLook("bad --at: write a time with its zone, such as 2030-01-31T18:00:00Z")
         with progress("Reading") as show:
-            loaded = load(self.paths, settings, moment(self.at), lambda path: reading(path, show))
+            loaded = load(
+                self.paths, settings, believed_controllers, moment(self.at), lambda path: reading(path, show)
+            )
             narrowed = settings.model_copy(update={"namespaces": [namespace]}) if namespace else settings
             look = CaptureLook(loaded, narrowed, wanted)
             asyncio.run(look.take())

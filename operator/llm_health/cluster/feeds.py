@@ -51,8 +51,8 @@ class Feed:
     fields: str = ""
     # Its objects are the platform's, so they live outside the tenants' namespaces.
     platform: bool = False
-    # It is of no use, and is not read, in a cluster without this CRD.
-    only_with: Resource | None = None
+    # It is of no use, and is not read, in a cluster that has none of these CRDs.
+    only_with: tuple[Resource, ...] = ()
 
     def subject(self, body: Body) -> Subject:
         return self.resource.subject(word(body, "metadata", "namespace"), text(body, "metadata", "name"))
@@ -66,7 +66,7 @@ class Feed:
             return None
 
     def version(self, facts: Facts) -> str | None:
-        if self.only_with and not facts.installed(self.only_with):
+        if self.only_with and not any(map(facts.installed, self.only_with)):
             return None
         if not self.resource.custom:
             return self.resource.versions[0]
@@ -89,8 +89,8 @@ def feeds(settings: Settings, controllers: Collection[Controller], kinds: Collec
         *(
             Feed(
                 DEPLOYMENTS,
-                partial(parse_controller, table=controllers, namespaces=settings.platform_namespaces),
-                "controllers",
+                partial(parse_controller, table=controllers),
+                "candidates",
                 labels,
                 fields,
                 platform=True,
@@ -104,15 +104,11 @@ def feeds(settings: Settings, controllers: Collection[Controller], kinds: Collec
                 partial(parse_warning, kind=kind),
                 "warnings",
                 fields=field_selector(name),
-                only_with=_only_with(kind),
+                only_with=tuple(each.resource for each in kinds if each.resource.kind == name),
             )
             for name, kind in {kind.resource.kind: kind for kind in kinds}.items()
         ),
     ]
-
-
-def _only_with(kind: Kind) -> Resource | None:
-    return kind.resource if kind.opt_in else None
 
 
 def _feeds_of(kind: Kind, settings: Settings) -> Iterator[Feed]:
@@ -120,8 +116,8 @@ def _feeds_of(kind: Kind, settings: Settings) -> Iterator[Feed]:
         kind.resource, partial(kind.parse, label_keys=settings.metrics.labels), "targets", settings.selector
     )
     for resource, parse in kind.companions.items():
-        yield Feed(resource, parse, "companions", platform=True, only_with=kind.resource)
+        yield Feed(resource, parse, "companions", platform=True, only_with=(kind.resource,))
     if kind.pods:
         for resource in kind.pods.workloads:
             read = partial(parse_workload, resource=resource, kind=kind)
-            yield Feed(resource, read, "workloads", kind.pods.selector, only_with=_only_with(kind))
+            yield Feed(resource, read, "workloads", kind.pods.selector, only_with=(kind.resource,))

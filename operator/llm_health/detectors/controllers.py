@@ -9,7 +9,7 @@ from llm_health.detectors.commands import diagnose_log
 from llm_health.detectors.context import Context
 from llm_health.detectors.duties import duties, known_deployments
 from llm_health.detectors.pods import pod_state
-from llm_health.kinds import KINDS, crd_named
+from llm_health.kinds import crd_named
 from llm_health.model.evidence import (
     ControllerPods,
     LeaseOf,
@@ -70,10 +70,8 @@ def _matters(deployment: ControllerDeployment, context: Context) -> bool:
     # One that was deleted together with its objects was uninstalled.
     if deployment.subject not in facts.controllers:
         return any(target.resource in kinds for target in facts.targets.values())
-    # One that we knew before it had such a kind to reconcile does other work too.
-    optional = {kind.resource.name for kind in KINDS.values() if kind.opt_in}
-    has_other_work = controller.carries_requests or controller.needs or optional >= set(controller.reconciles)
-    return bool(has_other_work) or any(map(facts.installed, kinds))
+    has_other_work = controller.carries_requests or controller.needs or controller.webhooks
+    return bool(has_other_work) or not controller.reconciles or any(map(facts.installed, kinds))
 
 
 def _finding(deployment: ControllerDeployment, fault: Fault, since: float, context: Context) -> Finding:

@@ -7,8 +7,10 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.controllers import wants_crds
 from llm_health.detectors.needs import unmet_needs
 from llm_health.kinds import crd_named
+from llm_health.kinds.controllers import LLM_CONTROLLER
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic, crd_subject
 from llm_health.model.objects import Blindness, Presence
+from llm_health.model.resources import LLM_SERVICES
 from llm_health.text import count, elapsed, sentences, some
 
 VANISHED_FOR = 3600
@@ -40,13 +42,14 @@ def _missing(
         if name in context.controllers[deployment.controller].needs and wants_crds(deployment, context)
     ]
     carries = any(context.controllers[deployment.controller].carries_requests for deployment in needing)
+    required = _why_required(name, context)
     gone_for = context.now - presence.since
     reasons = {
         f"The controller {some(d.subject.path for d in needing)} exits without it"
         + (", and then all inference through its Gateway fails" if carries else ""): needing,
         f"It is needed by {some(sorted(users))}": users,
         f"It vanished {elapsed(gone_for)} ago": presence.vanished and gone_for < VANISHED_FOR,
-        "It is listed in requiredCRDs": name in context.settings.required_crds,
+        required: required,
     }
     if not any(reasons.values()):
         return None
@@ -68,6 +71,22 @@ def _missing(
         ),
         presence.since,
         detail=sentences(symptom, f"It is needed by {count(len(users), 'object')}" if users else ""),
+    )
+
+
+def _why_required(name: str, context: Context) -> str:
+    """Though nothing uses it yet. Empty if it is not."""
+    facts, listed = context.facts, context.settings.required_crds
+    if listed is not None:
+        return "It is listed in requiredCRDs" if name in listed else ""
+    if name != LLM_SERVICES.name or LLM_SERVICES not in context.kinds:
+        return ""
+    if own := sorted(d.subject.path for d in facts.controllers.values() if d.controller == LLM_CONTROLLER):
+        return f"Its controller {some(own)} is installed"
+    return (
+        ""
+        if any(map(facts.installed, context.kinds))
+        else "No other kind that llm-health watches is installed"
     )
 
 

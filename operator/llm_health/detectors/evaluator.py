@@ -25,13 +25,14 @@ from llm_health.detectors.serving import bare_state, judge_serving, never_served
 from llm_health.detectors.silences import is_silenced
 from llm_health.detectors.slowness import too_slow
 from llm_health.detectors.states import State
+from llm_health.detectors.trust import believe, beside_webhooks, in_platform_namespaces
 from llm_health.detectors.webhooks import check_webhooks
 from llm_health.kinds import KINDS
 from llm_health.kinds.kind import ServesAs
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Answer, Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
+from llm_health.model.objects import ControllerDeployment
 from llm_health.model.probing import Attempt, ReplicaCheck, ReplicaState, Round
-from llm_health.model.resources import LLM_CONFIGS
 from llm_health.model.target import Target
 from llm_health.text import printable
 
@@ -110,11 +111,6 @@ class Evaluator:
         self._stale.add_behind(gateway)
         self._gateways_changed = True
 
-    def note_controllers(self) -> None:
-        """One has come or gone, and configs are looked for beside it."""
-        for used, users in self._users.items():
-            self._stale.add(users if used.kind == LLM_CONFIGS.kind else ())
-
     def note_served(self, subject: Subject, uid: str, at: float) -> None:
         """An earlier process saw it serve, or paged for it."""
         case = self.cases.get(subject)
@@ -180,6 +176,7 @@ class Evaluator:
     def catch_up(self, now: float) -> None:
         """Keeps plans and histories current. This much asks for no evidence, so a standby does it too."""
         self.context.now = now
+        self._believe(in_platform_namespaces(self.context))
         for case in self._stale.take():
             self._due.add(case.target.subject)
             try:
@@ -220,6 +217,16 @@ class Evaluator:
         yield from (answer.finding for answer in self.context.shared.values() if answer.finding)
         for case in self.cases.values():
             yield from case.verdict.findings
+
+    def _believe(self, proven: Iterable[ControllerDeployment]) -> None:
+        try:
+            for deployment in proven:
+                believe(deployment, self.context.facts)
+                self.note_wide_change()
+        except NotYet:
+            self.context.shared_pending = True
+        except Exception as error:
+            self._describe(error, Topic.CONTROLLER)
 
     def _with_due(self, subjects: Iterable[Subject]) -> list[Case]:
         return [self.cases[subject] for subject in self._due.union(subjects) if subject in self.cases]
@@ -338,6 +345,7 @@ class Evaluator:
         context.shared_pending = False
         needy = [case for case in active if self._try(case, partial(unmet_needs, case.target, context), list)]
         context.facts.evidence.take_gaps()
+        self._believe(beside_webhooks(context, trouble))
         self._answer(check_watches(context), Topic.WATCH)
         self._answer(check_controllers(context, self._clocks[Topic.CONTROLLER], trouble), Topic.CONTROLLER)
         self._answer(check_crds(context, needy), Topic.CRD)

@@ -85,7 +85,7 @@ def authorizer_down(gateway: Subject | None, context: Context, or_unknown: bool 
 
 
 def carrier_down(gateway: Subject | None, context: Context) -> Subject | None:
-    """It runs beside its Gateway. A namesake elsewhere may be a tenant's, and must hide no one's outage."""
+    """It runs beside its Gateway. One beside another Gateway must hide no outage of this one."""
     trusted = (*context.settings.platform_namespaces, gateway.namespace if gateway else "")
     down = (f.subject for f in context.open_findings(Topic.CONTROLLER) if f.severity is Severity.CRITICAL)
     carriers: Iterator[ControllerDeployment] = filter(

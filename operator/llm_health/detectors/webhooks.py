@@ -13,11 +13,10 @@ from llm_health.text import sentences
 
 
 def check_webhooks(context: Context, clocks: Clocks, trouble: bool) -> Iterator[Answer]:
-    # The controllers serve the webhooks, so their Deployments change when an endpoint does.
-    revisions = tuple(deployment.revision for deployment in context.facts.controllers.values())
+    revisions = _revisions(context)
     # The endpoint may be the later of the two to change.
     closely = trouble or bool(context.open_findings(Topic.CONTROLLER))
-    for hook in _hooks(context, (revisions, _period(context) if trouble else 0)):
+    for hook in hooks(context, trouble):
         until = None if closely or hook.subject in clocks else revisions
         faults = [context.facts.evidence.ask(ServiceFault(service), until=until) for service in hook.services]
         fault = next((fault for fault in faults if isinstance(fault, str) and fault), "")
@@ -27,15 +26,25 @@ def check_webhooks(context: Context, clocks: Clocks, trouble: bool) -> Iterator[
         yield Answer(hook.subject, Topic.WEBHOOK, finding, proven, hook.uid, f"{hook.subject.group}/v1")
 
 
-def _period(context: Context) -> int:
+def _revisions(context: Context) -> Hashable:
+    """The controllers serve the webhooks, so their Deployments change when an endpoint does."""
+    return tuple(deployment.revision for deployment in context.facts.controllers.values())
+
+
+def _stamp(context: Context, trouble: bool) -> Hashable:
     """Configurations seldom change, and the largest CRD is megabytes long, so both are reread slowly."""
-    return int(context.now // (4 * context.facts.evidence.max_age))
-
-
-def _hooks(context: Context, until: Hashable) -> Iterator[Hook]:
-    facts = context.facts
+    facts, length = context.facts, 4 * context.facts.evidence.max_age
+    period = int(context.now // length)
     if context.open_findings(Topic.WEBHOOK):
-        until = _period(context)
+        return period
+    # A new controller's webhooks may come after it. It may also be a tenant's, who must not set our pace.
+    awaited = len(facts.candidates) > len(facts.controllers) and context.now - facts.stranger_changed < length
+    return _revisions(context), period if trouble or awaited else 0
+
+
+def hooks(context: Context, trouble: bool) -> Iterator[Hook]:
+    """The controllers' webhook configurations, and the watched CRDs that have a conversion webhook."""
+    facts, until = context.facts, _stamp(context, trouble)
     for name in (name for controller in context.controllers.values() for name in controller.webhooks):
         found = facts.evidence.ask(HooksNamed(name), until=until)
         yield from () if isinstance(found, Unreadable) else found

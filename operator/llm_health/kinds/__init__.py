@@ -39,13 +39,13 @@ def kinds_named(name: str) -> list[Kind]:
     raise CouldNotLook(f'no kind is named "{printable(name)}"; choose from {choices}')
 
 
-def chosen_kinds(names: Iterable[str], once: bool = False) -> list[Kind]:
-    """By the `kinds` setting. A single look pages nobody, so by default it takes in every kind."""
+def chosen_kinds(names: Iterable[str]) -> list[Kind]:
+    """By the `kinds` setting, which only narrows."""
     try:
         named = {kind for name in names for kind in kinds_named(name)}
     except CouldNotLook as error:
         raise CouldNotLook(f"bad settings: kinds: {error}") from None
-    return [kind for kind in KINDS.values() if (kind in named if named else once or not kind.opt_in)]
+    return [kind for kind in KINDS.values() if kind in named or not named]
 
 
 def crd_named(name: str) -> Resource:

@@ -16,11 +16,13 @@ from llm_health.model.resources import (
     LLM_CONFIGS,
     LLM_SERVICES,
 )
-from llm_health.settings import Controller
+from llm_health.settings import Controller, Settings
 
+LLM_CONTROLLER = "llmisvc-controller-manager"
+_UPSTREAM_NAMESPACES = ("kserve", "opendatahub", "redhat-ods-applications", "openshift-ingress")
 _BUILT_IN: list[dict[str, Any]] = [
     {
-        "name": "llmisvc-controller-manager",
+        "name": LLM_CONTROLLER,
         "label": "control-plane=llmisvc-controller-manager",
         "lease": "llminferenceservice-kserve-controller-manager",
         "webhooks": ["llminferenceservice.serving.kserve.io", "llminferenceserviceconfig.serving.kserve.io"],
@@ -91,6 +93,12 @@ def controller_table(changes: Iterable[Controller] = (), kinds: Iterable[Kind] =
     return table
 
 
+def known_homes(table: Iterable[Controller], settings: Settings) -> set[str]:
+    """The namespaces that are the platform's by their names alone."""
+    apart = (namespace for controller in table for namespace in controller.authorizes_from)
+    return {*_UPSTREAM_NAMESPACES, *apart, *settings.platform_namespaces}
+
+
 def selectors(table: Collection[Controller]) -> list[tuple[str, str]]:
     """Pairs of a label and a field selector. Neither kind can say "or" across keys or names."""
     values: dict[str, list[str]] = {}
@@ -103,12 +111,8 @@ def selectors(table: Collection[Controller]) -> list[tuple[str, str]]:
     ]
 
 
-def parse_controller(
-    body: Body, table: Collection[Controller], namespaces: Collection[str]
-) -> ControllerDeployment | None:
-    """Any tenant can label a Deployment, so one outside the platform's `namespaces`, if given, is none."""
-    if namespaces and text(body, "metadata", "namespace") not in namespaces:
-        return None
+def parse_controller(body: Body, table: Collection[Controller]) -> ControllerDeployment | None:
+    """What it claims to be. Any tenant can name and label a Deployment."""
     labels = {f"{key}={value}" for key, value in (dig(body, "metadata", "labels") or {}).items()}
     name = text(body, "metadata", "name")
     original = next((e for e in table if (e.label in labels if e.label else e.name == name)), None)

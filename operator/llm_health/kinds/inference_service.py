@@ -322,5 +322,4 @@ KIND = Kind(
             "finalizers": ["inferenceservice.finalizers"],
         },
     ),
-    opt_in=True,
 )

@@ -76,8 +76,6 @@ class Kind:
     crds: tuple[Resource, ...] = ()
     # What it adds to the table of controllers, written as in the `controllers` setting.
     controllers: tuple[Mapping[str, Any], ...] = ()
-    # The operator watches it only if `kinds` names it, so that an upgrade pages nobody for it.
-    opt_in: bool = False
 
     @property
     def name(self) -> str:

@@ -195,5 +195,4 @@ KIND = Kind(
             ],
         },
     ),
-    opt_in=True,
 )

@@ -108,9 +108,13 @@ class Facts:
     def __init__(self, evidence: Evidence) -> None:
         self.targets: dict[Subject, Target] = {}
         self.gateways: dict[Subject, Gateway] = {}
+        # The Deployments that are named or labelled as controllers, and those of them that we believe.
+        self.candidates: dict[Subject, ControllerDeployment] = {}
         self.controllers: dict[Subject, ControllerDeployment] = {}
-        # Those that were deleted while we watched, and when.
+        # The believed ones that were deleted while we watched, and when.
         self.deleted_controllers: dict[Subject, tuple[ControllerDeployment, float]] = {}
+        # When a candidate that we do not believe last came or changed.
+        self.stranger_changed: float = 0
         self.configs: dict[Subject, Config] = {}
         self.routes = RouteIndex()
         self.companions = CompanionIndex()
