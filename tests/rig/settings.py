@@ -30,7 +30,9 @@ def write_settings(
     After any `probe.connectTo` of the caller's, direct probes go to `engine` and all else to `gateway`.
     With no gateway that is a closed port: whatever host an object names, no probe leaves this machine.
     """
-    settings = _merge(QUICK if quick else {}, {"listen": f"127.0.0.1:{free_port()}"} | overrides)
+    settings = _merge(QUICK if quick else {}, {"listen": f"127.0.0.1:{free_port()}"})
+    # The chart says where the Lease and the saved state are.
+    settings = _merge(settings | {"leaderElection": {"namespace": "llm-health"}}, overrides)
     direct = [{"from": "*:8000", "to": engine.address}] if engine else []
     rest = {"from": "*", "to": gateway.address if gateway else f"127.0.0.1:{free_port()}"}
     given = settings.get("probe", {}).get("connectTo", [])

@@ -39,6 +39,7 @@ async def operate(api: Api, settings: Settings) -> None:
             task.cancel()
         supervisor.stop()
         monitor.scheduler.forget_all()
+        await monitor.state.save_at_exit()
         await monitor.election.resign()
         await server.cleanup()
     log.info("stopped")

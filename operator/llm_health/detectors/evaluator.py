@@ -72,6 +72,8 @@ class Evaluator:
         for used in target.uses:
             self._users.setdefault(used, set()).add(subject)
         self.context.facts.targets[subject] = target
+        # What stands before a backend may show whose Gateway that is.
+        self._stale.add(backend.subject for backend in target.backends)
         self.note_change(subject)
 
     def _note_queue(self, case: Case | None, target: Target, now: float) -> None:
