@@ -21,27 +21,21 @@ _CREDENTIAL = re.compile(
 
 
 def visible(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+    """With no control character, and nothing that passes for a command of ours."""
+    line = text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+    return line.replace("Run: ", "Run ")
 
 
 def printable(text: str, limit: int = 200) -> str:
     """One short line with no control character and nothing that looks like a credential."""
     head = text[: limit * 4]
     line = " ".join(visible(head).split())
-    # Only we may put a command before the user.
-    line = _CREDENTIAL.sub(r"\g<label>[redacted]", line).replace("Run: ", "Run ")
+    line = _CREDENTIAL.sub(r"\g<label>[redacted]", line)
     return line if len(line) <= limit and head == text else line[: limit - 3] + "..."
 
 
 def sentences(*parts: str) -> str:
-    """A command that ends the text gets no full stop, so that it can be copied."""
-    return " ".join(p if p.endswith(".") or "Run: " in p else p + "." for p in parts if p)
-
-
-def split_command(message: str) -> tuple[str, str]:
-    """A message, and the command that it ends with, if it ends with one."""
-    story, found, command = message.rpartition("Run: ")
-    return (story.strip(), command) if found else (message, "")
+    return " ".join(p if p.endswith(".") else p + "." for p in parts if p)
 
 
 def some(names: Iterable[str], most: int = 3) -> str:

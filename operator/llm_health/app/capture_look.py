@@ -22,7 +22,7 @@ from llm_health.model.objects import Pod
 from llm_health.model.probing import UNROUTED, Attempt, Outcome, Round
 from llm_health.model.resources import CORE_EVENTS, DEPLOYMENTS, GATEWAYS, HTTP_ROUTES, PODS
 from llm_health.settings import Settings
-from llm_health.text import count, sentences, some, visible
+from llm_health.text import count, sentences, some
 
 _NO_REPLICA = Attempt(Outcome.FAILED, Reason.ROUTE_ERROR, "has no ready pod to answer a request")
 _MOST_NAMED = 10
@@ -84,18 +84,21 @@ class CaptureLook(Look):
             for owner, pods in () if isinstance(found, Unreadable) else found.items():
                 pod = max((pod for pod in pods if pod.hopeless), key=lambda pod: pod.created, default=None)
                 if owner and pod:
-                    message = sentences(f"Pod {pod.name} {pod_state(pod)}", pod_step(pod, namespace))
+                    story, step = sentences(f"Pod {pod.name} {pod_state(pod)}"), pod_step(pod, namespace)
                     yield Finding(
-                        owner, Reason.PROCESS_FAILING, Severity.WARNING, layer_of(pod), message, pod.created
+                        owner,
+                        Reason.PROCESS_FAILING,
+                        Severity.WARNING,
+                        layer_of(pod),
+                        story,
+                        pod.created,
+                        command=step.command,
                     )
 
     @property
     def findings(self) -> list[Finding]:
         others = [] if self._wanted or self._settings.selector else self._others
-        return list(map(_as_text, [*super().findings, *others]))
-
-    def findings_of(self, cases: Collection[Case]) -> list[Finding]:
-        return list(map(_as_text, super().findings_of(cases)))
+        return [*super().findings, *others]
 
     @property
     def misses_targets(self) -> bool:
@@ -144,9 +147,3 @@ def _proof_of_outage(case: Case) -> Attempt | None:
         return _NO_REPLICA
     # Its route may only have been left out of the capture, unless its controller agrees.
     return UNROUTED if case.plan and case.plan.no_route and case.target.ready is False else None
-
-
-def _as_text(finding: Finding) -> Finding:
-    """No API server has checked the names in a capture."""
-    subject = type(finding.subject)(*map(visible, finding.subject))
-    return replace(finding, subject=subject, message=visible(finding.message))

@@ -1,6 +1,5 @@
 """Joins what the controllers' logs say to what the objects say, so that one cause makes one finding."""
 
-import re
 from dataclasses import replace
 
 from llm_health.detectors.case import Case
@@ -11,7 +10,8 @@ from llm_health.logs.counted import Counted
 from llm_health.logs.ledger import Tally
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Subject, Topic
 from llm_health.model.objects import ControllerDeployment
-from llm_health.text import sentences, split_command
+from llm_health.model.steps import before_the_pipe
+from llm_health.text import sentences
 
 # If this much of an error's end is in a message, the message has it already.
 _TELLING_END = 40
@@ -43,16 +43,21 @@ def _goes_on(tally: Tally, evaluator: Evaluator) -> bool:
 
 
 def _with_log(known: Finding, logged: Counted, lead: str) -> Finding:
-    story, command = split_command(known.message)
+    story, command = known.story, known.command
     if logged.tally.error.rpartition(": ")[2][-_TELLING_END:] in story:
         return known
     layer = logged.finding.layer if _ASKS_FOR_THE_LOG[0] in story else known.layer
     for words in _ASKS_FOR_THE_LOG:
         story = story.partition(words)[0].strip()
-    said, own_command = split_command(logged.finding.message)
-    command = own_command if re.search(r"llm-health logs|get deployments|--previous", command) else command
+    # It would only fetch the log that we have.
+    if (
+        command != before_the_pipe(command)
+        or command[1:3] == ("get", "deployments")
+        or "--previous" in command
+    ):
+        command = logged.finding.command
     return replace(
-        known, layer=layer, message=sentences(story, f"{lead}: {said}", command and f"Run: {command}")
+        known, layer=layer, story=sentences(story, f"{lead}: {logged.finding.story}"), command=command
     )
 
 
@@ -65,7 +70,7 @@ def _join_target(logged: Counted, case: Case, evaluator: Evaluator) -> None:
     is_current = is_since and (stands or _goes_on(tally, evaluator))
     # An older failure is still the best that we have where the objects are stuck for no known cause, or mute.
     open_question = known.layer is Layer.CONTROLLER if known else case.verdict.reconcile is Reconcile.UNKNOWN
-    if not (is_current or (open_question and is_since)) or (known and "controller's log:" in known.message):
+    if not (is_current or (open_question and is_since)) or (known and "controller's log:" in known.story):
         return
     finding = _with_log(known, logged, "From its controller's log") if known else logged.finding
     case.verdict = replace(case.verdict, reconcile=Reconcile.STUCK, reconcile_finding=finding)
@@ -74,7 +79,7 @@ def _join_target(logged: Counted, case: Case, evaluator: Evaluator) -> None:
 def _join_crash(logged: Counted, evaluator: Evaluator) -> bool:
     """A log that does not say whose it is belongs to the one model whose pod crashes, if only one does."""
     stuck = ((case, case.verdict.reconcile_finding) for case in evaluator.cases.values())
-    crashing = [(case, known) for case, known in stuck if known and "(CrashLoopBackOff" in known.message]
+    crashing = [(case, known) for case, known in stuck if known and "(CrashLoopBackOff" in known.story]
     for case, known in crashing if len(crashing) == 1 else ():
         case.verdict = replace(case.verdict, reconcile_finding=_with_log(known, logged, "From the log"))
     return len(crashing) == 1

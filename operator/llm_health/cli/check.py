@@ -24,7 +24,7 @@ from llm_health.detectors.waiting import hides_its_rollout
 from llm_health.errors import CouldNotLook
 from llm_health.model.findings import Finding, Serving
 from llm_health.settings import Settings
-from llm_health.text import count, some, span
+from llm_health.text import count, some, span, visible
 
 _VERIFIED = (Serving.OK, Serving.DEGRADED, Serving.DOWN)
 
@@ -93,7 +93,7 @@ class Check(NamedTuple):
             print_json(verdicts, map(finding_json, findings), unseen=look.unseen, **more)
         elif self.output == "junit":
             if more:
-                print(*notes, total, sep="\n", file=sys.stderr)
+                print(*map(visible, notes), total, sep="\n", file=sys.stderr)
             print(junit(verdicts, findings, gave_up))
         elif self.output == "markdown":
             print(markdown(verdicts, findings, [*notes, total]))

@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 
 from llm_health.kinds import short_kind
 from llm_health.model.findings import Finding, Serving, Severity, Subject, Verdict
-from llm_health.text import split_command
+from llm_health.model.steps import shell_line
+from llm_health.text import visible
 
 _NOT_TESTED = (Serving.UNKNOWN, Serving.STARTING, Serving.STOPPED, Serving.IDLE)
 
@@ -36,8 +37,8 @@ def junit(verdicts: Mapping[Subject, Verdict], findings: Sequence[Finding], gave
 
 
 def escaped(text: str) -> str:
-    """Others' text must make no link, image, HTML, mention or table cell."""
-    return re.sub(r"([\\`*_\[\]<>|~&#@]|:(?=//))", r"\\\1", text)
+    """Others' text must make no link, image, HTML, formula, mention or table cell."""
+    return re.sub(r"([\\`*_\[\]<>|~&#@$]|:(?=//)|(?<=www)\.)", r"\\\1", visible(text))
 
 
 def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -49,7 +50,7 @@ def markdown(verdicts: Mapping[Subject, Verdict], findings: Sequence[Finding], n
     rows = ((s.namespace, s.name, short_kind(s), v.serving, v.reconcile) for s, v in verdicts.items())
     blocks = [markdown_table(("Namespace", "Name", "Kind", "Serving", "Reconcile"), rows)] if verdicts else []
     for finding in findings:
-        story, command = split_command(finding.message)
+        story, command = finding.story, shell_line(finding.command)
         about = escaped(f"[{finding.layer}] {short_kind(finding.subject)} {finding.subject.path}: {story}")
         blocks += [f"**{finding.severity} {finding.reason}** {about}", *[f"    {command}"] * bool(command)]
     return "\n\n".join([*blocks, *map(escaped, notes)])

@@ -8,7 +8,8 @@ from dataclasses import replace
 from llm_health.cluster.api import Api, ApiError
 from llm_health.kinds import KNOWN_CRDS
 from llm_health.model.findings import Finding
-from llm_health.text import sentences, some, split_command
+from llm_health.model.steps import Command
+from llm_health.text import sentences, some
 
 # Past this many, nobody reads the commands one by one.
 _MAX_REVIEWS = 20
@@ -18,10 +19,9 @@ _GROUPS = {"deployments": "apps", "certificates": "cert-manager.io"} | {
 _FORBIDDEN = re.compile(r"llm-health may not (?:list|read) (.*)")
 
 
-def right_for(command: str) -> tuple[tuple[str, str], ...] | None:
+def right_for(words: Command) -> tuple[tuple[str, str], ...] | None:
     """The attributes of an access review. None for one of our own commands."""
-    words = command.partition(" | ")[0].split()
-    if len(words) < 3 or words[1] == "llm-health":
+    if not words or words[1] == "llm-health":
         return None
     namespace = words[words.index("-n") + 1] if "-n" in words[:-1] else ""
     if words[1] == "logs":
@@ -42,15 +42,16 @@ async def with_runnable_commands(api: Api, findings: Iterable[Finding], running:
     allowed: dict[object, bool] = {}
     kept = []
     for finding in findings:
-        story, command = split_command(finding.message)
-        right = right_for(command) if command else None
+        right = right_for(finding.command)
         if right and right not in allowed and len(allowed) < _MAX_REVIEWS:
             with suppress(ApiError):
                 allowed[right] = await api.may(**dict(right))
-        if running and command.startswith(f"kubectl llm-health {running}"):
-            finding = replace(finding, message=story)
+        if finding.command[1:3] == ("llm-health", running):
+            finding = replace(finding, command=())
         elif not allowed.get(right, True):
-            finding = replace(finding, message=sentences(story, "To look further, ask a cluster admin"))
+            finding = replace(
+                finding, story=sentences(finding.story, "To look further, ask a cluster admin"), command=()
+            )
         kept.append(finding)
     return kept
 

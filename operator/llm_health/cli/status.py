@@ -21,7 +21,7 @@ from llm_health.model.resources import SERVICES
 from llm_health.report.episodes import Event
 from llm_health.report.events import FALLBACK_NAMESPACE, read_events
 from llm_health.settings import Settings
-from llm_health.text import count, printable, sentences, some, split_command
+from llm_health.text import count, printable, sentences, some
 
 DEFAULT_OPERATOR = "llm-health/llm-health"
 # The API server picks a replica at random each time.
@@ -179,14 +179,10 @@ async def _with_messages(
 
     lists = await asyncio.gather(*map(read, homes if namespace or len(homes) < 10 else [""]))
     events = sorted((event for found in lists for event in found), key=lambda event: event.last)
-    notes = {(event.about.subject, event.reason, event.layer): event.note for event in events}
-    return [_with_note(f, notes.get((f.subject, f.reason, f.layer))) for f in findings], sorted(closed)
+    latest = {(event.about.subject, event.reason, event.layer): event for event in events}
+    return [_with_note(f, latest.get((f.subject, f.reason, f.layer))) for f in findings], sorted(closed)
 
 
-def _with_note(finding: Finding, note: str | None) -> Finding:
+def _with_note(finding: Finding, event: Event | None) -> Finding:
     """A silenced finding has no Event, and a new one may have none yet."""
-    if not note:
-        return finding
-    story, command = split_command(note)
-    message = sentences(printable(story, 1024), command and f"Run: {printable(command, 400)}")
-    return replace(finding, message=message)
+    return replace(finding, story=event.note, command=event.command) if event and event.note else finding

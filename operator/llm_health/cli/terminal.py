@@ -12,7 +12,8 @@ from rich.text import Text
 from llm_health.files import label
 from llm_health.kinds import short_kind
 from llm_health.model.findings import Finding, Severity
-from llm_health.text import split_command, visible
+from llm_health.model.steps import shell_line
+from llm_health.text import visible
 
 _READABLE_WIDTH = 100
 _STYLES = {
@@ -46,12 +47,11 @@ def print_findings(console: Console, findings: Iterable[Finding]) -> None:
     ):
         heading = Text.assemble(styled(finding.severity), " ", (finding.reason, "bold"))
         about = f"[{finding.layer}] {short_kind(finding.subject)} {finding.subject.path}"
-        story, command = split_command(finding.message)
         console.print()
         print_wrapped(console, about, heading + " ", Text("  "))
-        print_wrapped(console, story, Text("  "), Text("  "))
-        if command:
-            print_command(console, command)
+        print_wrapped(console, finding.story, Text("  "), Text("  "))
+        if finding.command:
+            print_command(console, shell_line(finding.command))
 
 
 def print_wrapped(
@@ -60,7 +60,8 @@ def print_wrapped(
     """`first` and `rest` lead the lines. A URL that is broken cannot be pasted, so no word ever is."""
     leads = [first or Text(), rest or Text()]
     lines = textwrap.wrap(
-        visible(text),
+        # A line that starts with a dollar sign would pass for a command, so none is broken there.
+        visible(text).replace(" $", "\0$"),
         min(console.width, _READABLE_WIDTH),
         initial_indent=" " * len(leads[0]),
         subsequent_indent=" " * len(leads[1]),
@@ -68,7 +69,9 @@ def print_wrapped(
         break_on_hyphens=False,
     )
     for number, line in enumerate(lines):
-        console.print(Text.assemble(leads[min(number, 1)], (line.lstrip(), style)), soft_wrap=True)
+        console.print(
+            Text.assemble(leads[min(number, 1)], (line.replace("\0", " ").lstrip(), style)), soft_wrap=True
+        )
 
 
 def print_command(console: Console, command: str) -> None:

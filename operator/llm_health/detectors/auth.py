@@ -3,6 +3,7 @@
 from llm_health.detectors.case import Case
 from llm_health.model.findings import Finding, Layer, Reason, Severity
 from llm_health.model.probing import MODEL
+from llm_health.model.steps import kubectl
 from llm_health.text import printable, sentences
 
 
@@ -18,11 +19,12 @@ def judge_auth(case: Case) -> Finding | None:
         expected = "Its annotation security.opendatahub.io/enable-auth says that it should refuse them"
     elif endpoint._replace(needs_auth=True) in plan.endpoints:
         expected = "An AuthPolicy covers its route"
-    message = sentences(
+    step = plan.front.next_step if plan.front else kubectl("get authpolicies -A")
+    story = sentences(
         f"{printable(endpoint.url + header, 260)} generates output for requests without a credential",
         expected,
         "Anyone who can reach that address can use the model",
-        plan.front.next_step if plan.front else "Run: kubectl get authpolicies -A",
+        step.advice,
     )
     subject = target.subject
     return Finding(
@@ -30,9 +32,10 @@ def judge_auth(case: Case) -> Finding | None:
         Reason.AUTH_NOT_ENFORCED,
         Severity.WARNING,
         Layer.AUTH,
-        message,
+        story,
         latch.since,
         detail=sentences(expected),
+        command=step.command,
     )
 
 

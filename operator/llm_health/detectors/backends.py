@@ -12,6 +12,7 @@ from llm_health.detectors.states import State
 from llm_health.kinds import KINDS
 from llm_health.model.evidence import Names, Unreadable
 from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity, Subject
+from llm_health.model.steps import Step
 from llm_health.model.target import Obstacle, Target
 from llm_health.text import printable, sentences
 
@@ -60,7 +61,7 @@ def _no_backend(target: Target, context: Context) -> Obstacle | None:
         sentences(
             f"It names the {printable(str(wanted[0].subject))}", *(f"There is one named {n}" for n in alike)
         ),
-        "Create it, or correct the name in the spec",
+        Step("Create it, or correct the name in the spec"),
         # Whoever deleted it wants no more requests to reach it.
         pages=False,
     )
@@ -93,7 +94,7 @@ def _stopped_by(found: Obstructed, case: Case, context: Context) -> State:
     # Its other conditions keep their time, so a Ready that is younger than they are has fallen.
     fell = case.history.was_ready or (target.ready_changed or 0) > (target.first_reconciled or 0) + 1
     pages = obstacle.pages and fell
-    step = sentences(obstacle.cause, obstacle.next_step)
+    step = Step(sentences(obstacle.cause, obstacle.next_step.advice), obstacle.next_step.command)
     return _down(
         case,
         obstacle.layer,
@@ -118,7 +119,7 @@ def _first_hit(case: Case, obstacle: Obstacle, context: Context) -> Subject | No
 
 
 def _down(
-    case: Case, layer: Layer, brief: str, rest: str, since: float, pages: bool, cause: Subject | None = None
+    case: Case, layer: Layer, brief: str, step: Step, since: float, pages: bool, cause: Subject | None = None
 ) -> State:
     symptom = "Its clients cannot reach its model"
     finding = Finding(
@@ -126,10 +127,11 @@ def _down(
         Reason.ROUTE_ERROR if layer is Layer.AUTH else Reason.ROUTE_MISSING,
         Severity.CRITICAL if pages else Severity.WARNING,
         layer,
-        sentences(symptom, brief, rest),
+        sentences(symptom, brief, step.advice),
         since,
         cause,
         symptom,
         sentences(brief),
+        command=step.command,
     )
     return State(Serving.DOWN, finding)

@@ -12,6 +12,7 @@ from llm_health.model.evidence import ControllerPods, DefinitionOf, Unreadable
 from llm_health.model.findings import Layer, Subject, Topic, crd_subject
 from llm_health.model.objects import Definition
 from llm_health.model.resources import Resource
+from llm_health.model.steps import Step, kubectl
 from llm_health.model.target import Target
 from llm_health.text import sentences
 
@@ -23,7 +24,7 @@ class Cause(NamedTuple):
     subject: Subject | None
     layer: Layer
     sentence: str
-    next_step: str
+    next_step: Step
     # For a page. See Finding.detail.
     brief: str = ""
 
@@ -61,7 +62,7 @@ def missing_crd(resource: Resource) -> Cause:
         crd_subject(resource.name),
         Layer.CRD,
         f"It needs the CRD {resource.name} ({resource.wanted}), which is missing",
-        "Install it, then restart the controller, which looks for CRDs only when it starts",
+        Step("Install it, then restart the controller, which looks for CRDs only when it starts"),
         f"It needs the CRD {resource.name}, which is missing",
     )
 
@@ -74,7 +75,7 @@ def _dead_controller(target: Target, context: Context) -> Cause | None:
             sentence, step = (
                 (f"{sentence}down", describe(deployment.subject))
                 if exists
-                else (f"{sentence}deleted", "Install the controller again")
+                else (f"{sentence}deleted", Step("Install the controller again"))
             )
             return Cause(deployment.subject, Layer.CONTROLLER, sentence, step)
     return None
@@ -112,6 +113,6 @@ def _stale_controller(target: Target, context: Context) -> Cause | None:
                 Layer.CONTROLLER,
                 f"{complaint}. The CRD {wanted[0].name} is newer than the controller's pod,"
                 " so restart the controller",
-                f"Run: kubectl rollout restart -n {subject.namespace} deployment/{subject.name}",
+                kubectl("rollout restart -n {} deployment/{}", subject.namespace, subject.name),
             )
     return None

@@ -2,48 +2,55 @@
 
 from llm_health.kinds import KINDS
 from llm_health.model.findings import Subject
+from llm_health.model.steps import NO_STEP, Step, kubectl
 from llm_health.model.target import Target
 from llm_health.settings import Controller
 
 
-def describe(subject: Subject) -> str:
+def describe(subject: Subject) -> Step:
     kind = ".".join(filter(None, (subject.kind.lower(), subject.group)))
-    namespace = f" -n {subject.namespace}" if subject.namespace else ""
-    return f"Run: kubectl describe {kind}{namespace} {subject.name}"
+    if subject.namespace:
+        return kubectl("describe {} -n {} {}", kind, subject.namespace, subject.name)
+    return kubectl("describe {} {}", kind, subject.name)
 
 
-def list_pods(target: Target) -> str:
+def list_pods(target: Target) -> Step:
     rules, (_, _, namespace, name) = KINDS[target.resource].pods, target.subject
-    return f"Run: kubectl get pods -n {namespace} -l {rules.owner_label}={name}" if rules else ""
+    return kubectl("get pods -n {} -l {}={}", namespace, rules.owner_label, name) if rules else NO_STEP
 
 
-def role_logs(target: Target, role: str) -> str:
+def role_logs(target: Target, role: str) -> Step:
     """Empty if its kind has no such pods."""
     rules, (_, _, namespace, name) = KINDS[target.resource].pods, target.subject
     if not rules or role not in rules.role_labels:
-        return ""
+        return NO_STEP
     labels = f"{rules.owner_label}={name},{rules.role_labels[role]}"
-    return f"Run: kubectl logs -n {namespace} -c {rules.container} --tail 50 -l {labels}"
+    return kubectl("logs -n {} -c {} --tail 50 -l {}", namespace, rules.container, labels)
 
 
-def pod_logs(target: Target, pod: str) -> str:
+def pod_logs(target: Target, pod: str) -> Step:
     """Empty if the workload Service was asked, and no pod."""
     rules, namespace = KINDS[target.resource].pods, target.subject.namespace
-    return f"Run: kubectl logs -n {namespace} {pod} -c {rules.container} --tail 50" if pod and rules else ""
-
-
-def gateway_pods(gateway: Subject) -> str:
-    label = f"gateway.networking.k8s.io/gateway-name={gateway.name}"
-    return f"Run: kubectl get pods -n {gateway.namespace} -l {label}"
-
-
-def diagnose_log(deployment: Subject) -> str:
-    """We read no logs ourselves: they would leak into tenants' Events."""
-    return f"Run: kubectl logs -n {deployment.namespace} deployment/{deployment.name} | llm-health logs -"
-
-
-def find_deployment(controller: Controller) -> str:
-    which = (
-        f"-l {controller.label}" if controller.label else f"--field-selector metadata.name={controller.name}"
+    return (
+        kubectl("logs -n {} {} -c {} --tail 50", namespace, pod, rules.container)
+        if pod and rules
+        else NO_STEP
     )
-    return f"Run: kubectl get deployments -A {which}"
+
+
+def gateway_pods(gateway: Subject) -> Step:
+    return kubectl(
+        "get pods -n {} -l gateway.networking.k8s.io/gateway-name={}", gateway.namespace, gateway.name
+    )
+
+
+def diagnose_log(deployment: Subject) -> Step:
+    """We read no logs ourselves: they would leak into tenants' Events."""
+    return kubectl("logs -n {} deployment/{} | llm-health logs -", deployment.namespace, deployment.name)
+
+
+def find_deployment(controller: Controller) -> Step:
+    advice = "Find its controller, and pipe that log into llm-health logs -"
+    if controller.label:
+        return kubectl("get deployments -A -l {}", controller.label, advice=advice)
+    return kubectl("get deployments -A --field-selector metadata.name={}", controller.name, advice=advice)

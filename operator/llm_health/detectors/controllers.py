@@ -1,6 +1,5 @@
 """Controllers that are away for longer than a restart takes."""
 
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from llm_health.model.evidence import (
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Topic, crd_subject
 from llm_health.model.objects import ControllerDeployment, Lease, Pod
 from llm_health.model.resources import DEPLOYMENTS, custom_resource
+from llm_health.model.steps import Step, kubectl
 from llm_health.text import sentences, some, span
 
 # A container that ran for longer is no longer backed off by the kubelet either.
@@ -28,7 +28,7 @@ class Fault(NamedTuple):
     symptom: str
     # At the latest, if a timestamp shows it.
     since: float | None
-    next_step: str
+    next_step: Step
     # For a page. See Finding.detail.
     brief: str
 
@@ -92,11 +92,15 @@ def _finding(deployment: ControllerDeployment, fault: Fault, since: float, conte
         Severity.CRITICAL if carries else Severity.WARNING,
         Layer.CRD if cause else Layer.CONTROLLER,
         sentences(
-            fault.symptom, f"It exits without {some(missing)}" if cause else "", effect, fault.next_step
+            fault.symptom,
+            f"It exits without {some(missing)}" if cause else "",
+            effect,
+            fault.next_step.advice,
         ),
         since,
         cause,
         detail=sentences(fault.brief, effect),
+        command=fault.next_step.command,
     )
 
 
@@ -122,9 +126,9 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
     subject = deployment.subject
     if deleted := context.facts.deleted_controllers.get(subject):
         said = "It was deleted, and objects that it reconciles remain"
-        return Fault(said, deleted[1], "Install it again, or delete those objects", "It was deleted")
+        return Fault(said, deleted[1], Step("Install it again, or delete those objects"), "It was deleted")
     if not deployment.desired:
-        step = f"Run: kubectl scale -n {subject.namespace} deployment/{subject.name} --replicas 1"
+        step = kubectl("scale -n {} deployment/{} --replicas 1", subject.namespace, subject.name)
         return Fault("It is scaled to zero replicas", None, step, "It is scaled to zero replicas")
     found = controller_pods(deployment, context, closely)
     pods = [] if isinstance(found, Unreadable) else found
@@ -147,7 +151,7 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
             else ""
         )
         said = sentences("It has no available replica", why)
-        step = f"Run: kubectl describe pods -n {subject.namespace} -l {shlex.quote(deployment.pod_selector)}"
+        step = kubectl("describe pods -n {} -l {}", subject.namespace, deployment.pod_selector)
         return Fault(said, deployment.unavailable_since, step, said.partition(": ")[0])
     if name := context.controllers[deployment.controller].lease:
         query, ask = LeaseOf(subject.namespace, name), context.facts.evidence.ask

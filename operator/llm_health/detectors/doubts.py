@@ -8,6 +8,7 @@ from llm_health.detectors.layers import Location
 from llm_health.detectors.states import State, request_line, route_finding
 from llm_health.model.findings import Layer, Reason, Serving, Severity
 from llm_health.model.probing import Attempt, Plan
+from llm_health.model.steps import Step
 from llm_health.text import sentences
 
 _DOUBT_LAYERS = {Reason.PROBE_UNAUTHORIZED: Layer.AUTH, Reason.PROBE_THROTTLED: Layer.UNKNOWN}
@@ -39,7 +40,7 @@ def doubted(case: Case, plan: Plan, context: Context) -> State | None:
             return State(Serving.UNKNOWN)
         cause = "This keeps happening, and says nothing of the model"
         step = "Read llm-health's log, and give it more CPU or fewer models"
-    at = Location(_DOUBT_LAYERS.get(doubt.reason, Layer.MONITOR), cause, step)
+    at = Location(_DOUBT_LAYERS.get(doubt.reason, Layer.MONITOR), cause, Step(step))
     ours_to_fix = route.locked_out.open or doubt.reason is Reason.PROBE_UNTRUSTED
     severity = Severity.WARNING if ours_to_fix else Severity.INFO
     symptom = f"{request_line(doubt)} {doubt.detail}"
@@ -75,7 +76,7 @@ def unsupported(case: Case, plan: Plan, context: Context) -> State | None:
     at = Location(
         Layer.MONITOR,
         "So llm-health can prove that it is down, but not that it works",
-        "To accept that, annotate it with llm-health/task: models",
+        Step("To accept that, annotate it with llm-health/task: models"),
     )
     since = known.since if known and known.reason is Reason.PROBE_UNSUPPORTED else context.now
     symptom = f"{request_line(listed)} {listed.detail}"

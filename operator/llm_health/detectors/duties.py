@@ -3,8 +3,8 @@
 from llm_health.detectors.commands import diagnose_log, find_deployment
 from llm_health.detectors.context import Context
 from llm_health.model.objects import ControllerDeployment
+from llm_health.model.steps import NO_STEP, Step
 from llm_health.model.target import Target
-from llm_health.text import sentences
 
 
 def known_deployments(context: Context) -> list[ControllerDeployment]:
@@ -34,11 +34,10 @@ def deployments_of(target: Target, context: Context) -> list[ControllerDeploymen
     return list(filter(serves, known_deployments(context)))
 
 
-def log_step(target: Target, context: Context) -> str:
+def log_step(target: Target, context: Context) -> Step:
     """The command that reads its controller's log or, if we see no such controller, that looks for one."""
     if seen := [d for d in deployments_of(target, context) if d.subject in context.facts.controllers]:
         return diagnose_log(seen[0].subject)
     usual = (c for c in context.controllers.values() if target.resource.name in c.reconciles)
     controller = max(usual, key=lambda each: bool(each.needs), default=None)
-    advice = "Find its controller, and pipe that log into llm-health logs -"
-    return sentences(advice, find_deployment(controller)) if controller else ""
+    return find_deployment(controller) if controller else NO_STEP

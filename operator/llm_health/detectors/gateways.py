@@ -12,6 +12,7 @@ from llm_health.detectors.silences import gateway_is_silenced
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Serving, Severity, Subject, Topic
 from llm_health.model.probing import Certificate, EndpointClass, ReplicaState
 from llm_health.model.resources import GATEWAYS
+from llm_health.model.steps import kubectl
 from llm_health.text import rfc3339, sentences, some, span
 
 # Among more than this, the last may be confirmed minutes after the first, and one blip decides nothing.
@@ -63,7 +64,7 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     first = min(proofs, key=lambda finding: finding.since)
     how_many = f"{len(paths)} of the {probed} models behind it fail before they reach the model server"
     step = CHECK_AUTH if first.layer is Layer.AUTH else gateway_pods(gateway)
-    message = sentences(f"{how_many}: {some(sorted(paths))}", f"For one, {first.symptom}", step)
+    story = sentences(f"{how_many}: {some(sorted(paths))}", f"For one, {first.symptom}", step.advice)
     loud = {case.target.subject for case in members if not case.verdict.silenced}
     cause = carrier_down(gateway, context)
     return Finding(
@@ -71,10 +72,11 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         Reason.GATEWAY_DOWN,
         Severity.CRITICAL,
         first.layer,
-        message,
+        story,
         first.since,
         cause,
         detail=sentences(how_many, first.detail.partition(".")[0]),
+        command=step.command,
         silenced=not any(finding.subject in loud for finding in failing),
     )
 
@@ -108,11 +110,10 @@ def _ends_soon(certificate: Certificate, now: float) -> bool:
 
 def _expiring(gateway: Subject, certificate: Certificate, context: Context) -> Finding:
     end, life = certificate.not_after, certificate.not_after - certificate.not_before
-    message = sentences(
+    story = sentences(
         f"Its certificate ends at {rfc3339(end)}"
         + (f", in {span(end - context.now)}" if end > context.now else ""),
         "Its renewal is overdue, and clients will refuse to connect",
-        f"Run: kubectl get certificates,certificaterequests -n {gateway.namespace}",
     )
     since = end - min(_WEEK, life / 10)
     return Finding(
@@ -120,8 +121,9 @@ def _expiring(gateway: Subject, certificate: Certificate, context: Context) -> F
         Reason.CERTIFICATE_EXPIRING,
         Severity.WARNING,
         Layer.GATEWAY,
-        message,
+        story,
         since,
         detail=f"It ends at {rfc3339(end)}.",
+        command=kubectl("get certificates,certificaterequests -n {}", gateway.namespace).command,
         silenced=gateway_is_silenced(gateway, context),
     )

@@ -16,6 +16,7 @@ from llm_health.model.probing import (
     ReplicaCheck,
     ReplicaState,
 )
+from llm_health.model.steps import NO_STEP, Step, kubectl
 from llm_health.model.target import Target, Task
 from llm_health.text import some
 
@@ -27,13 +28,13 @@ _NAMED_BY_THE_REPLY = {
     Layer.ENDPOINT_PICKER: "That reply is the endpoint picker's own: it has no pod to choose, or sheds load",
     Layer.AUTH: "That reply is the auth filter's own, and says that it cannot do its work",
 }
-CHECK_AUTH = "Check Authorino and Limitador, and the route's policy. Run: kubectl get authpolicies -A"
+CHECK_AUTH = kubectl("get authpolicies -A", advice="Check Authorino and Limitador, and the route's policy")
 
 
 class Location(NamedTuple):
     layer: Layer
     cause: str = ""
-    next_step: str = ""
+    next_step: Step = NO_STEP
     # For a page. See Finding.detail.
     brief: str = ""
 
@@ -61,26 +62,28 @@ def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, c
             found = found._replace(cause=f"{found.cause}. {pods.sentence}")
     step = found.next_step or next_step(found.layer, target)
     if found.layer is Layer.GATEWAY and not gateway and not found.next_step:
-        step = f"Run: kubectl describe {plan.route_kind} -n {target.subject.namespace}"
+        step = kubectl("describe {} -n {}", plan.route_kind, target.subject.namespace)
     if failure.reason is Reason.TLS_INVALID:
-        step = "Renew or correct the certificate. If it has a new private CA, add that to probe.caFile"
+        step = Step("Renew or correct the certificate. If it has a new private CA, add that to probe.caFile")
     # A Gateway that gives no status at all has more wrong with it than one route.
     elif found.layer is Layer.GATEWAY and gateway and not (diagnosis.listing or failure).status:
         step = gateway_pods(gateway)
     return found._replace(next_step=step)
 
 
-def next_step(layer: Layer, target: Target) -> str:
+def next_step(layer: Layer, target: Target) -> Step:
     _, _, namespace, name = target.subject
     steps = {
         Layer.AUTH: CHECK_AUTH,
         Layer.ENGINE: role_logs(target, "engine"),
         Layer.ENDPOINT_PICKER: role_logs(target, "scheduler"),
         Layer.WORKLOAD: list_pods(target),
-        Layer.GATEWAY: f"Run: kubectl describe httproutes -n {namespace}",
-        Layer.PROVIDER: "Check the provider's status, and the account and key behind its Secret",
+        Layer.GATEWAY: kubectl("describe httproutes -n {}", namespace),
+        Layer.PROVIDER: Step("Check the provider's status, and the account and key behind its Secret"),
     }
-    return steps.get(layer) or f"Run: kubectl llm-health explain {target.resource.name}/{name} -n {namespace}"
+    return steps.get(layer) or kubectl(
+        "llm-health explain {}/{} -n {}", target.resource.name, name, namespace
+    )
 
 
 def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan) -> Location:

@@ -10,6 +10,7 @@ from llm_health.detectors.needs import unmet_needs
 from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic
 from llm_health.model.objects import ControllerDeployment
 from llm_health.model.resources import ALPHA_POOLS, GATEWAYS, HTTP_ROUTES, POOLS
+from llm_health.model.steps import Step
 from llm_health.model.target import Fault, Target
 from llm_health.text import sentences
 
@@ -27,12 +28,13 @@ def attribute(finding: Finding, target: Target, gateway: Subject | None, context
         behind = gateway and finding.layer is Layer.GATEWAY and context.open_finding(gateway, Topic.GATEWAY)
         return replace(finding, cause=gateway) if behind else finding
     if finding.layer in _BY_ELIMINATION and (known := _known_cause(finding, target, gateway, context)):
-        message = sentences(finding.symptom, known.sentence, known.next_step)
+        story = sentences(finding.symptom, known.sentence, known.next_step.advice)
         return replace(
             finding,
             cause=known.subject,
             layer=known.layer,
-            message=message,
+            story=story,
+            command=known.next_step.command,
             detail=known.brief or finding.detail,
         )
     if finding.layer is Layer.AUTH and (outage := authorizer_down(gateway, context)):
@@ -58,7 +60,7 @@ def _known_cause(finding: Finding, target: Target, gateway: Subject | None, cont
                 None,
                 Layer.GATEWAY,
                 sentence,
-                "Create it, or correct the name in the spec",
+                Step("Create it, or correct the name in the spec"),
                 "It names something that does not exist",
             )
     if carrier := carrier_down(gateway, context):

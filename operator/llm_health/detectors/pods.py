@@ -1,6 +1,5 @@
 """What a target's pods, or their absence, add to a finding."""
 
-import shlex
 from typing import NamedTuple
 
 from llm_health.detectors.commands import describe, list_pods
@@ -10,13 +9,14 @@ from llm_health.logs.crashes import read_crash
 from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Pod, Workload
+from llm_health.model.steps import NO_STEP, Step, kubectl
 from llm_health.model.target import Fault, Target
 from llm_health.text import elapsed, sentences
 
 
 class PodCause(NamedTuple):
     sentence: str = ""
-    next_step: str = ""
+    next_step: Step = NO_STEP
     layer: Layer | None = None
     hopeless: bool = False
     # The sentence without its age, and without what the kubelet or the pod wrote.
@@ -79,10 +79,10 @@ def pod_state(pod: Pod) -> str:
     return sentences(f"{pod.state}: {pod.crash.quote}", pod.crash.advice)
 
 
-def pod_step(pod: Pod, namespace: str) -> str:
+def pod_step(pod: Pod, namespace: str) -> Step:
     if pod.crash_loops and pod.crashed and not (pod.crash and pod.crash.is_cause):
-        return f"Run: kubectl logs -n {namespace} {pod.name} -c {shlex.quote(pod.crashed.name)} --previous"
-    return f"Run: kubectl describe pod -n {namespace} {pod.name}"
+        return kubectl("logs -n {} {} -c {} --previous", namespace, pod.name, pod.crashed.name)
+    return kubectl("describe pod -n {} {}", namespace, pod.name)
 
 
 def _no_pods(workload: Workload, context: Context) -> PodCause | None:
@@ -93,6 +93,6 @@ def _no_pods(workload: Workload, context: Context) -> PodCause | None:
     if workload.unattended and context.now - workload.created >= context.patience:
         said = f"Nothing creates its pods: no controller has acted on {subject}"
         return PodCause(
-            said, f"Check that the {subject.kind} controller is installed and runs", layer, True, said
+            said, Step(f"Check that the {subject.kind} controller is installed and runs"), layer, True, said
         )
     return None

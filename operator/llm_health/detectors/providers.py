@@ -21,10 +21,8 @@ def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
     if serves or not findings:
         return State(Serving.OK if serves else Serving.UNKNOWN)
     first = min(findings, key=lambda finding: finding.since)
-    message = (
-        f"Its models fail ({some(sorted(finding.subject.name for finding in findings))}). {first.message}"
-    )
-    return State(Serving.DOWN, replace(first, subject=provider, message=message, cause=None, recurs=False))
+    story = f"Its models fail ({some(sorted(finding.subject.name for finding in findings))}). {first.story}"
+    return State(Serving.DOWN, replace(first, subject=provider, story=story, cause=None, recurs=False))
 
 
 def judge_twin(legacy: Subject, migrated: Case) -> State:

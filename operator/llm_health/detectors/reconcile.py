@@ -19,6 +19,7 @@ from llm_health.model.evidence import Namespace, NamespaceOf, NotYet
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity
 from llm_health.model.objects import WarningEvent, Workload
 from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
+from llm_health.model.steps import NO_STEP, Step, kubectl
 from llm_health.model.target import Condition, Fault, Obstacle, Reference, Target
 from llm_health.text import elapsed, printable, sentences, some
 
@@ -41,7 +42,7 @@ class Account(NamedTuple):
     layer: Layer
     symptom: str
     cause: str = ""
-    next_step: str = ""
+    next_step: Step = NO_STEP
     # Where the evidence shows another reason than the symptom's.
     reason: Reason | None = None
     # For a page. See Finding.detail.
@@ -101,7 +102,7 @@ def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -
             f" {elapsed(context.now - terminating)}, and refuses all that the controller tries to"
             " create there",
             sentences(account.symptom, account.cause),
-            f"Run: kubectl describe namespace {subject.namespace}",
+            kubectl("describe namespace {}", subject.namespace),
             brief="Its namespace is terminating",
         )
     elif shared := shared_cause(case.target, waits, account.layer, context):
@@ -115,10 +116,18 @@ def _finding(case: Case, symptom: Symptom, account: Account, context: Context) -
     # The CLI lists them once, at its end.
     unsaid = [] if context.once else sorted(gap for gap in gaps if gap not in account.cause)
     step = account.next_step or log_step(case.target, context)
-    message = sentences(account.symptom, account.cause, *unsaid[:3], step)
+    story = sentences(account.symptom, account.cause, *unsaid[:3], step.advice)
     detail = sentences(account.brief or _in_brief(symptom), recent_change(case, symptom.since))
     return Finding(
-        subject, reason, Severity.WARNING, account.layer, message, symptom.since, cause, detail=detail
+        subject,
+        reason,
+        Severity.WARNING,
+        account.layer,
+        story,
+        symptom.since,
+        cause,
+        detail=detail,
+        command=step.command,
     )
 
 
@@ -166,7 +175,9 @@ def _migration(case: Case, symptom: Symptom, context: Context) -> Account | None
         return None
     kinds = " and ".join(successor.reference.resource.kind for successor in absent)
     objections = filter(None, (schema_objection(successor, context) for successor in absent))
-    layer, cause, step = next(objections, (Layer.CONTROLLER, "Only the controller's log can say why", ""))
+    layer, cause, step = next(
+        objections, (Layer.CONTROLLER, "Only the controller's log can say why", NO_STEP)
+    )
     said = f"After {_age(symptom, context)} it still lacks its migrated {kinds}"
     return Account(layer, said, cause, step or log_step(case.target, context))
 
@@ -188,7 +199,7 @@ def _not_observed(case: Case, symptom: Symptom, context: Context) -> Account | N
 
 
 def _reference(case: Case, symptom: Symptom, context: Context) -> Account | None:
-    sign, step = symptom.sign, "Create it, or correct the name in the spec"
+    sign, step = symptom.sign, Step("Create it, or correct the name in the spec")
     if isinstance(sign, Condition):
         stop = ", so its stop has not taken effect" if case.target.stopped else ""
         return Account(sign.layer, f"It names something that does not exist{stop}", str(sign), step)
@@ -224,7 +235,9 @@ def _unready(case: Case, symptom: Symptom, context: Context) -> Account | None:
         if (case.record.route.proven or case.record.says_ready) and not case.record.route.dead.open:
             said = f"It serves, but has not been Ready for {age}"
             cause = "Its status is stale, or names a fault that stops no request"
-            return Account(Layer.CONTROLLER, said, sentences(cause, str(deepest or "")), "", Reason.NOT_READY)
+            return Account(
+                Layer.CONTROLLER, said, sentences(cause, str(deepest or "")), reason=Reason.NOT_READY
+            )
     fell = symptom.reason is Reason.NOT_READY
     said = f"It was Ready, and has not been for {age}" if fell else f"It is not Ready {age} after its start"
     if not pods.layer and case.plan and case.plan.no_route and not short:

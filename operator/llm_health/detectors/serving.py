@@ -14,6 +14,7 @@ from llm_health.detectors.slowness import slow
 from llm_health.detectors.states import NO_ROUTE, State, request_line, route_finding
 from llm_health.model.findings import Layer, Reason, Serving, Severity
 from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Plan, ReplicaState, Round
+from llm_health.model.steps import Step
 from llm_health.text import sentences
 
 # What a gateway answers when no route matches, or the route's backend does not resolve.
@@ -23,7 +24,7 @@ _BEYOND_BAD_LUCK = "x" * 10
 _OUR_NETWORK = Location(
     Layer.UNKNOWN,
     "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
-    "Try that address from outside the cluster",
+    Step("Try that address from outside the cluster"),
 )
 
 
@@ -83,7 +84,9 @@ def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
     if failure and not failure.shed and diagnosis.that_are(ReplicaState.OK) and _is_beyond_bad_luck(route):
         return None
     cause = f"The engine is busy, not hung: {busy[0].name} {busy[0].detail}"
-    at = Location(Layer.ENGINE, cause, "Add replicas, or limit the load", "The engine is busy, not hung")
+    at = Location(
+        Layer.ENGINE, cause, Step("Add replicas, or limit the load"), "The engine is busy, not hung"
+    )
     symptom = (
         "Probes are slow" if not failure else "Probes are turned away" if failure.shed else "Probes time out"
     )

@@ -52,8 +52,19 @@ def recent_change(case: Case, since: float) -> str:
 def route_finding(
     case: Case, reason: Reason, severity: Severity, since: float, symptom: str, at: Location
 ) -> Finding:
-    message = sentences(symptom, at.cause, at.next_step)
+    story = sentences(symptom, at.cause, at.next_step.advice)
     failing = case.record.route.open_failure
     failed = failures(failing) if failing else []
     detail = sentences(*map(in_brief, failed[:1]), at.brief, recent_change(case, since))
-    return Finding(case.target.subject, reason, severity, at.layer, message, since, None, symptom, detail)
+    return Finding(
+        case.target.subject,
+        reason,
+        severity,
+        at.layer,
+        story,
+        since,
+        None,
+        symptom,
+        detail,
+        command=at.next_step.command,
+    )

@@ -9,6 +9,7 @@ from llm_health.detectors.duties import duties, known_deployments
 from llm_health.model.evidence import DefinitionOf, HooksNamed, ServiceFault, Unreadable
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Topic, crd_subject
 from llm_health.model.objects import Definition, Hook
+from llm_health.model.steps import kubectl
 from llm_health.text import sentences
 
 
@@ -70,13 +71,10 @@ def _webhook_finding(hook: Hook, fault: str, context: Context, clocks: Clocks) -
         Reason.WEBHOOK_UNAVAILABLE,
         Severity.WARNING,
         Layer.WEBHOOK,
-        sentences(
-            f"Its {'conversion' if converts else 'admission'} webhook cannot answer: {fault}",
-            effect,
-            f"Run: kubectl get services,endpointslices,pods -n {service.namespace}",
-        ),
+        sentences(f"Its {'conversion' if converts else 'admission'} webhook cannot answer: {fault}", effect),
         since,
         detail=sentences(f"It cannot answer: {fault}", effect),
+        command=kubectl("get services,endpointslices,pods -n {}", service.namespace).command,
     )
 
 

@@ -22,6 +22,7 @@ from llm_health.model.findings import Layer
 from llm_health.model.objects import Route
 from llm_health.model.probing import Endpoint, EndpointClass, Front, Plan
 from llm_health.model.resources import HTTP_ROUTES, Resource
+from llm_health.model.steps import kubectl
 from llm_health.model.target import Condition, Fault, Target
 from llm_health.text import printable
 
@@ -235,7 +236,9 @@ def _inside(target: Target) -> tuple[Endpoint, Endpoint | None]:
     address = urlsplit(routing.address)
     host, origin = address.hostname or "", f"https://{address.netloc.rpartition('@')[2]}"
     # Only its own Services are asked.
-    if not re.fullmatch(rf"{re.escape(name)}(-[-a-z0-9]+)?\.{namespace}\.svc(\.cluster\.local)?", host):
+    if not re.fullmatch(
+        rf"{re.escape(name)}(-[-a-z0-9]+)?\.{re.escape(namespace)}\.svc(\.cluster\.local)?", host
+    ):
         host = predictor
         origin = f"https://{host}:{address.port or 443}"
     inside = Endpoint.to_service(host, address.port or (443 if address.scheme == "https" else 80))
@@ -248,11 +251,11 @@ def _inside(target: Target) -> tuple[Endpoint, Endpoint | None]:
 
 def _front(target: Target, inside: Endpoint) -> Front | None:
     _, _, namespace, name = target.subject
-    logs = f"Run: kubectl logs -n {namespace} --all-containers --tail 50 -l {_OWNER}={name},component="
+    logs = "logs -n {} --all-containers --tail 50 -l {}={},component={}"
     if target.routing.transformed:
-        return Front("its transformer", Layer.WORKLOAD, f"{logs}transformer")
+        return Front("its transformer", Layer.WORKLOAD, kubectl(logs, namespace, _OWNER, name, "transformer"))
     if inside.needs_auth:
-        return Front("its auth sidecar", Layer.AUTH, f"{logs}predictor")
+        return Front("its auth sidecar", Layer.AUTH, kubectl(logs, namespace, _OWNER, name, "predictor"))
     return knative.gateway(namespace, name, target.routing.concurrency) if inside.shared else None
 
 

@@ -8,6 +8,7 @@ from llm_health.kinds.pods import log_tail
 from llm_health.model.findings import Layer
 from llm_health.model.probing import Front
 from llm_health.model.resources import Resource
+from llm_health.model.steps import kubectl
 from llm_health.model.target import Condition, Fault
 from llm_health.text import printable
 
@@ -52,5 +53,5 @@ def failed_revisions(body: Body) -> Iterator[Condition]:
 
 def gateway(namespace: str, name: str, concurrency: int) -> Front:
     queue = f", or its queue for containerConcurrency {concurrency}" * bool(concurrency)
-    step = f"Run: kubectl describe {SERVICES.name} -n {namespace} {name}-predictor"
+    step = kubectl("describe {} -n {} {}-predictor", SERVICES.name, namespace, name)
     return Front(f"Knative's gateway{queue}", Layer.GATEWAY, step)

@@ -17,6 +17,7 @@ from llm_health.model.resources import (
     LLM_SERVICES,
     Resource,
 )
+from llm_health.model.steps import Step, kubectl
 from llm_health.model.target import Obstacle, Reference, Target
 from llm_health.text import printable, sentences
 
@@ -73,10 +74,13 @@ def _obstacle(target: Target, backend: Target | None, facts: Facts) -> Obstacle 
 def _failure(message: str) -> Obstacle:
     if "does not reference gateway" in message:
         brief = "Its backend's route is on another Gateway than its tenant's"
-        step = "Attach the backend to the Gateway of Models as a Service"
+        step = Step("Attach the backend to the Gateway of Models as a Service")
         return Obstacle(Reason.RECONCILE_FAILING, Layer.GATEWAY, brief, message, step)
     if re.search(r"(ExternalModel|LLMInferenceService|AITenant) \S+ not found", message):
-        brief, step = "It names something that does not exist", "Create it, or correct the name in the spec"
+        brief, step = (
+            "It names something that does not exist",
+            Step("Create it, or correct the name in the spec"),
+        )
         return Obstacle(Reason.REFERENCE_MISSING, Layer.CONTROLLER, brief, message, step, pages=False)
     return Obstacle(Reason.RECONCILE_FAILING, Layer.CONTROLLER, "Its reconcile fails", message)
 
@@ -94,7 +98,7 @@ def _ungoverned(subject: Subject, facts: Facts) -> Obstacle:
         for each in [*ignored][:1]
     )
     step = f"Add its name and namespace to the modelRefs of {'each' if sure and len(names) > 1 else 'one'}"
-    return Obstacle(Reason.REFERENCE_MISSING, Layer.AUTH, brief, cause, step)
+    return Obstacle(Reason.REFERENCE_MISSING, Layer.AUTH, brief, cause, Step(step))
 
 
 def _unrouted(backend: Target) -> Obstacle:
@@ -103,7 +107,7 @@ def _unrouted(backend: Target) -> Obstacle:
         Layer.GATEWAY,
         "It finds no HTTPRoute of its backend",
         f"{backend.subject} is Ready. Only a route that KServe makes is found, and none in route.http.refs",
-        f"Run: kubectl get httproutes -n {backend.subject.namespace} --show-labels",
+        kubectl("get httproutes -n {} --show-labels", backend.subject.namespace),
         pages=False,
     )
 
@@ -120,7 +124,7 @@ def _unusable(subject: Subject, kind: Resource, facts: Facts) -> Obstacle | None
         return None
     first = found[0].subject
     cause = f"{first} says: {found[0].faults[subject]}"
-    step = f"Run: kubectl describe {kind.kind.lower()}.{kind.group} -n {first.namespace} {first.name}"
+    step = kubectl("describe {}.{} -n {} {}", kind.kind.lower(), kind.group, first.namespace, first.name)
     # One that we cannot see may work.
     certain, times = facts.sees(kind, ""), [each.unready_since for each in found]
     since = max(filter(None, times)) if all(times) else None

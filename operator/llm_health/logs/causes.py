@@ -17,15 +17,11 @@ class Cause(NamedTuple):
     pattern: str
     reason: Reason
     layer: Layer = Layer.CONTROLLER
-    next_step: str = ""
+    advice: str = ""
 
 
 _CAUSES = (
-    Cause(
-        r"because it is being terminated",
-        Reason.NAMESPACE_TERMINATING,
-        next_step="Run: kubectl describe namespace {namespace}",
-    ),
+    Cause(r"because it is being terminated", Reason.NAMESPACE_TERMINATING),
     Cause(NO_SUCH_KIND.pattern, Reason.RECONCILE_FAILING, Layer.CRD, INSTALL_THE_CRD),
     Cause(rf"{DEAD_WEBHOOK.pattern}|conversion webhook", Reason.RECONCILE_FAILING, Layer.WEBHOOK),
     Cause(
@@ -39,13 +35,13 @@ _CAUSES = (
     Cause(
         r"(?i)remov\w+ (the )?finalizer|finaliz(e|ing|ation)\b",
         Reason.DELETION_STUCK,
-        next_step="Its finalizer holds the deletion until this is mended",
+        advice="Its finalizer holds the deletion until this is mended",
     ),
     Cause(
         r"(?i)\b(LLMInferenceServiceConfig|ExternalProvider|Gateway|HTTPRoute|InferencePool|ServiceAccount)s?\b"
         r".*not (found|exist)",
         Reason.REFERENCE_MISSING,
-        next_step="Create it, or correct the name in the spec",
+        advice="Create it, or correct the name in the spec",
     ),
     Cause(r".*", Reason.RECONCILE_FAILING),
 )

@@ -16,6 +16,7 @@ from llm_health.logs.ledger import Moment, Story, Tally, merged
 from llm_health.logs.reader import LogReader
 from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, crd_subject
 from llm_health.model.resources import Resource
+from llm_health.model.steps import Command, kubectl
 from llm_health.settings import Controller
 from llm_health.text import rfc3339, sentences
 
@@ -86,20 +87,24 @@ def _counted(
     subject: Subject,
     reason: Reason,
     layer: Layer,
-    message: str,
+    story: str,
     tally: Tally,
     cause: Subject | None = None,
     severity: Severity = Severity.WARNING,
+    command: Command = (),
 ) -> Counted:
-    return Counted(Finding(subject, reason, severity, layer, message, tally.first.time, cause), tally)
+    return Counted(
+        Finding(subject, reason, severity, layer, story, tally.first.time, cause, command=command), tally
+    )
 
 
 def _reconcile_finding(controller: str, subject: Subject, tally: Tally, cause: Subject | None) -> Counted:
     known, _ = classify(controller, tally.error)
-    step = known.next_step.format(namespace=subject.namespace)
+    terminating = known.reason is Reason.NAMESPACE_TERMINATING
+    command = kubectl("describe namespace {}", subject.namespace).command if terminating else ()
     final = "The controller does not try again until the object changes" * tally.is_terminal
-    message = sentences(f"Its reconcile failed {times(tally)}: {tally.error}", final, step)
-    return _counted(subject, known.reason, known.layer, message, tally, cause)
+    message = sentences(f"Its reconcile failed {times(tally)}: {tally.error}", final, known.advice)
+    return _counted(subject, known.reason, known.layer, message, tally, cause, command=command)
 
 
 def _crd_finding(

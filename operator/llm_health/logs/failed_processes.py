@@ -128,7 +128,7 @@ def _as_one(alike: list[Counted]) -> Counted:
     first, tally = alike[0].finding, merged(each.tally for each in alike)
     others = dict.fromkeys(e.finding.subject.name for e in alike if e.finding.subject != first.subject)
     also = f"So did {some(name.replace('behind ', 'the one in ') for name in others)}" if others else ""
-    return Counted(replace(first, message=sentences(first.message, also), since=tally.first.time), tally)
+    return Counted(replace(first, story=sentences(first.story, also), since=tally.first.time), tally)
 
 
 def _program(process: Process, error: str, part: Part) -> Program:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from llm_health.model.steps import Command, with_command
+from llm_health.text import visible
+
 
 class Subject(NamedTuple):
     group: str
@@ -126,11 +129,14 @@ class Topic(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """Whatever text it is given, all that it holds is fit to print."""
+
     subject: Subject
     reason: Reason
     severity: Severity
     layer: Layer
-    message: str
+    # Its message, up to the command.
+    story: str
     since: float
     # The subject of another open finding that explains this one, so that only that one pages.
     cause: Subject | None = None
@@ -142,6 +148,16 @@ class Finding:
     recurs: bool = False
     # For a shared finding. A target's are silenced with their target.
     silenced: bool = False
+    command: Command = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "subject", Subject(*map(visible, self.subject)))
+        for name in ("story", "symptom", "detail"):
+            object.__setattr__(self, name, visible(getattr(self, name)))
+
+    @property
+    def message(self) -> str:
+        return with_command(self.story, self.command)
 
     @property
     def pages(self) -> bool:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from llm_health.model.dialects import Dialect
 from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.objects import Headers, Pod
+from llm_health.model.steps import Step
 from llm_health.model.target import Task
 
 
@@ -94,7 +95,7 @@ class Front(NamedTuple):
 
     name: str
     layer: Layer
-    next_step: str
+    next_step: Step
 
 
 class Plan(NamedTuple):

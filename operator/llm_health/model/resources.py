@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from llm_health.model.findings import Subject
+from llm_health.text import visible
 
 
 class Resource(NamedTuple):
@@ -26,7 +27,8 @@ class Resource(NamedTuple):
         return " or ".join(map(self.api_version, self.versions)) or self.group
 
     def subject(self, namespace: str, name: str) -> Subject:
-        return Subject(self.group, self.kind, namespace, name)
+        """A reference, unlike an object's own name, may hold any text."""
+        return Subject(self.group, self.kind, visible(namespace), visible(name))
 
     def api_version(self, version: str = "") -> str:
         return f"{self.group}/{version or self.versions[0]}".lstrip("/")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.objects import Workload
 from llm_health.model.resources import Resource
+from llm_health.model.steps import NO_STEP, Step
 
 
 class Task(StrEnum):
@@ -77,7 +78,7 @@ class Obstacle(NamedTuple):
     # In our own words alone, for a page.
     brief: str
     cause: str
-    next_step: str = ""
+    next_step: Step = NO_STEP
     # Requests fail for it. If it `pages` and the target has served, they were wanted too.
     stops_requests: bool = True
     pages: bool = True

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from llm_health.model.findings import Answer, Finding, Layer, Severity, Subject, Topic
+from llm_health.model.steps import Command
 from llm_health.text import elapsed
 
 RECOVERED = "Recovered"
@@ -31,6 +32,7 @@ class Event:
     reason: str
     severity: Severity
     layer: str
+    # Up to its command.
     note: str
     first: float
     last: float
@@ -38,6 +40,7 @@ class Event:
     suffix: str = field(default_factory=lambda: secrets.token_hex(8))
     # Where it is stored, once it is.
     path: str = ""
+    command: Command = ()
 
     @property
     def warning(self) -> bool:
@@ -134,7 +137,16 @@ class Episodes:
     def _carry_on(self, episode: Episode, answer: Answer, finding: Finding, now: float) -> Event | None:
         event = episode.event_for(finding)
         if not event:
-            event = Event(answer, finding.reason, finding.severity, finding.layer, finding.message, now, now)
+            event = Event(
+                answer,
+                finding.reason,
+                finding.severity,
+                finding.layer,
+                finding.story,
+                now,
+                now,
+                command=finding.command,
+            )
             episode.events.append(event)
         elif event is not episode.current or now - event.last >= REFRESH_AFTER:
             event.about, event.count, event.last = answer, event.count + 1, now

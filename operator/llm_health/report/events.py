@@ -17,11 +17,11 @@ from llm_health.model.findings import Answer, Reason, Severity, Subject, Topic
 from llm_health.model.resources import EVENTS
 from llm_health.report.backlog import Backlog, Queue
 from llm_health.report.episodes import Event
+from llm_health.report.notes import read_note, write_note
 from llm_health.text import rfc3339
 
 MAX_OWED = 10_000
 WRITES_PER_SECOND = 20
-MAX_NOTE_BYTES = 1024
 FALLBACK_NAMESPACE = "default"
 # Lets the next process carry on an Event's series, and close its episode.
 _STATE = "llm-health/episode"
@@ -168,7 +168,7 @@ class EventWriter:
             "type": "Warning" if event.warning else "Normal",
             "reason": event.reason,
             "action": about.topic,
-            "note": note.encode()[:MAX_NOTE_BYTES].decode(errors="ignore"),
+            "note": write_note(note, event.command),
             "regarding": regarding,
             "reportingController": REPORTER,
             "reportingInstance": self._instance,
@@ -198,14 +198,16 @@ def _parse(body: Body) -> Event | None:
     if namespace not in (about.subject.namespace, FALLBACK_NAMESPACE):
         return None
     first = moment(body, "eventTime") or 0
+    note, command = read_note(text(body, "note").removeprefix(f"[{layer}] "))
     return Event(
         about,
         reason=text(body, "reason"),
         severity=severity,
         layer=layer,
-        note=text(body, "note").removeprefix(f"[{layer}] "),
+        note=note,
         first=first,
         last=moment(body, "series", "lastObservedTime") or first,
         count=number(body, "series", "count") or 1,
         path=EVENTS.path(namespace, name),
+        command=command,
     )

@@ -10,9 +10,10 @@ from llm_health.detectors.replicas import count_replicas, probes_replicas
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Finding, Serving, Severity, Subject, Verdict
 from llm_health.model.probing import ReplicaState
+from llm_health.model.steps import shell_line
 from llm_health.report.problems import Problem, is_unverified
 from llm_health.settings import Settings
-from llm_health.text import split_command
+from llm_health.text import visible
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 HELP = {
@@ -46,11 +47,11 @@ _UP = {Serving.OK: 1, Serving.DEGRADED: 1, Serving.DOWN: 0}
 MAX_DETAIL = 400
 _NOT_RUNNING = (Serving.STOPPED, Serving.IDLE, Serving.STARTING)
 _OUTCOMES = ("success", "failure", "inconclusive")
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\""})
 
 
 def _labels(**values: str) -> str:
-    return ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in values.items())
+    return ",".join(f'{name}="{visible(value).translate(_ESCAPES)}"' for name, value in values.items())
 
 
 def _owner_label(key: str) -> str:
@@ -104,7 +105,7 @@ class Page:
                 severity=Severity.CRITICAL if finding.pages else finding.severity,
                 layer=finding.layer,
                 detail=finding.detail[:MAX_DETAIL],
-                command=split_command(finding.message)[1] or split_command(describe(subject))[1],
+                command=shell_line(finding.command or describe(subject).command),
                 id="/".join(subject),
                 cause="/".join(cause or ()),
                 **{_owner_label(key): value for key, value in owners.get(subject, ())},
