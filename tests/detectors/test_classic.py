@@ -183,12 +183,14 @@ def test_one_that_has_lost_its_pods_pages(world):
         ({"address": {"url": "http://chat-predictor.llm.svc.example.com"}}, {"chat-predictor.llm.svc"}),
     ],
 )
-def test_only_its_own_service_is_resolved(world, change, dialled):
+def test_only_its_own_service_is_asked(world, change, dialled):
     service = inference_service("llm", "chat", labels={"networking.kserve.io/visibility": "exposed"})
     service["status"] |= change
     world.apply(service)
-    # The empty name is its OpenShift Route's, which needs probe.allowedHosts.
-    assert {endpoint.dial for endpoint in world.case("chat").plan.endpoints} == {"", *dialled}
+    endpoints = world.case("chat").plan.endpoints
+    assert {endpoint.host for endpoint in endpoints if endpoint.service == "chat-predictor"} == dialled
+    # Neither that name nor its OpenShift Route's is resolved.
+    assert [endpoint.dial for endpoint in endpoints] == ["", ""]
 
 
 @pytest.mark.parametrize(

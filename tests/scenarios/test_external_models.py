@@ -55,7 +55,8 @@ def free(shared_cluster, tmp_path_factory):
     with Server() as closed:
         closed.stop_listening()
         rule = {"from": "closed.example.com", "to": closed.address}
-        with start(shared_cluster("own"), tmp_path_factory.mktemp("free"), connectTo=[rule]) as scene:
+        probe = {"connectTo": [rule], "external": {"interval": "1s"}}
+        with start(shared_cluster("own"), tmp_path_factory.mktemp("free"), **probe) as scene:
             for name, reply in INCONCLUSIVE.items():
                 add(scene, name)().reply(*reply)
             for api_format in PATHS:

@@ -9,6 +9,8 @@ from tests.rig import GENERATION, holds_for, objects, wait_for
 
 PATIENT = {"timeout": "10s"}
 
+FRESH = "there is no saved state, so we start afresh"
+
 
 def wait_for_more_probes(operator, name):
     before = operator.metrics().probes(name)
@@ -141,6 +143,7 @@ def test_the_log_has_one_json_line_for_each_change_of_verdict(cluster, namespace
     lines = [json.loads(line) for line in operator.output().splitlines()]
     assert [(line["level"], line["message"], line.get("serving")) for line in lines] == [
         ("INFO", "started", None),
+        ("INFO", FRESH, None),
         ("INFO", "verdict", "ok"),
         ("WARNING", "verdict", "down"),
         ("INFO", "verdict", "ok"),
@@ -161,4 +164,5 @@ def test_a_signal_ends_it_cleanly_while_a_probe_hangs(cluster, namespace, gatewa
     operator.signal(number)
 
     assert operator.wait(5) == 0
-    assert [json.loads(line)["message"] for line in operator.output().splitlines()] == ["started", "stopped"]
+    said = [json.loads(line)["message"] for line in operator.output().splitlines()]
+    assert said == ["started", FRESH, "stopped"]
