@@ -2,6 +2,7 @@
 
 import pytest
 
+from llm_health.detectors.remembered import recall_platform, remember_platform
 from llm_health.model.evidence import HooksNamed
 from tests.detectors.world import DAY, HOUR, MINUTE, UNAVAILABLE
 from tests.rig import crds, objects
@@ -103,3 +104,20 @@ def test_a_namespace_whose_models_we_may_not_see_is_not_known_to_have_none(new_w
         world.facts.listed |= dict.fromkeys(world.evaluator.context.kinds, frozenset(["llm"]))
     world.apply(objects.gateway(namespace="team"), dead("team", PROCESSOR))
     assert believed(world) == []
+
+
+@pytest.mark.parametrize("name", ["llm", "absent"])
+def test_a_route_that_no_gateway_of_that_namespace_took_proves_nothing(world, name):
+    gateway, guest = objects.gateway(namespace="team"), llm_service("llm", "guest")
+    route = objects.http_route(guest, via=objects.gateway("team", name), rejected="No" * (name == "llm"))
+    world.apply(gateway, *llm_stack("team", "own", via=gateway), guest, route, dead("team", PROCESSOR))
+    assert believed(world) == []
+
+
+def test_belief_outlasts_a_restart_and_its_evidence(new_world):
+    before, after = new_world(), new_world()
+    before.apply(objects.webhook_configuration(objects.webhook_service("serving")))
+    after.apply(before.apply(dead("serving")))
+    assert believed(after) == []
+    recall_platform(remember_platform(before.evaluator.context), after.evaluator.context)
+    assert believed(after) == [f"serving/{OWN}"]

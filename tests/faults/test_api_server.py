@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from llm_health import kinds
 from tests.faults.looks import (
     BROKEN,
     KINDS,
@@ -34,7 +35,7 @@ def test_it_waits_for_an_api_server_that_is_down_at_the_start(
     operator = start_operator(cluster, kubeconfig=kubeconfig, leaderElection=election)
 
     # With no Lease it cannot know that it leads, and only a leader reports findings.
-    wait_for(operator.reasons, LONG, equals=[] if elected else ["WatchFailing"] * len(KINDS))
+    wait_for(operator.reasons, LONG, equals=[] if elected else ["WatchFailing"] * len(kinds.KINDS))
     holds_for(lambda: leads(operator), 2, equals=not elected)
     assert watches_up(operator) == {0}
     assert operator.metrics().samples("llmhealth_crd_installed") == []

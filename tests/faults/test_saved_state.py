@@ -143,9 +143,10 @@ def test_state_that_is_of_no_use_gives_one_line_and_a_fresh_start(
     assert saved(cluster).targets
 
 
-def test_state_that_cannot_be_read_yet_is_not_overwritten(cluster, namespace, proxy, start_operator):
+@pytest.mark.parametrize("status", [403, 500])
+def test_state_that_cannot_be_read_yet_is_not_overwritten(cluster, namespace, proxy, start_operator, status):
     cluster.apply(*objects.llm_stack(namespace, "chat"))
-    proxy.refuse(500, method="GET", prefix="/api/v1/namespaces/llm-health/configmaps")
+    proxy.refuse(status, method="GET", prefix="/api/v1/namespaces/llm-health/configmaps")
     operator = start_operator(kubeconfig=proxy.kubeconfig)
     wait_for(lambda: operator.serving("chat"), LONG, equals="ok")
     holds_for(lambda: cluster.get(STATE) is None, 1)

@@ -104,8 +104,10 @@ class Story:
     def finding(self, subject, reason, severity, start, end=END, *, layer="unknown", **more):
         if reason not in SHARED:
             self.target(subject)
-        words = Reason(reason), Severity(severity), Layer(layer), "Run: kubectl get pods"
-        self._findings.append((start, end, Finding(subject, *words, start, **more)))
+        words = Reason(reason), Severity(severity), Layer(layer), ""
+        self._findings.append(
+            (start, end, Finding(subject, *words, start, command=("kubectl", "get", "pods"), **more))
+        )
 
     def requests(self, subject, failed):
         """One request a second, of which `failed(now)` is the share that fails."""

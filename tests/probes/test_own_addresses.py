@@ -2,6 +2,7 @@
 
 import pytest
 
+from llm_health.model.evidence import Unreadable
 from llm_health.probes import transport
 from tests.detectors.world import DAY
 from tests.probes.test_replicas import OK, stack
@@ -47,13 +48,17 @@ def test_where_a_direct_probe_goes(watch, engine, dialled, spec, probe, state, a
 
 @pytest.mark.parametrize(
     ("name", "asked"),
-    [("kourier-internal.kourier-system.svc.cluster.local", True), ("db.other.svc.cluster.local", False)],
+    [
+        ("kourier-internal.kourier-system.svc.cluster.local", True),
+        ("kourier-internal.other.svc.cluster.local", False),
+        ("grafana.istio-system.svc.cluster.local", False),
+    ],
 )
 def test_under_knative_only_its_gateway_is_asked(watch, engine, dialled, name, asked):
     service = objects.knative_service("llm", "chat", age=DAY)
     revision = objects.revision_deployment(service, age=DAY)
     watch(
-        [service, revision, objects.service_of(revision, "chat-predictor", externalName=name)], {"*": engine}
+        [service, revision, objects.service_of(revision, "chat", externalName=name)], {"*": engine}
     ).rounds()
     assert (name in dialled) == asked
 
@@ -66,3 +71,14 @@ def test_a_service_is_read_once_and_again_when_it_fails(watch, engine, dialled):
     watched.world.apply(objects.service_of(bodies[1], NAME, clusterIP="203.0.113.8"))
     engine.when(times=1).reply(404, "not here")
     assert (watched.rounds(), dialled) == (OK, {"203.0.113.7", "203.0.113.8"})
+
+
+def test_a_service_that_could_not_be_read_is_read_in_the_next_round(watch, engine, monkeypatch):
+    async def away(query):
+        return Unreadable("the API server is away", passing=True)
+
+    watched = watch(without_a_route(clusterIP="203.0.113.7"), {"*": engine})
+    with monkeypatch.context() as outage:
+        outage.setattr(watched.world.gatherer, "read", away)
+        assert watched.rounds(1) == BLOCKED
+    assert watched.rounds(1) == OK

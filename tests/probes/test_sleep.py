@@ -75,3 +75,21 @@ def test_an_engine_that_hangs_is_not_asleep(start, gateway, engine):
     engine.when(suffix=(*GENERATION, "/is_sleeping")).hang()
     gateway.when(suffix=GENERATION).hang()
     assert watched.rounds(1) == HUNG
+
+
+def test_a_gateways_own_404_does_not_show_that_it_cannot_sleep(watch, gateway, engine):
+    engine.stop_listening()
+    gateway.when(suffix="/is_sleeping").reply(404)
+    watched = watch(stack(1), {"*:8000": engine, "*": gateway})
+    assert watched.rounds(1) == OK
+    says(gateway, True)
+    assert watched.rounds(10) == IDLE
+
+
+def test_one_that_is_annotated_in_its_sleep_is_seen_to_wake(start, engine):
+    says(engine, True)
+    watched = start(stack(1), timeout="10s")
+    assert watched.rounds(1) == IDLE
+    watched.world.apply(stack(1, annotations={"llm-health/task": "models"})[0])
+    says(engine, False)
+    assert watched.rounds(1) == ("unknown",)

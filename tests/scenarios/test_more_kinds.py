@@ -115,9 +115,8 @@ def test_a_runtime_that_only_sounds_like_vllm_is_not_down(apply, check, gateway)
 
 
 def test_a_bare_name_means_every_kind_of_that_name(cluster, namespace, check):
-    ref = objects.model_ref(namespace, "chat", "ungoverned", annotations={"llm-health/startup": "1h"})
-    cluster.apply(*objects.llm_stack(namespace, "chat"), ref)
-    assert gist(check("chat")) == (3, ["starting", "ok"], [])
+    cluster.apply(*objects.llm_stack(namespace, "chat"), objects.model_ref(namespace, "chat", "ungoverned"))
+    assert gist(check("chat", stuck={"after": "1h", "startup": "1h"})) == (3, ["starting", "ok"], [])
     assert gist(check("llmisvc/chat")) == (0, ["ok"], [])
     assert check("maasmodelref/chat").code != 0
 

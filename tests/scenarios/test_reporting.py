@@ -150,8 +150,8 @@ def test_the_log_has_one_json_line_for_each_change_of_verdict(cluster, namespace
         ("INFO", "stopped", None),
     ]
     assert all(line["time"] for line in lines)
-    assert (lines[2]["subject"]["namespace"], lines[2]["subject"]["name"]) == (namespace, "chat")
-    assert [finding["reason"] for finding in lines[2]["findings"]] == ["RouteError"]
+    assert (lines[3]["subject"]["namespace"], lines[3]["subject"]["name"]) == (namespace, "chat")
+    assert [finding["reason"] for finding in lines[3]["findings"]] == ["RouteError"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)

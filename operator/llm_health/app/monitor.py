@@ -39,7 +39,7 @@ class Monitor:
         self._gatherer = Gatherer(self.inventory.source, self._facts)
         self.state = SavedState(api, settings, self.election, self._evaluator)
         services = Services(tools, self._evaluator, self._gatherer, Admission(), self.state.save)
-        self.scheduler = Scheduler(services, lambda: self.election.certain and self.state.loaded)
+        self.scheduler = Scheduler(services, lambda: self.election.certain and self.state.allows_billing)
         self._lists_began = self._ticked = time.monotonic()
         self._leading = self._listed_once = False
         self.ready = False

@@ -39,18 +39,24 @@ class SavedState:
         if self._task:
             self._task.cancel()
         # Until the first try to load it has ended, a verdict would lack what the last leader knew.
-        self.awaited, self.loaded = True, False
+        self.awaited = True
+        self._loaded = self._refused = False
         self._stored: State | None = None
         # For the targets that we have not yet listed or planned.
         self._unclaimed: dict[str, TargetMemory] = {}
         self._saved_at = self._looked_at = self._next_try = 0.0
         self._failures, self._was_full = 0, False
 
+    @property
+    def allows_billing(self) -> bool:
+        """The day's count must be known first. But no wait may end a refusal, so probes go on then."""
+        return self._loaded or self._refused
+
     def keep_up(self) -> None:
         """Called at each of the leader's ticks, once the plans are current."""
         self._hand_out()
         if (not self._task or self._task.done()) and time.monotonic() >= self._next_try:
-            self._task = asyncio.create_task(self.save() if self.loaded else self._load())
+            self._task = asyncio.create_task(self.save() if self._loaded else self._load())
 
     def _hand_out(self) -> None:
         evaluator, context = self._evaluator, self._evaluator.context
@@ -73,13 +79,12 @@ class SavedState:
             if self._evaluator.context.facts.listed:
                 self._adopt(await self._store.read())
         except ApiError as error:
-            # No wait ends a refusal, and billed probes must not stop for it.
-            self.loaded = error.status == 403
+            self._refused = error.status == 403
             self._note_failure("cannot read our saved state", error)
         self.awaited = False
 
     def _adopt(self, content: bytes | None) -> None:
-        self.loaded, self._failures = True, 0
+        self._loaded, self._failures = True, 0
         if content is None:
             log.info("there is no saved state, so we start afresh", extra={"configMap": str(self._store)})
             return
@@ -95,17 +100,23 @@ class SavedState:
             uid: m if same_cas else m._replace(verified=()) for uid, m in state.targets.items()
         }
         recall_platform(state.platform, self._evaluator.context)
+        self._evaluator.note_wide_change()
 
     async def save(self) -> None:
         """Returns once what we know now is stored, or cannot be. Those that call together share a write."""
         asked_at = time.monotonic()
         async with self._saving:
-            if self._looked_at > asked_at or (self._failures and asked_at < self._next_try):
+            if (
+                self._looked_at > asked_at
+                or not self._loaded
+                or (self._failures and asked_at < self._next_try)
+            ):
                 return
             await asyncio.sleep(self._next_try - time.monotonic())
-            self._looked_at = time.monotonic()
-            self._next_try = self._looked_at + self._gap
+            began = time.monotonic()
+            self._next_try = began + self._gap
             await self._write()
+            self._looked_at = began
 
     async def save_at_exit(self) -> None:
         with suppress(TimeoutError):
@@ -114,7 +125,7 @@ class SavedState:
 
     async def _write(self) -> None:
         state = self._snapshot()
-        if state == self._stored or not (self.loaded and self._election.certain):
+        if state == self._stored or not (self._loaded and self._election.certain):
             return
         content, left_out = await asyncio.to_thread(encode, state, time.time())
         try:

@@ -55,20 +55,21 @@ class WorkloadReader:
         """A Service is read again after a change of its target, at a new failure, and while it is silent."""
         case, context = self._case, self._evaluator.context
         record, name = case.record, endpoint.service
-        known, stamp = record.services.get(name), (case.history.workloads_changed, record.free.broken.since)
-        if not known or next_probe.service_is_due(known, (*stamp, case.target.ready), record, context):
-            spec = await self._read(SpecOf(Service(case.target.subject.namespace, name)), stamp[0])
-            outage = isinstance(spec, Unreadable) and spec.passing
-            known = KnownService(
-                known.spec if known and outage else spec, (*stamp, case.target.ready), context.now
-            )
-            record.services[name] = known
+        changed, known = case.history.workloads_changed, record.services.get(name)
+        stamp: object = (changed, record.free.broken.since, case.target.ready)
+        if not known or next_probe.service_is_due(known, stamp, record, context):
+            spec = await self._read(SpecOf(Service(case.target.subject.namespace, name)), changed)
+            if isinstance(spec, Unreadable) and spec.passing:
+                # The last address stands while the API server is away. With none, the next round asks again.
+                spec = known.spec if known else spec
+                stamp = stamp if known and not isinstance(spec, Unreadable) else ()
+            known = record.services[name] = KnownService(spec, stamp, context.now)
         return dial_for(endpoint, known.spec, record.pods, context)
 
     async def find_sleepers(self, client: ModelClient) -> None:
         """A request for output waits in a sleeping vLLM's queue, and crashes older versions."""
         plan, record = client.plan, self._case.record
-        if not (plan.in_cluster and client.generates):
+        if not (plan.in_cluster and (client.generates or record.sleepers)):
             return
         async with self._asking:
             await self.read_pods()

@@ -10,7 +10,11 @@ from llm_health.model.objects import Pod, ServiceSpec
 from llm_health.model.probing import Dial, Endpoint
 from llm_health.text import printable
 
-# Where Istio, Kourier and Contour run the gateway that Knative points its Services at.
+# The gateway that Knative points its Services at, and where Istio, Kourier and Contour run it.
+_KNATIVE_GATEWAY = re.compile(
+    r"(?:knative-local-gateway|cluster-local-gateway|kourier-internal|envoy)"
+    r"\.([-a-z0-9]+)\.svc(?:\.cluster\.local)?\.?"
+)
 _KNATIVE_INGRESS = (
     "istio-system",
     "kourier-system",
@@ -18,7 +22,6 @@ _KNATIVE_INGRESS = (
     "knative-serving",
     "knative-serving-ingress",
 )
-_SERVICE_NAME = re.compile(r"[-a-z0-9]+\.([-a-z0-9]+)\.svc(?:\.cluster\.local)?\.?")
 
 
 def dial_for(
@@ -42,7 +45,7 @@ def dial_for(
 
 
 def _is_admins_choice(name: str, endpoint: Endpoint, context: Context) -> bool:
-    settings, service = context.settings, _SERVICE_NAME.fullmatch(name)
+    settings, service = context.settings, _KNATIVE_GATEWAY.fullmatch(name)
     if endpoint.shared and service and service[1] in (*_KNATIVE_INGRESS, *settings.platform_namespaces):
         return True
     return bool(name) and any(fnmatchcase(name, host.lower()) for host in settings.probe.allowed_hosts)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
 from llm_health.detectors.duties import known_deployments
+from llm_health.detectors.trust import believe
 from llm_health.kinds import KNOWN_CRDS
 from llm_health.model.budget import Budget
 from llm_health.model.dialects import Dialect
@@ -94,8 +95,14 @@ def recall_platform(memory: PlatformMemory, context: Context) -> None:
     facts = context.facts
     for known in memory.controllers:
         subject = DEPLOYMENTS.subject(known.namespace, known.name)
-        gone = facts.sees(DEPLOYMENTS, known.namespace) and subject not in facts.candidates
-        if gone and known.controller in context.controllers:
+        present = facts.candidates.get(subject)
+        if present and present.uid == known.uid:
+            believe(present, facts)
+        elif (
+            not present
+            and facts.sees(DEPLOYMENTS, known.namespace)
+            and known.controller in context.controllers
+        ):
             deployment = ControllerDeployment(subject, known.uid, known.controller, "", "", 0, 0, None)
             facts.deleted_controllers.setdefault(subject, (deployment, known.deleted or context.now))
     for name, vanished in memory.crds:

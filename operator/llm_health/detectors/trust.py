@@ -63,4 +63,6 @@ def _sees_every_model(namespace: str, context: Context) -> bool:
 
 def _gateway_namespaces(target: Target, facts: Facts) -> Iterator[str]:
     routes = (*facts.routes.of(target.subject), *filter(None, map(facts.routes.get, target.uses)))
-    return (parent.gateway.namespace for route in routes for parent in route.parents)
+    # Anyone can name a Gateway, but only its controller can accept a route.
+    parents = (parent for route in routes for parent in route.parents if parent.passes)
+    return (parent.gateway.namespace for parent in parents if parent.gateway in facts.gateways)

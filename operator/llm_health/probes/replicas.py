@@ -18,9 +18,12 @@ async def ask_sleep(client: ModelClient, endpoint: Endpoint, can_sleep: bool) ->
     vLLM has /is_sleeping only where it has /sleep, so a 404 settles the matter for good.
     """
     reply = await client.look_up(endpoint, "/is_sleeping")
-    if isinstance(said := dig(parse_json(reply.body), "is_sleeping"), bool):
+    document = parse_json(reply.body)
+    if isinstance(said := dig(document, "is_sleeping"), bool):
         return Sleep.ASLEEP if said else Sleep.AWAKE
-    if reply.status == 404 and not can_sleep:
+    # A gateway's own refusal is no JSON, and says nothing of the engine.
+    status = reply.status if document is not None or not endpoint.by_gateway else 0
+    if status == 404 and not can_sleep:
         return Sleep.NEVER
     gauges = await _read(client, endpoint) if endpoint.direct and reply.connected else {}
     if asleep(gauges):
@@ -30,7 +33,7 @@ async def ask_sleep(client: ModelClient, endpoint: Endpoint, can_sleep: bool) ->
     # The question goes to the engine's core, so one that hangs gives no answer.
     if (reply.connected and reply.end is End.TIMEOUT) or any("asleep" in rank for rank in gauges.values()):
         return Sleep.UNSURE
-    return Sleep.NEVER if reply.status in (200, 400, 405) else Sleep.UNREACHED
+    return Sleep.NEVER if status in (200, 400, 405) else Sleep.UNREACHED
 
 
 async def ask_engine(
