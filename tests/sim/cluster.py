@@ -1,0 +1,121 @@
+"""A story's objects, as their controllers write them, and how they change."""
+
+import itertools
+from typing import NamedTuple
+
+from tests.rig import objects
+from tests.sim.story import Model
+
+NAMESPACE, DAY = "llm", 86400
+KNATIVE_GATEWAY = "kourier-internal.kourier-system.svc.cluster.local"
+
+
+class Pod(NamedTuple):
+    model: Model
+    prefill: bool
+    body: dict
+
+
+class Cluster:
+    def __init__(self, story, api):
+        self._api, self._numbers = api, itertools.count(1)
+        self._door = objects.gateway(scheme="https")
+        self.gateways, self.routes = [self._door, objects.classic_gateway()], []
+        # By address: a pod answers there for a while after it has left its Service.
+        self.pods, self.services = {}, {}
+        # By model: the pods that get its requests, and those that are on their way.
+        self.ready, self._loading, self._deployments = {}, {}, {}
+        for body in (
+            objects.namespace(NAMESPACE),
+            *self.gateways,
+            objects.controller_deployment("kserve", age=DAY),
+        ):
+            api.apply(body, DAY)
+        if any(model.kind == "external" for model in story.models):
+            api.apply(objects.payload_processor(self._door, age=DAY), DAY)
+        for model in story.models:
+            self.ready[model.name] = []
+            bodies = getattr(self, f"_{model.kind}")(model)
+            self.routes += [body for body in bodies if body["kind"] == "HTTPRoute"]
+            for body in bodies:
+                api.apply(body, DAY)
+
+    def _llm(self, model):
+        options = {"adapters": model.adapters, "scheduler": model.picker, "model_routing": model.model_header}
+        service, deployment, route = objects.llm_stack(
+            NAMESPACE, model.name, replicas=model.replicas, via=self._door, age=DAY, **options
+        )
+        bodies = [service, route, *self._workload(model, deployment, f"{model.name}-kserve-workload-svc")]
+        if model.picker:
+            bodies.append(
+                objects.workload_deployment(NAMESPACE, model.name, component="router-scheduler", age=DAY)
+            )
+        if model.prefill:
+            prefill = objects.workload_deployment(
+                NAMESPACE, model.name, component="workload-prefill", age=DAY
+            )
+            self.ready[model.name].append(pod := self._pod(model, prefill, prefill=True))
+            bodies += [prefill, pod.body]
+        return bodies
+
+    def _classic(self, model):
+        service = objects.inference_service(NAMESPACE, model.name, "vLLM", age=DAY)
+        deployment = objects.predictor_deployment(service, replicas=model.replicas, age=DAY)
+        route = objects.classic_route(service)
+        route["spec"]["parentRefs"][0]["name"] = self._door["metadata"]["name"]
+        route["spec"]["hostnames"] = [host := f"{model.name}-{NAMESPACE}.example.com"]
+        listeners = self._door["spec"]["listeners"]
+        listeners.append(listeners[0] | {"name": model.name, "hostname": host})
+        return [self._door, service, route, *self._workload(model, deployment, f"{model.name}-predictor")]
+
+    def _knative(self, model):
+        service = objects.knative_service(NAMESPACE, model.name, model_format="vLLM", concurrency=4, age=DAY)
+        deployment = objects.revision_deployment(service, replicas=model.replicas, age=DAY)
+        name = f"{model.name}-predictor"
+        alias = objects.service_of(deployment, model.name, externalName=KNATIVE_GATEWAY)
+        return [service, alias, *self._workload(model, deployment, name, externalName=KNATIVE_GATEWAY)]
+
+    def _external(self, model):
+        body = objects.external_model(NAMESPACE, model.name, age=DAY)
+        provider = objects.external_provider(NAMESPACE, model.name, age=DAY)
+        return [provider, body, objects.http_route(body, via=self._door)]
+
+    def _workload(self, model, deployment, service, **spec):
+        self._deployments[model.name] = deployment
+        self.services[address := f"203.0.113.{next(self._numbers)}"] = model
+        pods = [self._pod(model, deployment) for _ in range(model.replicas)]
+        self.ready[model.name] += pods
+        service = objects.service_of(deployment, service, **spec or {"clusterIP": address})
+        return [deployment, service, *(pod.body for pod in pods)]
+
+    def _pod(self, model, deployment, prefill=False, ready=True):
+        pod = Pod(model, prefill, objects.pod(deployment, next(self._numbers), ready=ready))
+        self.pods[pod.body["status"]["podIP"]] = pod
+        return pod
+
+    def begin(self, change, model):
+        deployment, rollout = self._deployments[model.name], change.what == "rollout"
+        new = [self._pod(model, deployment, ready=False) for _ in range(model.replicas if rollout else 1)]
+        self._loading[model.name] = new
+        for pod in new:
+            self._api.apply(pod.body)
+        wanted = model.replicas + (not rollout)
+        self._report(
+            model, wanted, model.replicas + len(new), len(new) if rollout else wanted, model.replicas
+        )
+
+    def finish(self, change, model):
+        old = [pod for pod in self.ready[model.name] if change.what == "rollout" and not pod.prefill]
+        new = self._loading.pop(model.name)
+        for pod in new:
+            pod.body["status"]["conditions"][1]["status"] = "True"
+            self._api.apply(pod.body)
+        for pod in old:
+            self._api.delete(pod.body)
+        self.ready[model.name] = [pod for pod in self.ready[model.name] if pod not in old] + new
+        self._report(model, *[sum(not pod.prefill for pod in self.ready[model.name])] * 4)
+
+    def _report(self, model, wanted, total, updated, ready):
+        deployment = objects.workload_deployment(NAMESPACE, model.name, replicas=wanted, ready=ready)
+        deployment["status"] |= {"replicas": total, "updatedReplicas": updated}
+        self._api.apply(deployment)

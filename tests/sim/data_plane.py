@@ -1,0 +1,122 @@
+"""What becomes of a request, ours or a client's, at each hop. The replies are those of the real parts."""
+
+import math
+from typing import NamedTuple
+
+# Where a fault is at home. Nothing that we send can tell the processor from the gateway that calls it.
+LAYERS = {
+    "engine": {"engine"},
+    "prefill": {"engine"},
+    "load": {"engine"},
+    "queue": {"engine"},
+    "picker": {"endpoint-picker"},
+    "route": {"gateway"},
+    "gateway": {"gateway"},
+    "knative": {"gateway"},
+    "processor": {"gateway", "controller"},
+}
+_RESET = "upstream connect error or disconnect/reset before headers. reset reason: connection termination"
+_ENGINE_ERROR = (
+    '{"error":{"message":"EngineCore encountered an issue.","type":"InternalServerError","code":500}}'
+)
+_ERRORS = {
+    "engine": (500, _ENGINE_ERROR),
+    "prefill": (500, _ENGINE_ERROR),
+    "queue": (503, "pending request queue full"),
+    "picker": (500, ""),
+    "processor": (500, ""),
+    "route": (503, _RESET),
+    "gateway": (503, _RESET),
+    "knative": (503, _RESET),
+}
+
+
+class Fate(NamedTuple):
+    """With no status, the engine answers after `seconds`."""
+
+    seconds: float
+    status: int = 0
+    body: str = ""
+    refused: bool = False
+
+    def is_lost(self, patience):
+        return self.refused or self.status >= 500 or self.seconds > patience
+
+
+class DataPlane:
+    def __init__(self, story, cluster):
+        self._story, self._cluster = story, cluster
+        self._faults = {model.name: story.faults_of(model) for model in story.models}
+
+    def by_route(self, model, now, chance, *, generates=True, has_token=True):
+        """As its clients come."""
+        front = ["knative", "queue"] if model.kind == "knative" else ["gateway", "processor", "route"]
+        fate = self._meets(model, front, now, chance)
+        if fate and (fate.status or fate.refused or fate.seconds == math.inf):
+            return fate
+        if fate:
+            thawed = self.by_route(
+                model, now + fate.seconds, chance, generates=generates, has_token=has_token
+            )
+            return thawed._replace(seconds=fate.seconds + thawed.seconds)
+        return self._behind_the_front(model, now, chance, generates, has_token)
+
+    def _behind_the_front(self, model, now, chance, generates, has_token):
+        if model.kind != "knative" and self._story.auth != "none" and not has_token:
+            return Fate(0.005, 401)
+        if chance.random() < model.throttled:
+            return Fate(0.005, 429, "Too Many Requests")
+        if model.kind == "external":
+            return Fate(0.1)
+        picking = ["picker"] * generates
+        prefills = [pod for pod in self._cluster.ready[model.name] if pod.prefill and generates]
+        fate = self._meets(model, picking + ["prefill"] * bool(prefills), now, chance)
+        return fate or self.by_service(model, now, chance, generates=generates)
+
+    def by_service(self, model, now, chance, *, generates):
+        pods = [pod for pod in self._cluster.ready[model.name] if not pod.prefill]
+        return self.at_pod(chance.choice(pods), now, chance, generates=generates)
+
+    def at_pod(self, pod, now, chance, *, generates):
+        """An engine's API process answers all else by itself, whatever its core does."""
+        model = pod.model
+        if not generates:
+            return Fate(0.005)
+        if fate := self._meets(model, self._hops_of(pod), now, chance, pod):
+            return fate
+        if chance.random() < model.errors:
+            return Fate(0.01, *_ERRORS["engine"])
+        return Fate(model.first_token * chance.uniform(0.7, 1.3))
+
+    def metrics(self, pod, now):
+        """Its steps so far, and its requests that run and that wait."""
+        faults = [f for f in self._faults[pod.model.name] if f.lasts(now) and self._hits(f, pod)]
+        faults = [fault for fault in faults if fault.hop in self._hops_of(pod)]
+        if any(fault.hop == "load" for fault in faults):
+            return int(now * 20), 2, 7
+        frozen = next((fault for fault in faults if (fault.mode, fault.share) == ("hang", 1)), None)
+        return (int(frozen.start * 20), 0, 0) if frozen else (int(now * 20), 1, 0)
+
+    def _hops_of(self, pod):
+        return ["prefill"] if pod.prefill else ["engine", "load"]
+
+    def _hits(self, fault, pod):
+        return not fault.one_pod or pod is self._cluster.ready[pod.model.name][0]
+
+    def _meets(self, model, hops, now, chance, pod=None):
+        for hop in hops:
+            for fault in self._faults[model.name]:
+                if (
+                    fault.hop == hop
+                    and fault.lasts(now)
+                    and self._hits(fault, pod)
+                    and chance.random() < fault.share
+                ):
+                    return self._suffers(fault, now)
+        return None
+
+    def _suffers(self, fault, now):
+        if fault.mode == "hang":
+            # What froze answers when it thaws. What was dropped never does.
+            return Fate(fault.lasts(now) + 0.5 if fault.share == 1 else math.inf)
+        return Fate(0.001, refused=True) if fault.mode == "refuse" else Fate(0.01, *_ERRORS[fault.hop])
