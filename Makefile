@@ -7,6 +7,8 @@ PYTEST_ARGS ?=
 KEEP ?=
 # Some of: fleet replicas tenants latency takeover churn logs capture. Empty means all.
 PARTS ?=
+# A range gives scores. One seed, or SEED/MODEL, gives its timeline.
+SEEDS ?= 1001-3000
 
 BIN := .venv/bin
 VENV := .venv/.installed
@@ -17,7 +19,7 @@ MODEL_VENV := .venv-model/.installed
 PYTEST := $(BIN)/pytest -q -n 6 --dist loadgroup
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header
 
-.PHONY: test test-all demo test-model bench lint lock install
+.PHONY: test test-all demo test-model sim bench lint lock install
 
 test: lint $(TOOLS) $(MONITORING)
 	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
@@ -32,6 +34,9 @@ demo: $(VENV) $(TOOLS)
 # Not part of `test`: it downloads PyTorch and a model.
 test-model: $(VENV) $(TOOLS) $(MODEL_VENV)
 	@exec $(BIN)/python -m hack.real_model
+
+sim: $(VENV) $(MONITORING)
+	@exec $(BIN)/python -m tests.sim $(SEEDS)
 
 bench: $(VENV) $(TOOLS) $(MONITORING)
 	@exec $(BIN)/python -m hack.bench $(PARTS)

@@ -6,13 +6,13 @@
 # No name has two severities, because stock inhibition would let one's critical mute another's warning.
 alerts:
   - alert: LLMModelDown
-    findings: topic="route", severity="critical", priority=""
+    findings: topic="route", severity="critical", failing="", priority=""
     severity: critical
     for: down
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
     description: &cause >-
       {{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}
-    fix: >-
+    fix: &by-layer >-
       {{ if eq $labels.layer "engine" }}Save the log of the failing pod, then delete that pod.
       {{- else if eq $labels.layer "endpoint-picker" }}Restart the Deployment of the model's endpoint picker (router-scheduler).
       {{- else if eq $labels.layer "gateway" }}Restore the Gateway's pods, or the backend of the model's HTTPRoute.
@@ -20,6 +20,14 @@ alerts:
       {{- else if eq $labels.layer "workload" }}If the pods are loading the model, wait. If not, fix what kubectl describe pod shows.
       {{- else if eq $labels.layer "provider" }}Check the provider's status page and your account, or move the model to another provider.
       {{- else }}Read the object's Events, and fix the cause that they name.{{ end }}
+
+  - alert: LLMModelFailing
+    findings: topic="route", failing="true", priority=""
+    severity: critical
+    for: down
+    summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} loses many requests"
+    description: *cause
+    fix: *by-layer
 
   - alert: LLMGatewayDown
     findings: topic="gateway", priority=""

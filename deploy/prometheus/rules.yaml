@@ -24,7 +24,7 @@ groups:
       # What the operator says deserves an alert, one per subject and topic, free of the labels of our pods.
       - record: llmhealth:finding:reported
         expr: |
-          topk by (group, kind, target_namespace, name, topic) (1, max by (job, group, kind, target_namespace, name, topic, reason, severity, layer, detail, command, id, cause) (
+          topk by (group, kind, target_namespace, name, topic) (1, max by (job, group, kind, target_namespace, name, topic, reason, severity, layer, failing, detail, command, id, cause) (
             llmhealth_problem{job="llm-health"} unless on (instance) llmhealth:leader:deposed{job="llm-health"}
           ))
 
@@ -53,14 +53,30 @@ groups:
       - alert: LLMModelDown
         expr: |
           topk by (group, kind, target_namespace, name) (1,
-            llmhealth:finding:open{job="llm-health", topic="route", severity="critical", priority=""} > 0
-            or llmhealth:finding:open{job="llm-health", topic="route", severity="critical", priority=""}
+            llmhealth:finding:open{job="llm-health", topic="route", severity="critical", failing="", priority=""} > 0
+            or llmhealth:finding:open{job="llm-health", topic="route", severity="critical", failing="", priority=""}
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMModelDown", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
+          fix: "{{ if eq $labels.layer \"engine\" }}Save the log of the failing pod, then delete that pod. {{- else if eq $labels.layer \"endpoint-picker\" }}Restart the Deployment of the model's endpoint picker (router-scheduler). {{- else if eq $labels.layer \"gateway\" }}Restore the Gateway's pods, or the backend of the model's HTTPRoute. {{- else if eq $labels.layer \"auth\" }}Restore the Gateway's auth service, or the route's AuthPolicy. {{- else if eq $labels.layer \"workload\" }}If the pods are loading the model, wait. If not, fix what kubectl describe pod shows. {{- else if eq $labels.layer \"provider\" }}Check the provider's status page and your account, or move the model to another provider. {{- else }}Read the object's Events, and fix the cause that they name.{{ end }}"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMModelFailing
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", topic="route", failing="true", priority=""} > 0
+            or llmhealth:finding:open{job="llm-health", topic="route", failing="true", priority=""}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMModelFailing", alertstate="firing"}
+          )
+        for: 2m
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} loses many requests"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           fix: "{{ if eq $labels.layer \"engine\" }}Save the log of the failing pod, then delete that pod. {{- else if eq $labels.layer \"endpoint-picker\" }}Restart the Deployment of the model's endpoint picker (router-scheduler). {{- else if eq $labels.layer \"gateway\" }}Restore the Gateway's pods, or the backend of the model's HTTPRoute. {{- else if eq $labels.layer \"auth\" }}Restore the Gateway's auth service, or the route's AuthPolicy. {{- else if eq $labels.layer \"workload\" }}If the pods are loading the model, wait. If not, fix what kubectl describe pod shows. {{- else if eq $labels.layer \"provider\" }}Check the provider's status page and your account, or move the model to another provider. {{- else }}Read the object's Events, and fix the cause that they name.{{ end }}"
           reason: "{{ $labels.reason }}"
@@ -74,7 +90,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMGatewayDown", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The models behind Gateway {{ $labels.target_namespace }}/{{ $labels.name }} are down"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -90,7 +106,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMControllerDownCritical", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "Deployment {{ $labels.target_namespace }}/{{ $labels.name }} is down, and requests pass through it"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -106,7 +122,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCRDMissingCritical", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The CRD {{ $labels.name }} is missing, and requests fail without it"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -122,7 +138,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMLowPriorityDown", alertstate="firing"}
           )
         for: 2m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is down"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -156,7 +172,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMModelDegraded", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -171,7 +187,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMAuthNotEnforced", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} serves requests without a credential"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -186,7 +202,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMReconcileStuck", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The reconcile of {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is stuck"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -201,7 +217,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMControllerDown", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The controller {{ $labels.target_namespace }}/{{ $labels.name }} is down"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -216,7 +232,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCRDMissing", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The CRD {{ $labels.name }} is missing"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -231,7 +247,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMWebhookUnavailable", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The webhook of {{ $labels.kind }} {{ $labels.name }} does not answer"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -246,7 +262,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMCertificateExpiring", alertstate="firing"}
           )
         for: 5m
-        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""}
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "The certificate of Gateway {{ $labels.target_namespace }}/{{ $labels.name }} is about to expire"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
@@ -371,7 +387,7 @@ groups:
               and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname=~"LLM.*BudgetBurn", alertstate="firing"}
           )
           unless on (group, kind, target_namespace, name) max_over_time(
-            ALERTS{job="llm-health", alertname=~"LLMModelDown|LLMLowPriorityDown", alertstate="firing"}[40m])
+            ALERTS{job="llm-health", alertname=~"LLMModelDown|LLMModelFailing|LLMLowPriorityDown", alertstate="firing"}[40m])
           unless on (group, kind, target_namespace, name) min_over_time(llmhealth:finding:open{job="llm-health", severity="critical"}[40m]) == 0
           unless on (group, kind, target_namespace, name) llmhealth_silenced{job="llm-health"}
 

@@ -30,7 +30,7 @@ def after(seconds, attempt=GENERATED):
 def test_where_the_time_goes(world, route, engine, listing, options, layer):
     world.apply(*llm_stack("llm", "chat", age=HOUR, **options))
     engines = [ReplicaCheck("pod", after(engine))] if engine else []
-    world.probe("chat", *[after(route)] * 3, engines=engines, listing=after(listing, ANSWERED))
+    world.probe("chat", *[after(route)] * 7, engines=engines, listing=after(listing, ANSWERED))
     assert [(f.reason, f.layer) for f in world.evaluator.findings()] == [("RouteSlow", layer)] * bool(layer)
 
 
@@ -118,9 +118,9 @@ def test_what_the_survivor_does_is_no_recovery(pair, blip):
 def test_an_earlier_hang_does_not_turn_a_rush_into_an_outage(world):
     world.apply(*llm_stack("llm", "chat", age=HOUR))
     world.probe("chat", *[HUNG] * 3, engines=[ReplicaCheck("b", HUNG)])
-    world.probe("chat", *[GENERATED] * 3)
+    world.probe("chat", *[GENERATED] * 10)
     world.probe("chat", HUNG, engines=[BUSY_POD])
-    world.probe("chat", HUNG, HUNG)
+    world.probe("chat", HUNG, HUNG, HUNG)
     assert world.reasons() == ["EngineSaturated"]
 
 

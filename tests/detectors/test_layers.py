@@ -4,7 +4,16 @@ import pytest
 
 from llm_health.model.findings import Reason
 from llm_health.model.probing import Attempt, EndpointClass, Load, Outcome, ReplicaCheck, ReplicaState, Round
-from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, REFUSED, UNAUTHORIZED, UNAVAILABLE
+from tests.detectors.world import (
+    ANSWERED,
+    GENERATED,
+    HOUR,
+    HUNG,
+    IMPAIRED,
+    REFUSED,
+    UNAUTHORIZED,
+    UNAVAILABLE,
+)
 from tests.rig import objects
 from tests.rig.objects import llm_stack
 
@@ -59,7 +68,7 @@ def test_a_busy_engine_is_not_an_outage(world, route, serving, reason):
 
 @pytest.mark.parametrize(
     ("route", "failures", "serving", "layer"),
-    [(HUNG, 3, "degraded", "engine"), (HUNG, 10, "down", "engine"), (REFUSED, 3, "down", "gateway")],
+    [(HUNG, 3, "degraded", "engine"), (HUNG, 12, "down", "engine"), (REFUSED, 3, "down", "gateway")],
 )
 def test_one_hung_replica_excuses_only_what_bad_luck_explains(world, route, failures, serving, layer):
     world.apply(*llm_stack("llm", "chat", age=HOUR))
@@ -126,3 +135,9 @@ def test_behind_auth_a_failing_engine_is_retried_at_the_quick_pace(world):
     case = world.case("chat")
     world.evaluator.note_round(case, case.record.route, Round(world.now, (UNAUTHORIZED,), tuple(pods(HUNG))))
     assert case.record.route.confirming
+
+
+def test_an_endpoint_that_our_own_stall_hides_is_not_taken_for_broken(world):
+    world.apply(*llm_stack("llm", "chat", model_routing=True, age=HOUR))
+    world.probe("chat", GENERATED, *[{EndpointClass.PATH: HUNG, EndpointClass.HEADER: IMPAIRED}] * 5)
+    assert (world.reasons(), world.pages()) == (["RouteTimeout"], [])

@@ -45,7 +45,7 @@ def test_an_engine_that_thaws_between_outages_puts_no_blame_on_the_gateway(world
     for _ in range(3):
         world.probe("chat", HUNG, HUNG, engines=[ReplicaCheck("pod", HUNG)])
         world.probe("chat", *[GENERATED] * 4, engines=WORKING)
-    assert (pages(world), world.finding("RouteFlaky").layer) == (True, "unknown")
+    assert (pages(world), world.finding("RouteFlaky").layer) == (True, "engine")
 
 
 def test_a_blip_now_and_then_pages_nobody(world):

@@ -33,10 +33,10 @@ def test_more_models_hang_than_the_sample_holds(
     gateway.when(route="hung-*").hang()
     gateway.when(route="half", prefix=(f"/{namespace}/", "/publishers/")).hang()
 
-    operator = start_operator(probe={"timeout": "4s", "interval": "4s"})
+    operator = start_operator(probe={"timeout": "6s", "interval": "12s"})
 
     expected = dict.fromkeys(names, "down") | {"spared": "ok", "half": "degraded"}
-    wait_for(lambda: states(operator), LONG, equals=expected)
+    wait_for(lambda: states(operator), 2 * LONG, equals=expected)
     wait_for(lambda: {f["layer"] for f in operator.findings(severity="critical")}, LONG, equals={"gateway"})
     assert operator.reasons("door") == ["GatewayDown"]
     assert {line["subject"]["name"] for line in operator.logs(serving="down")} == set(names)

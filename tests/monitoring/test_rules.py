@@ -407,9 +407,17 @@ def test_labels_name_the_owner_and_annotations_the_reason(tmp_path, runbook, adv
 def test_outages_that_recur_are_one_page_that_stays(fires):
     story = Story()
     for start in range(600, END, 210):
-        story.down(CHAT, start, start + 60)
-        story.degraded(CHAT, start + 60, start + 210, "RouteFlaky", recurs=True)
-    fires(story, ("LLMModelDown", "chat", 720, END))
+        story.down(CHAT, start, start + 60, failing=True)
+        story.degraded(CHAT, start + 60, start + 210, "RouteFlaky", failing=True)
+    fires(story, ("LLMModelFailing", "chat", 720, END))
+
+
+@pytest.mark.parametrize(("values", "alert"), [({}, "LLMModelFailing"), (NARROW, "LLMLowPriorityDown")])
+def test_a_model_that_loses_many_requests_is_one_alert_and_obeys_the_selection(fires, values, alert):
+    story = Story()
+    story.requests(CHAT, lambda now: 0.5)
+    story.degraded(CHAT, 60, END, "RouteFlaky", failing=True)
+    fires(story, (alert, "chat", 180, END), **values)
 
 
 def test_a_silenced_gateway_and_a_change_of_words_page_nobody(fires):

@@ -70,7 +70,14 @@ def test_a_healthy_service_takes_a_random_place_and_keeps_it(pauses):
 
 def test_a_failure_is_confirmed_at_a_tenth_of_the_interval(pauses, gateway):
     gateway.when(**ROUTE).reply(500)
-    assert pauses()[:5] == about(3, 3, 30, 30, 30)
+    # It goes on for twelve rounds, in case some requests get through.
+    assert pauses()[:14] == about(*[3] * 11, 30, 30, 30)
+
+
+def test_one_failure_is_looked_into_for_fifty_requests(pauses, gateway):
+    gateway.when(**ROUTE, times=1).reply(500)
+    quick = [pause for pause in pauses() if pause < 4]
+    assert 49 <= len(quick) <= 51
 
 
 @pytest.mark.parametrize(

@@ -120,8 +120,9 @@ def test_an_engine_whose_proxy_hides_its_sleep_is_left_alone_after_one_round(sta
     assert watched.rounds(2) == OK
 
 
-@pytest.mark.parametrize("end", ["it generates", "it is gone"])
-def test_a_failing_replica_is_reported_until(start, gateway, engine, end):
+# A pod that has lost a third of the requests needs many successes to be cleared.
+@pytest.mark.parametrize(("end", "rounds"), [("it generates", 25), ("it is gone", 2)])
+def test_a_failing_replica_is_reported_until(start, gateway, engine, end, rounds):
     bodies = stack()
     fault = engine.when(host="192.0.2.2").reply(500)
     # Every third request meets it.
@@ -138,7 +139,7 @@ def test_a_failing_replica_is_reported_until(start, gateway, engine, end):
     assert watched.rounds(2) == FAILING
 
     fault.mend() if end == "it generates" else watched.world.delete(bodies[-1])
-    assert watched.rounds(2) == OK
+    assert watched.rounds(rounds) == OK
 
 
 @pytest.mark.parametrize("fault", ["all refuse", "all are out of reach", "one is out of reach", "turned off"])

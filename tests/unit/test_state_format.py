@@ -17,7 +17,7 @@ FORMAT_1 = b"""{"version": 1, "savedAt": 9.5, "trust": 7,
   "platform": {"controllers": [["kserve", "manager", "uid-2", "llmisvc-controller-manager", 8.0]],
                "crds": [["gateways.gateway.networking.k8s.io", null]]},
   "targets": {"uid-1": {"guarded": [1], "worked": ["http://a.example.com"], "verified": ["https://b.example.com"],
-                        "token_worked": true, "served": true, "outages_ended": [3.0], "recurring": true,
+                        "token_worked": true, "served": true, "outages": [[1.0, 3.0]], "recurring": true,
                         "billed": [[500000, 6]], "revision": 4,
                         "dialects": [[["", null], ["chat", true, "max_tokens", 1, false, ""]]]}}}"""
 MEMORY = TargetMemory(
@@ -26,7 +26,7 @@ MEMORY = TargetMemory(
     verified=("https://b.example.com",),
     token_worked=True,
     served=True,
-    outages_ended=(3,),
+    outages=((1, 3),),
     recurring=True,
     billed=((500000, 6),),
     revision=4,

@@ -4,7 +4,7 @@
 {{- $job := printf "job=%q" $jobName }}
 {{- /* Follows each series of a leader's, to leave out those of one that another has replaced. */}}
 {{- $current := printf "unless on (instance) llmhealth:leader:deposed{%s}" $job }}
-{{- $words := "topic, reason, severity, layer, detail, command, id, cause" }}
+{{- $words := "topic, reason, severity, layer, failing, detail, command, id, cause" }}
 {{- $subject := "group, kind, target_namespace, name" }}
 
 {{- $owners := list }}
@@ -127,7 +127,7 @@ spec:
           for: {{ get $rule.for .for }}
           {{- /* An empty value drops the label, so that the alert is the same one after a change of reason. */}}
           labels: {severity: {{ .severity }}, namespace: {{ quote $.Release.Namespace }}
-            {{- if .findings }}, reason: "", layer: "", topic: "", priority: "", detail: "", command: "", id: "", cause: ""{{ end }}}
+            {{- if .findings }}, reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""{{ end }}}
           annotations:
             summary: {{ quote .summary }}
             description: {{ .description | replace "$DEPLOYMENT" $deployment | quote }}
@@ -182,7 +182,7 @@ spec:
                 and on ({{ $subject }}) ALERTS{ {{- $job }}, alertname=~"LLM.*BudgetBurn", alertstate="firing"}
             )
             unless on ({{ $subject }}) max_over_time(
-              ALERTS{ {{- $job }}, alertname=~"LLMModelDown|LLMLowPriorityDown", alertstate="firing"}[40m])
+              ALERTS{ {{- $job }}, alertname=~"LLMModelDown|LLMModelFailing|LLMLowPriorityDown", alertstate="firing"}[40m])
             unless on ({{ $subject }}) min_over_time(llmhealth:finding:open{ {{- $job }}, severity="critical"}[40m]) == 0
             unless on ({{ $subject }}) llmhealth_silenced{ {{- $job }}}
 

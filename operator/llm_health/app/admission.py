@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+# So many are in the sample, and as many more may be asked more often than usual.
 SAMPLE = 50
 # Past the sample's size, there is still room for this many from each namespace, up to the second limit.
 SAMPLE_PER_NAMESPACE = 2
@@ -19,26 +20,33 @@ MAX_BRIEF_ROUNDS = 2800
 _STARTS_PER_TURN = 4
 
 
-class Admission:
+class Places:
+    """Room for a few targets, of which no namespace can take all."""
+
     def __init__(self) -> None:
         # Each member's namespace.
-        self._sample: dict[object, str] = {}
+        self._members: dict[object, str] = {}
         self._by_namespace: Counter[str] = Counter()
-        self._brief = asyncio.Semaphore(MAX_BRIEF_ROUNDS)
-        self._turnstile = asyncio.Semaphore(_STARTS_PER_TURN)
 
-    def join_sample(self, member: object, namespace: str) -> bool:
+    def join(self, member: object, namespace: str) -> bool:
         room = MAX_SAMPLE if self._by_namespace[namespace] < SAMPLE_PER_NAMESPACE else SAMPLE
-        if member not in self._sample and len(self._sample) < room:
-            self._sample[member] = namespace
+        if member not in self._members and len(self._members) < room:
+            self._members[member] = namespace
             self._by_namespace[namespace] += 1
-        return member in self._sample
+        return member in self._members
 
-    def leave_sample(self, member: object) -> None:
-        if (namespace := self._sample.pop(member, None)) is not None:
+    def leave(self, member: object) -> None:
+        if (namespace := self._members.pop(member, None)) is not None:
             self._by_namespace[namespace] -= 1
             if not self._by_namespace[namespace]:
                 del self._by_namespace[namespace]
+
+
+class Admission:
+    def __init__(self) -> None:
+        self.sample, self.hurried = Places(), Places()
+        self._brief = asyncio.Semaphore(MAX_BRIEF_ROUNDS)
+        self._turnstile = asyncio.Semaphore(_STARTS_PER_TURN)
 
     async def wait_turn(self) -> None:
         async with self._turnstile:
@@ -48,7 +56,7 @@ class Admission:
     async def round(self, member: object, namespace: str) -> AsyncIterator[bool]:
         """Waits until a round may start, and gives whether it must be brief."""
         await self.wait_turn()
-        if self.join_sample(member, namespace):
+        if self.sample.join(member, namespace):
             yield False
         else:
             async with self._brief:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from llm_health.app.admission import Admission
-from llm_health.app.rounds import round_beside_sleepers, send_round
+from llm_health.app.rounds import round_beside_sleepers, send_round, with_comparison
 from llm_health.app.workload import MAX_REPLICAS_AT_ONCE, WorkloadReader
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors import next_probe
@@ -14,11 +14,12 @@ from llm_health.detectors.case import Case
 from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.route_record import RouteRecord, failures, is_outage
 from llm_health.detectors.slowness import slow_limit, worth_timing
+from llm_health.model.findings import Reason
 from llm_health.model.objects import Pod
-from llm_health.model.probing import Attempt, Endpoint, ReplicaCheck, Round
+from llm_health.model.probing import Attempt, Endpoint, Outcome, ReplicaCheck, Round
 from llm_health.model.target import Task
 from llm_health.probes.client import ModelClient, Tools
-from llm_health.probes.replicas import ask_engine
+from llm_health.probes.replicas import FIRM, ask_engine, ask_firmly
 
 MAX_REPLICAS_PER_ROUND = 16
 # How long a hard error waits for its diagnosis. A later one still corrects the layer.
@@ -40,16 +41,46 @@ class Services(NamedTuple):
 
 
 class Prober:
-    __slots__ = ("_diagnosis", "_services", "_workload", "case")
+    __slots__ = ("_diagnosed", "_diagnosis", "_last_round", "_services", "_workload", "case")
 
     def __init__(self, services: Services, case: Case) -> None:
         self._services, self.case = services, case
         self._workload = WorkloadReader(case, services.evaluator, services.gatherer)
         self._diagnosis: asyncio.Task[None] | None = None
+        # The endpoint whose diagnosis began before its request had failed.
+        self._diagnosed: Endpoint | None = None
+        self._last_round: asyncio.Event | None = None
 
     def stop(self) -> None:
         self._cancel_diagnosis()
-        self._services.admission.leave_sample(self)
+        self._services.admission.sample.leave(self)
+        self._services.admission.hurried.leave(self)
+
+    def hurries(self) -> bool:
+        """Whether the next round is to come soon. It takes one of the few places for that, or gives it up."""
+        case, hurried = self.case, self._services.admission.hurried
+        if next_probe.is_in_doubt(case) and next_probe.may_ask_more(case):
+            return hurried.join(self, case.target.subject.namespace)
+        hurried.leave(self)
+        return False
+
+    def overlaps(self) -> bool:
+        """Whether to start a round beside one that is late. The diagnosis then starts too."""
+        case, admission, route = self.case, self._services.admission, self.case.record.free
+        has_room = (
+            each.join(self, case.target.subject.namespace) for each in (admission.sample, admission.hurried)
+        )
+        if not (next_probe.may_ask_more(case) and all(has_room)):
+            return False
+        late = min(route.unanswered, key=lambda each: bool(each.task or each.model), default=None)
+        if late and case.plan and case.plan.in_cluster and not (route.confirming or self._is_diagnosing):
+            self._diagnosed = late
+            self._start_diagnosis(Attempt(Outcome.FAILED, Reason.ROUTE_TIMEOUT, endpoint=late), brief=False)
+        return True
+
+    @property
+    def _is_diagnosing(self) -> bool:
+        return self._diagnosis is not None and not self._diagnosis.done()
 
     async def finish(self) -> None:
         """Waits for a diagnosis that is under way."""
@@ -57,16 +88,22 @@ class Prober:
             await self._diagnosis
 
     async def probe_route(self, route: RouteRecord) -> None:
+        earlier, noted = None, asyncio.Event()
+        if route is not self.case.record.billed:
+            earlier, self._last_round = self._last_round, noted
         try:
-            await self._probe_route(route)
+            await self._probe_route(route, earlier)
         finally:
-            if not self._diagnosis or self._diagnosis.done():
+            noted.set()
+            if self._last_round is noted:
+                self._last_round = None
+            if not (self._is_diagnosing or self._last_round):
                 self._leave_sample()
 
     def _leave_sample(self) -> None:
         """It keeps its place until its failure is confirmed and diagnosed. Then another gets a turn."""
         if not self.case.record.free.confirming:
-            self._services.admission.leave_sample(self)
+            self._services.admission.sample.leave(self)
 
     async def probe_replicas(self) -> None:
         record, once = self.case.record, self._services.evaluator.context.once
@@ -92,7 +129,7 @@ class Prober:
             await self._services.save_state()
         return spent is not None
 
-    async def _probe_route(self, route: RouteRecord) -> None:
+    async def _probe_route(self, route: RouteRecord, earlier: asyncio.Event | None) -> None:
         case, record, evaluator = self.case, self.case.record, self._services.evaluator
         async with self._services.admission.round(self, case.target.subject.namespace) as brief:
             if not (client := self._client(billed=route is record.billed)):
@@ -107,10 +144,15 @@ class Prober:
             if record.sleepers:
                 round_ = await round_beside_sleepers(client, record)
             else:
-                round_ = await send_round(client, record, route, route.confirming, brief)
+                sending = send_round(client, record, route, route.confirming, brief)
+                compares = client.plan.in_cluster and route.losses.is_partial and not brief and self.hurries()
+                round_ = await (with_comparison(sending, client, record) if compares else sending)
             spared = client.plan.billed or case.target.auth_enabled is False
             if endpoint := not spared and next_probe.auth_check(round_, record):
                 round_ = round_._replace(anonymous=await client._replace(anonymous=True).ask(endpoint))
+        # A success comes back sooner than a time-out, and must not be taken for the older news.
+        if earlier:
+            await earlier.wait()
         if client.plan.in_cluster and not evaluator.excuses(case, round_):
             await self._look_into(route, round_)
         evaluator.note_round(case, route, round_)
@@ -118,21 +160,27 @@ class Prober:
     async def _look_into(self, route: RouteRecord, round_: Round) -> None:
         """The diagnosis runs beside the retries, so that naming the layer adds no time to a finding."""
         settings, failure = self._services.tools.settings, next(iter(failures(round_)), None)
+        diagnosed, self._diagnosed = self._diagnosed, None
         if not (suspect := failure or worth_timing(self.case.target, round_, settings)):
             return
-        brief = not self._services.admission.join_sample(self, self.case.target.subject.namespace)
+        brief = not self._services.admission.sample.join(self, self.case.target.subject.namespace)
         latch = route.dead if is_outage(round_) else route.broken
         # One diagnosis serves a whole confirmation. An open finding gets a new one with each full round.
-        is_first = not (failure and (latch.open or latch.streak))
-        if is_first or (latch.open and not brief and (not self._diagnosis or self._diagnosis.done())):
-            self._cancel_diagnosis()
-            self._diagnosis = asyncio.create_task(self._diagnose(suspect, brief))
-        confirms = latch.streak + 1 >= settings.failure_threshold or route.nearly_flaky
-        if self._diagnosis and (not failure or (confirms and not latch.open)):
+        # Where many fail anyway, it takes a second failure in a row to call for one.
+        is_first = not failure or (not latch.open and latch.streak == bool(route.losses.diagnosis))
+        is_under_way = diagnosed and suspect.endpoint and diagnosed.model == suspect.endpoint.model
+        if (is_first and not is_under_way) or (latch.open and not (brief or self._is_diagnosing)):
+            self._start_diagnosis(suspect, brief)
+        confirms = not latch.open and latch.streak + 1 == settings.failure_threshold
+        if self._diagnosis and (not failure or confirms):
             patient = (
                 not failure or failure.timed_out or failure.shed or self._services.evaluator.context.once
             )
             await asyncio.wait([self._diagnosis], timeout=None if patient else _DIAGNOSIS_GRACE)
+
+    def _start_diagnosis(self, suspect: Attempt, brief: bool) -> None:
+        self._cancel_diagnosis()
+        self._diagnosis = asyncio.create_task(self._diagnose(suspect, brief))
 
     def _cancel_diagnosis(self) -> None:
         if self._diagnosis:
@@ -146,17 +194,20 @@ class Prober:
         began = time.time()
         await self._workload.read_pods(suspect.failed)
         barred = endpoint.published and not (self.case.plan and self.case.plan.lists_by_header)
-        listing = () if brief or endpoint.direct or barred else (self._list_models(endpoint, began),)
-        await asyncio.gather(self._ask_replicas(began, suspect), *listing)
+        # Those that follow the first only have to show that it still holds.
+        successes = 0 if brief or not suspect.failed else 1 if self.case.record.free.broken.open else FIRM
+        lists = not (brief or endpoint.direct or barred)
+        listing = (self._list_models(endpoint, began, successes),) if lists else ()
+        await asyncio.gather(self._ask_replicas(began, suspect, successes=successes), *listing)
         self._leave_sample()
 
-    async def _list_models(self, endpoint: Endpoint, began: float) -> None:
+    async def _list_models(self, endpoint: Endpoint, began: float, successes: int) -> None:
         if client := self._client():
-            attempt = await client.ask(endpoint._replace(task=Task.MODELS), fresh=True)
+            attempt = await ask_firmly(client, endpoint._replace(task=Task.MODELS), successes)
             self._services.evaluator.note_listing(self.case, self.case.record.interpret(attempt), began)
 
     async def _ask_replicas(
-        self, began: float, suspect: Attempt | None = None, or_service: bool = True
+        self, began: float, suspect: Attempt | None = None, or_service: bool = True, successes: int = 0
     ) -> None:
         if not (client := self._client()):
             return
@@ -165,10 +216,10 @@ class Prober:
         most = MAX_REPLICAS_AT_ONCE if self._services.evaluator.context.once else MAX_REPLICAS_PER_ROUND
         pods: list[Pod | None] = [*next_probe.choose_replicas(record, most)]
         pods = pods or [None] * (or_service and not record.sleepers)
-        await asyncio.gather(*(self._ask_replica(client, pod, began, suspect) for pod in pods))
+        await asyncio.gather(*(self._ask_replica(client, pod, began, suspect, successes) for pod in pods))
 
     async def _ask_replica(
-        self, client: ModelClient, pod: Pod | None, began: float, suspect: Attempt | None
+        self, client: ModelClient, pod: Pod | None, began: float, suspect: Attempt | None, successes: int
     ) -> None:
         case, name = self.case, pod.name if pod else ""
         if not (endpoint := Endpoint.to_pod(pod) if pod else client.plan.service):
@@ -181,9 +232,13 @@ class Prober:
             client,
             endpoint,
             slow_limit(case.target, client.tools.settings),
+            successes=successes,
             shedding=suspect is not None and suspect.shed,
             limit=client.plan.concurrency if suspect and suspect.timed_out else 0,
         )
+        # Our own stall must not wipe out what we know of it.
+        if attempt.reason is Reason.PROBE_IMPAIRED and not load and name in case.record.replicas:
+            return
         # It may have been replaced while we waited.
         if not pod or any(each.name == name and each.created == pod.created for each in case.record.pods):
             check = ReplicaCheck(name, attempt, load, bool(pod and pod.role == "prefill"), began, time.time())

@@ -10,8 +10,8 @@ from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.lease import Election
 from llm_health.detectors.auth import auth_is_enforced
 from llm_health.detectors.case import Case
+from llm_health.detectors.losses import WINDOW
 from llm_health.detectors.probe_record import guard_of
-from llm_health.detectors.route_record import WINDOW
 from llm_health.model.findings import Answer, Reason, Reconcile, Severity, Subject, Topic
 from llm_health.report.episodes import RECOVERED, Episodes, Event
 from llm_health.report.events import EventWriter

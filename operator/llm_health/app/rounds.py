@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 
 from llm_health.detectors import next_probe
 from llm_health.detectors.probe_record import ProbeRecord
-from llm_health.detectors.route_record import RouteRecord
+from llm_health.detectors.route_record import RouteRecord, failures
 from llm_health.model.findings import Reason
 from llm_health.model.probing import (
     UNROUTED,
@@ -18,6 +18,7 @@ from llm_health.model.probing import (
     ReplicaCheck,
     Round,
 )
+from llm_health.model.target import Task
 from llm_health.probes.client import ModelClient
 from llm_health.text import some
 
@@ -40,7 +41,11 @@ async def send_round(
         return Round(began, (_no_endpoint(plan),))
 
     async def ask(endpoint: Endpoint) -> Attempt:
-        attempt = record.interpret(await client.ask(endpoint, retry))
+        route.unanswered.append(endpoint)
+        try:
+            attempt = record.interpret(await client.ask(endpoint, retry))
+        finally:
+            route.unanswered.remove(endpoint)
         if other := next_probe.instead_of(attempt, usable, route):
             return record.interpret(await client.ask(other, retry))
         return attempt
@@ -71,6 +76,24 @@ async def round_beside_sleepers(client: ModelClient, record: ProbeRecord) -> Rou
     await client.learn_model(endpoint := Endpoint.to_pod(pod))
     check = ReplicaCheck(pod.name, await client.ask(endpoint, fresh=True), at=began)
     return Round(began, (Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BLOCKED, said),), (check,))
+
+
+async def with_comparison(sending: Awaitable[Round], client: ModelClient, record: ProbeRecord) -> Round:
+    """A fault that comes and goes can be placed only by asking the hops at the same moment as the route."""
+    plan, pods = client.plan, next_probe.pods_to_compare(record, record.comparisons)
+    record.comparisons += 1
+    engines = [(pod.name, pod.role == "prefill", Endpoint.to_pod(pod)) for pod in pods]
+    engines = engines or [("", False, plan.service)] if plan.service else engines
+    failure = failures(record.free.last_failing)[0] if record.free.last_failing else None
+    routed = failure and failure.endpoint and not failure.direct and plan.has_picker
+    lists = [failure.endpoint._replace(task=Task.MODELS)] if routed and failure and failure.endpoint else []
+    asking = asyncio.gather(*(client.ask(each) for each in (*(endpoint for *_, endpoint in engines), *lists)))
+    round_, attempts = await asyncio.gather(sending, asking)
+    checks = (
+        ReplicaCheck(name, each, None, prefill)
+        for (name, prefill, _), each in zip(engines, attempts, strict=False)
+    )
+    return round_._replace(pods=tuple(checks), listing=attempts[-1] if lists else None)
 
 
 async def _try(client: ModelClient, record: ProbeRecord, closed: Endpoint) -> None:

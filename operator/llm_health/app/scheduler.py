@@ -10,8 +10,9 @@ from enum import Enum, auto
 
 from llm_health.app.prober import Prober, Services
 from llm_health.detectors.case import Case
-from llm_health.detectors.next_probe import backoff_after_429, spares_provider
+from llm_health.detectors.next_probe import LEAST_GAP, backoff_after_429, patience, spares_provider
 from llm_health.detectors.replicas import probes_replicas
+from llm_health.detectors.route_record import RouteRecord
 from llm_health.model.findings import Reason, Subject
 from llm_health.model.probing import Attempt, Outcome, Round
 
@@ -35,6 +36,8 @@ class Scheduler:
         self._loop = asyncio.get_running_loop()
         self._probers: dict[Subject, Prober] = {}
         self._pending: dict[tuple[Subject, Job], asyncio.TimerHandle | asyncio.Task[None]] = {}
+        # The rounds that are still under way, though the next has begun.
+        self._overtaken: dict[asyncio.Task[None], Subject] = {}
         self.last_probe = 0.0
 
     def __len__(self) -> int:
@@ -76,6 +79,8 @@ class Scheduler:
             for job in Job:
                 if pending := self._pending.pop((subject, job), None):
                     pending.cancel()
+            for task in [task for task, its in self._overtaken.items() if its == subject]:
+                task.cancel()
 
     def forget_all(self) -> None:
         for subject in list(self._probers):
@@ -97,9 +102,19 @@ class Scheduler:
         else:
             del self._pending[key]
 
+    def _overtake(self, prober: Prober) -> None:
+        """Waiting out each time-out before the next request would take three times as long to find a hang."""
+        late = self._pending.get((prober.case.target.subject, Job.ROUTE))
+        if isinstance(late, asyncio.Task) and prober.overlaps():
+            self._overtaken[late] = prober.case.target.subject
+            late.add_done_callback(self._overtaken.pop)
+            self._start(prober, Job.ROUTE, self._loop.time(), first=False)
+
     async def _run(self, prober: Prober, job: Job, due: float, first: bool) -> None:
         record = prober.case.record
         route = record.billed if record.billed and job is Job.BILLED else record.free
+        wait = patience(prober.case, self._settings.timeout) if job is Job.ROUTE else None
+        overtaking = self._loop.call_later(wait, self._overtake, prober) if wait else None
         try:
             if job is Job.REPLICAS:
                 await prober.probe_replicas()
@@ -113,14 +128,25 @@ class Scheduler:
             # Or its last verdict would stand for as long as this goes on.
             if job is not Job.REPLICAS:
                 self._services.evaluator.note_round(prober.case, route, Round(time.time(), (_MISHAP,)))
+        finally:
+            if overtaking:
+                overtaking.cancel()
+        if asyncio.current_task() not in self._overtaken:
+            self._schedule_next(prober, job, route, due, first)
+
+    def _schedule_next(self, prober: Prober, job: Job, route: RouteRecord, due: float, first: bool) -> None:
+        record = prober.case.record
         interval, now = (
             self._settings.external.interval if job is Job.BILLED else self._settings.interval,
             self._loop.time(),
         )
+        hurries = job is Job.ROUTE and prober.hurries()
         if job is not Job.REPLICAS and (wait := backoff_after_429(route, interval)):
             self._schedule(prober, job, now + wait)
         elif record.confirming_replica if job is Job.REPLICAS else route.needs_retry and not record.asleep:
             self._schedule(prober, job, now + interval / 10, exactly=True)
+        elif hurries and interval > LEAST_GAP:
+            self._schedule(prober, job, max(due + max(interval / 10, LEAST_GAP), now), exactly=True)
         elif first:
             # The first round came as soon as it could, and the second takes a random place in the interval.
             self._schedule(prober, job, now + interval * random.random())

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from llm_health.detectors.history import History
+from llm_health.detectors.layers import Location
 from llm_health.detectors.probe_record import ProbeRecord
 from llm_health.model.findings import Subject, Verdict
 from llm_health.model.probing import Plan
@@ -25,6 +26,8 @@ class Case:
     starting: bool = False
     # Since when it has been waiting for its controller to do something.
     waiting_since: float | None = None
+    # Where its latest failure was, for when the next diagnosis tells nothing.
+    located: Location | None = None
     # Since when two or more models have been failing at its Gateway.
     gateway_doubted_since: float = 0
     # What is probed instead: its backend, or the model that it was migrated to.

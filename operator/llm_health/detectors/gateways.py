@@ -1,7 +1,8 @@
 """What the probes of all its targets say about a Gateway."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from llm_health.detectors.case import Case
 from llm_health.detectors.commands import gateway_pods
@@ -10,7 +11,7 @@ from llm_health.detectors.layers import CHECK_AUTH
 from llm_health.detectors.outages import MAY_BE_THE_GATEWAY, carrier_down
 from llm_health.detectors.silences import gateway_is_silenced
 from llm_health.model.findings import Answer, Finding, Layer, Reason, Serving, Severity, Subject, Topic
-from llm_health.model.probing import Certificate, EndpointClass, ReplicaState
+from llm_health.model.probing import Certificate, ReplicaState
 from llm_health.model.resources import GATEWAYS
 from llm_health.model.steps import kubectl
 from llm_health.text import rfc3339, sentences, some, span
@@ -39,23 +40,31 @@ def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[Answer]:
 
 
 def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | None:
-    failing = [
-        finding
+    troubled = {
+        case: finding
         for case in members
         if (finding := case.verdict.route_finding)
-        and (finding.pages or _serves_only_inside(case))
+        and (finding.pages or (finding.reason is Reason.ROUTE_FLAKY and finding.layer is Layer.GATEWAY))
         and finding.layer in MAY_BE_THE_GATEWAY
         and finding.reason is not Reason.ROUTE_MISSING
+    }
+    failing = list(troubled.values())
+    # An external model has no engine to ask, but providers do not fail together.
+    providers_differ = len({case.target.provider for case in troubled} - {None}) > 1
+    proofs = [
+        finding
+        for case, finding in troubled.items()
+        if finding.layer is not Layer.UNKNOWN or (providers_differ and case.target.provider)
     ]
-    proofs = [finding for finding in failing if finding.layer is not Layer.UNKNOWN]
     doubted_since = sorted(finding.since for finding in proofs)[1] if len(proofs) > 1 else 0
+    is_open = context.open_finding(gateway, Topic.GATEWAY)
     for case in members:
         case.gateway_doubted_since = doubted_since
-    if not doubted_since:
+    if not (doubted_since and any(finding.pages for finding in failing)):
         return None
     probed = sum(1 for case in members if case.record.free.last and not case.starting and _conclusive(case))
     # Targets recover one by one, and the last of them must not page on their own.
-    share = 0.5 if context.open_finding(gateway, Topic.GATEWAY) else 0.8
+    share = 0.5 if is_open and not _fail_beside_one_that_works(troubled, members) else 0.8
     paths = [finding.subject.path for finding in failing]
     if len(members) > LARGE_FLEET:
         paths += [case.target.subject.path for case in members if _is_about_to_follow(case)]
@@ -71,7 +80,7 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         gateway,
         Reason.GATEWAY_DOWN,
         Severity.CRITICAL,
-        first.layer,
+        Layer.GATEWAY if first.layer is Layer.UNKNOWN else first.layer,
         story,
         first.since,
         cause,
@@ -81,12 +90,14 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     )
 
 
-def _serves_only_inside(case: Case) -> bool:
-    """Its Service is a way in too, so it is only degraded when every request through the Gateway fails."""
-    route = case.record.free
-    attempts = route.last_failing.attempts if route.last_failing and route.broken.open else ()
-    inside = [attempt for attempt in attempts if attempt.is_by(EndpointClass.SERVICE)]
-    return bool(inside) and all(attempt.failed for attempt in attempts if attempt not in inside)
+def _fail_beside_one_that_works(troubled: Collection[Case], members: list[Case]) -> bool:
+    """Then their faults are their own."""
+    working = (case.record.free.last for case in members if case.verdict.serving is Serving.OK)
+    last_failures = (case.record.free.last_failing for case in troubled)
+    worked = min((last.at for last in working if last), default=math.inf)
+    return all(last and last.at > worked for last in last_failures) and all(
+        case.verdict.serving is Serving.DOWN for case in troubled
+    )
 
 
 def _is_about_to_follow(case: Case) -> bool:

@@ -116,7 +116,11 @@ def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Pla
             " and /v1/models, which bypasses the picker, answers through the same route",
         )
     if working:
-        return _GATEWAY_OR_PICKER if picked and not diagnosis.listing else _GATEWAY
+        return (
+            _GATEWAY_OR_PICKER
+            if picked and not (diagnosis.listing and diagnosis.listing.failed)
+            else _GATEWAY
+        )
     if stopped_short:
         return Location(Layer.GATEWAY, "No request gets as far as the Gateway's routes")
     return _without_engines(failure, diagnosis, listed, plan)
@@ -132,15 +136,6 @@ def _without_gateway(working: list[ReplicaCheck], front: Front | None) -> Locati
     if pods := some(engine.name for engine in working if engine.pod):
         return Location(Layer.WORKLOAD, f"Its Service is at fault: {pods} answers when asked directly")
     return Location(Layer.ENGINE, "The engine is at fault: that request passed no gateway")
-
-
-def unknown_layer_if_intermittent(found: Location, failure: Attempt, target: Target) -> Location:
-    """A fault that comes and goes may have gone by the time that the engine is asked."""
-    by_exclusion = found.layer in (Layer.GATEWAY, Layer.ENDPOINT_PICKER) and not failure.layer
-    if not by_exclusion or failure.never_connected:
-        return found
-    cause = "The engine answered when asked directly afterwards, but the fault may have passed by then"
-    return Location(Layer.UNKNOWN, cause, next_step(Layer.UNKNOWN, target))
 
 
 def _without_engines(failure: Attempt, diagnosis: Diagnosis, listed: bool, plan: Plan) -> Location:

@@ -9,7 +9,7 @@ from llm_health.detectors.probe_record import KnownService, ProbeRecord
 from llm_health.detectors.route_record import RouteRecord, Seen
 from llm_health.model.findings import Reason
 from llm_health.model.objects import Pod
-from llm_health.model.probing import Attempt, Endpoint, EndpointClass, Plan, Round, Sleep
+from llm_health.model.probing import Attempt, Endpoint, EndpointClass, Plan, ReplicaState, Round, Sleep
 from llm_health.model.target import Task
 
 # A Gateway's certificate or listeners may change, so an address that was closed is tried again now and then.
@@ -17,7 +17,9 @@ ROUNDS_BETWEEN_TRIALS = 10
 ROUNDS_BETWEEN_AUTH_CHECKS = 5
 MAX_BACKOFF_INTERVALS = 10
 _MAX_ASKED_FIRST = 8
-_NEVER = Seen(0, False, False, 0)
+# However short the interval and the time-out, extra rounds are this many seconds apart.
+LEAST_GAP = 2
+_NEVER, _HANGING = Seen(0, False, False, 0), Seen(math.inf, True, False, 0)
 
 
 def usable_endpoints(plan: Plan, record: ProbeRecord) -> list[Endpoint]:
@@ -28,7 +30,7 @@ def usable_endpoints(plan: Plan, record: ProbeRecord) -> list[Endpoint]:
 def trial(plan: Plan, record: ProbeRecord, route: RouteRecord) -> Endpoint | None:
     """The endpoint by which to try a closed address in this round, if one is due."""
     # Another address may be all that tells our own network's fault from an outage.
-    urgent = route.last is not None and any(attempt.failed for attempt in route.last.attempts)
+    urgent = bool(route.unanswered or (route.last and any(attempt.failed for attempt in route.last.attempts)))
     if route.rounds % ROUNDS_BETWEEN_TRIALS and not urgent:
         return None
     plainest: dict[str, Endpoint] = {}
@@ -43,7 +45,9 @@ def choose_endpoints(usable: Sequence[Endpoint], route: RouteRecord) -> list[End
     """One of each class, in turn. One that fails is kept, beside another."""
     classes: dict[EndpointClass, dict[Endpoint, Seen]] = {}
     for endpoint in usable:
-        classes.setdefault(endpoint.endpoint_class, {})[endpoint] = route.endpoints.get(endpoint, _NEVER)
+        # An earlier round still waits for it, and one address that hangs must not pass for an outage.
+        seen = _HANGING if endpoint in route.unanswered else route.endpoints.get(endpoint, _NEVER)
+        classes.setdefault(endpoint.endpoint_class, {})[endpoint] = seen
     chosen = []
     for members in classes.values():
         failing = next((endpoint for endpoint, seen in members.items() if seen.failed), None)
@@ -141,6 +145,36 @@ def choose_replicas(record: ProbeRecord, most: int) -> list[Pod]:
     pods = sorted((pod for pod in awake if pod.ready or pod.name in suspect), key=asked_at)
     first = [pod for pod in pods if pod.name in suspect][: most // 2]
     return [*first, *(pod for pod in pods if pod not in first)][:most]
+
+
+def pods_to_compare(record: ProbeRecord, turn: int) -> list[Pod]:
+    """One of each role, in turn."""
+    roles = ([pod for pod in record.pods if pod.ready and pod.role == role] for role in ("engine", "prefill"))
+    return [pods[turn % len(pods)] for pods in roles if pods]
+
+
+def may_ask_more(case: Case) -> bool:
+    """More requests than usual would load no busy engine, cost nothing, and could change the verdict."""
+    record, route, finding = case.record, case.record.free, case.verdict.route_finding
+    busy = route.slow.open or route.slow.streak or (finding and finding.reason is Reason.ENGINE_SATURATED)
+    busy = busy or any(checks.latest.state is ReplicaState.BUSY for checks in record.replicas.values())
+    hindered = route.doubt and route.doubt.reason in (Reason.PROBE_THROTTLED, Reason.PROBE_IMPAIRED)
+    spared = case.starting or record.sleepers or record.reaches_provider
+    return not (busy or hindered or spared or route.beyond_bad_luck)
+
+
+def is_in_doubt(case: Case) -> bool:
+    """It has lost a request of late, or its neighbours lose theirs at the Gateway."""
+    route = case.record.free
+    return route.losses.in_doubt or route.dead.streak > 0 or bool(case.gateway_doubted_since)
+
+
+def patience(case: Case, timeout: float) -> float | None:
+    """After so long without an answer, the next round starts beside the last. None if that gains little."""
+    route, timeout = case.record.free, case.target.options.timeout or timeout
+    wait = max(timeout / 5, 1.5 * route.usual_first_token, 2 * LEAST_GAP)
+    # The first round also learns the model's name, its task and its usual pace.
+    return wait if route.rounds and wait < timeout / 2 else None
 
 
 def _trial_is_due(tried_at: float, context: Context) -> bool:

@@ -64,6 +64,8 @@ class ProbeRecord:
     # By pod, where they were asked for an adapter that the route failed for.
     adapter_checks: dict[str, Checks] = field(default_factory=dict)
     listing: Checks | None = None
+    # How many rounds have asked the pods beside the route.
+    comparisons: int = 0
     # The endpoints that should refuse a request without a credential. See `guard_of`.
     guarded: tuple[int, ...] = ()
     # For each of those that has let one through, whether it still does.
@@ -233,7 +235,6 @@ class ProbeRecord:
             return
         was_asleep, route = self.asleep, self.free
         checks = self.replicas.setdefault(check.pod, Checks(check))
-        was_failing = checks.failing.open
         checks.add(check, threshold)
         if check.state is ReplicaState.ASLEEP:
             self.sleep[check.pod] = Sleep.ASLEEP, check.at
@@ -242,9 +243,6 @@ class ProbeRecord:
             checks.misasked |= route.last.at > checks.failing.since
         if was_asleep and not self.asleep:
             self.free = RouteRecord()
-        # The route's odd failures were this pod's, and have ended with it.
-        elif was_failing and not checks.failing.open and len(self.replicas) > 1:
-            self.free.forget_flakiness()
 
     def note_listing(self, attempt: Attempt, at: float, threshold: int) -> None:
         check = ReplicaCheck("", attempt, at=at)

@@ -22,7 +22,7 @@ def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
         return State(Serving.OK if serves else Serving.UNKNOWN)
     first = min(findings, key=lambda finding: finding.since)
     story = f"Its models fail ({some(sorted(finding.subject.name for finding in findings))}). {first.story}"
-    return State(Serving.DOWN, replace(first, subject=provider, story=story, cause=None, recurs=False))
+    return State(Serving.DOWN, replace(first, subject=provider, story=story, cause=None, failing=False))
 
 
 def judge_twin(legacy: Subject, migrated: Case) -> State:

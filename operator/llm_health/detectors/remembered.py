@@ -22,7 +22,7 @@ class TargetMemory(NamedTuple):
     verified: tuple[str, ...] = ()
     token_worked: bool = False
     served: bool = False
-    outages_ended: tuple[float, ...] = ()
+    outages: tuple[tuple[float, float], ...] = ()
     recurring: bool = False
     billed: tuple[tuple[int, int], ...] = ()
     # How it was asked, and for which spec. Or a chat endpoint that breaks could pass as another task.
@@ -52,8 +52,8 @@ def remember_target(case: Case) -> TargetMemory:
         record.verified,
         (record.billed or record.free).token_worked,
         case.history.served or case.history.was_ready,
-        record.free.outages_ended,
-        record.free.recurring,
+        record.free.recurrence.outages,
+        record.free.recurrence.open,
         record.budget.hours,
         hints.revision if hints.dialects else 0,
         tuple(hints.dialects.items()),
@@ -68,8 +68,8 @@ def recall_target(case: Case, memory: TargetMemory) -> None:
     record.guarded = tuple(dict.fromkeys(memory.guarded + record.guarded))
     record.budget = max(record.budget, Budget(memory.billed), key=lambda budget: budget.hours[-1:])
     (record.billed or record.free).token_worked = memory.token_worked
-    if memory.outages_ended:
-        record.free.outages_ended, record.free.recurring = memory.outages_ended, memory.recurring
+    if memory.outages:
+        record.free.recurrence.outages, record.free.recurrence.open = memory.outages, memory.recurring
     if memory.revision == record.hints.revision:
         record.hints.dialects |= memory.dialects
 

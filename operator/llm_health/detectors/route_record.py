@@ -3,15 +3,16 @@
 from typing import NamedTuple
 
 from llm_health.detectors.latch import Latch
+from llm_health.detectors.losses import Losses, Sample, Share
+from llm_health.detectors.recurrence import Recurrence
 from llm_health.model.findings import Reason
 from llm_health.model.probing import Attempt, Certificate, Endpoint, EndpointClass, Outcome, Round
 from llm_health.settings import Probe
 
-WINDOW = 20
-# So many outages within so many seconds page, until half that time has passed without one.
-OUTAGES_THAT_RECUR, RECUR_WITHIN = 3, 720
 # Enough for every address to have had its turn.
 _CERTIFICATE_ROUNDS = 10
+# So many failed rounds in a row are not the bad luck of meeting one hung replica among working ones.
+_BEYOND_BAD_LUCK = 12
 
 
 class Seen(NamedTuple):
@@ -22,6 +23,8 @@ class Seen(NamedTuple):
     wants_token: bool
     # When it last passed, if ever.
     passed_at: float
+    # Its result before this one was a failure.
+    had_failed: bool = False
 
 
 class Timing(NamedTuple):
@@ -36,16 +39,16 @@ class RouteRecord:
     def __init__(self) -> None:
         # Some endpoint fails; all do; the first token is late; a credential that worked is refused.
         self.broken, self.dead, self.slow, self.locked_out = Latch(), Latch(), Latch(), Latch()
-        self.flaky_since: float | None = None
+        # All that come as its clients do are lost, though another way in may work.
+        self.lost = Latch()
+        self.losses, self.recurrence = Losses(), Recurrence()
         self.last: Round | None = None
         self.last_failing: Round | None = None
         self.rounds = 0
-        # When the outage that goes on began, and when each of the latest ones ended.
-        self._outage_began: float | None = None
-        self.outages_ended: tuple[float, ...] = ()
-        self.recurring = False
         self._sampled = 0.0
         self.endpoints: dict[Endpoint, Seen] = {}
+        # Those that have been asked, and have yet to answer.
+        self.unanswered: list[Endpoint] = []
         # When it last stopped being calm. What was seen before that explains nothing.
         self.troubled_since = 0.0
         self.last_slow = Timing(0)
@@ -56,12 +59,14 @@ class RouteRecord:
         self.doubt: Attempt | None = None
         self.doubt_since = 0.0
         self.doubt_rounds = 0
+        # Of the latest round, and of the latest that generated.
         self.first_token: float | None = None
+        self.usual_first_token = 0.0
+        self._throttled = False
+        self._answered = 0.0
         # The one that ends first, and for how many rounds it has not been met.
         self.certificate: Certificate | None = None
         self._certificate_age = 0
-        # The latest rounds, newest last: "x" failed, "." did not, and "?" proved nothing.
-        self.window = ""
 
     @property
     def confirming(self) -> bool:
@@ -74,17 +79,20 @@ class RouteRecord:
 
     @property
     def calm(self) -> bool:
-        return not (self.confirming or self.broken.open or self.slow.open or self.flaky_since)
+        return not (self.confirming or self.broken.open or self.slow.open or self.flaky)
 
     @property
     def open_failure(self) -> Round | None:
         """The latest round that failed, for as long as the route counts as broken or flaky."""
-        return self.last_failing if self.broken.open or self.flaky_since else None
+        return self.last_failing if self.broken.open or self.flaky else None
 
     @property
-    def nearly_flaky(self) -> bool:
-        """One more failure would make it so."""
-        return not self.flaky_since and _is_flaky((self.window + "x")[-WINDOW:])
+    def beyond_bad_luck(self) -> bool:
+        return self.recurrence.rounds >= _BEYOND_BAD_LUCK
+
+    @property
+    def flaky(self) -> bool:
+        return bool(self.losses.since) or self.recurrence.open
 
     def note_endpoints(self, round_: Round) -> None:
         self.rounds += 1
@@ -92,40 +100,103 @@ class RouteRecord:
             if endpoint := attempt.endpoint:
                 before = self.endpoints.get(endpoint)
                 passed_at = round_.at if attempt.passed else before.passed_at if before else 0
-                self.endpoints[endpoint] = Seen(round_.at, attempt.failed, attempt.wants_token, passed_at)
+                had_failed = before is not None and before.failed
+                # A rate limit hides neither a failure nor a success.
+                failed = had_failed if attempt.reason is Reason.PROBE_THROTTLED else attempt.failed
+                self.endpoints[endpoint] = Seen(round_.at, failed, attempt.wants_token, passed_at, had_failed)
 
     def add(self, round_: Round, settings: Probe, slow: Timing | None) -> None:
         """`slow` is the round's timing, if that was too slow."""
+        if self._is_a_passing_429(round_):
+            return
         self.last, attempts, threshold = round_, round_.attempts, settings.failure_threshold
         if self.calm and not self.slow.confirming:
             self.troubled_since = round_.at
         generated = [attempt for attempt in attempts if attempt.generated]
         self.first_token = max((attempt.first_token or 0 for attempt in generated), default=None)
-        if certificates := [attempt.certificate for attempt in attempts if attempt.certificate]:
-            self._note_certificate(min(certificates, key=lambda certificate: certificate.not_after))
+        self._note_certificates([attempt.certificate for attempt in attempts if attempt.certificate])
         self._note_doubt(round_, threshold)
         if generated:
-            self.proven = self.ever_generated = True
-            self.token_worked = any(attempt.with_token for attempt in generated)
-            self.slow.note(bool(slow), round_.at, threshold)
-            self.last_slow = slow or self.last_slow
+            self._note_output(generated, round_.at, slow, threshold)
 
-        failed = failures(round_)
+        failed, sample = failures(round_), self._sample(round_)
+        threshold = self.losses.rounds_to_confirm(threshold, sample.requests.sent)
+        if sample.requests.sent:
+            self.losses.add(sample, settings.interval)
+            self.lost.note(sample.requests.rate == 1, round_.at, threshold)
         if not failed and self.doubt and not self._refusal_clears(round_):
-            self._note_no_news(self.doubt, round_.at)
+            # Neither a fault of our own nor a rate limit says anything of the route.
+            if self.doubt.reason not in (Reason.PROBE_IMPAIRED, Reason.PROBE_THROTTLED):
+                self.broken.streak = self.dead.streak = 0
             return
         if failed:
             self.last_failing = round_
         elif not generated:
             self.proven = False
-        self.broken.note(bool(failed), round_.at, threshold)
-        outage = bool(failed) and is_outage(round_)
-        if outage or not failed or successes(round_) or _may_serve_others(round_):
-            self.dead.note(outage, round_.at, threshold)
+        # Endpoints that fail by turns are flaky, and none of them is broken.
+        if self.broken.confirming and failed and successes(round_) and not any(map(self._had_failed, failed)):
+            self.broken.streak = 0
+        self.broken.note(
+            bool(failed), round_.at, self.losses.rounds_to_confirm(settings.failure_threshold, 1)
+        )
+        # Where requests fail at random, one that auth refuses was as likely to fail as the rest.
+        by_chance = bool(self.losses.since) and 0 < sample.requests.rate < 1
+        outage = bool(failed) and is_outage(round_) and not by_chance
+        serves = not failed or bool(successes(round_)) or _may_serve_others(round_) or by_chance
+        self._note_outage(outage, serves, round_.at, threshold)
+        self.recurrence.add(outage or sample.requests.rate == 1, round_.at, settings.interval, threshold - 1)
+
+    def _note_output(self, generated: list[Attempt], at: float, slow: Timing | None, threshold: int) -> None:
+        self.proven = self.ever_generated = True
+        self.usual_first_token = self.first_token or 0
+        self.token_worked = any(attempt.with_token for attempt in generated)
+        # One stall delays every round that overlaps it.
+        if not slow or at >= self._answered:
+            self.slow.note(bool(slow), at, threshold)
+            self.last_slow, self._answered = slow or self.last_slow, at + self.usual_first_token
+
+    def _note_outage(self, outage: bool, serves: bool, at: float, threshold: int) -> None:
+        # It served a request between two that failed, so it loses many, and not all.
+        if outage and self.dead.open and self.dead.streak:
+            self.dead = Latch()
+        if outage or serves:
+            self.dead.note(outage, at, threshold)
         else:
             self.dead.streak = 0
-        self._note_outage(outage, round_.at, settings.interval)
-        self._note_flakiness("x" if failed else ".", round_.at)
+        if self.dead.open and not self.broken.open:
+            self.broken.open, self.broken.streak = True, 0
+
+    def _is_a_passing_429(self, round_: Round) -> bool:
+        """A busy rate limit turns away a request now and then. The first one changes nothing."""
+        was_throttled = self._throttled
+        main = [attempt for attempt in round_.attempts if not _is_secondary_probe(attempt)] or round_.attempts
+        self._throttled = all(attempt.reason is Reason.PROBE_THROTTLED for attempt in main)
+        return self._throttled and not (was_throttled or not self.last or any(a.retry_after for a in main))
+
+    def _had_failed(self, attempt: Attempt) -> bool:
+        seen = self.endpoints.get(attempt.endpoint) if attempt.endpoint else None
+        return seen is not None and seen.had_failed
+
+    def _sample(self, round_: Round) -> Sample:
+        """Of the requests that came as clients do. One that auth refuses has passed the gateway."""
+        main = [
+            a for a in round_.attempts if not _is_secondary_probe(a) and (a.passed or a.failed or a.shut_out)
+        ]
+        routed = [attempt for attempt in main if not attempt.is_by(EndpointClass.SERVICE)] or main
+        routed = [] if round_.only_public_is_silent else routed
+        requests = Share(sum(attempt.failed for attempt in routed), len(routed))
+        fresh = Share.of(Share(attempt.failed, 1) for attempt in routed if not self._had_failed(attempt))
+        # Behind auth, the route's requests and the engine's make up one request of a client's.
+        if round_.engines:
+            lost = round_.engines[0].attempt.failed
+            requests, fresh = (Share(1 if lost else each.rate, 1) for each in (requests, fresh))
+        samples = self.losses.samples
+        goes_on = samples and samples[-1].requests.rate == 1
+        pods = tuple(check for check in round_.pods if check.attempt.passed or check.attempt.failed)
+        listing = (
+            round_.listing if round_.listing and (round_.listing.passed or round_.listing.failed) else None
+        )
+        return Sample(round_.at, requests, Share() if goes_on else fresh, pods, listing)
 
     def take_sample(self, at: float, interval: float) -> bool:
         """Whether a round counts for the objective. Quick retries would count one failure thrice."""
@@ -134,37 +205,18 @@ class RouteRecord:
         self._sampled = at
         return True
 
-    def _note_outage(self, outage: bool, at: float, interval: float) -> None:
-        """Each may be too short to page, and together they lose users many requests."""
-        began, self._outage_began = self._outage_began, (self._outage_began or at) if outage else None
-        # Slower probes take longer to see as many.
-        ended, within = self.outages_ended, max(RECUR_WITHIN, 24 * interval)
-        # One lost request is no outage, however long it hung.
-        if began and not outage and self.window.endswith("xx") and at - began >= interval / 2:
-            ended = self.outages_ended = (*ended, at)[-OUTAGES_THAT_RECUR:]
-            self.recurring |= len(ended) == OUTAGES_THAT_RECUR and at - ended[0] <= within
-        if self.recurring and not outage and at - ended[-1] > within / 2:
-            self.recurring, self.outages_ended = False, ()
-
-    def _note_no_news(self, doubt: Attempt, at: float) -> None:
-        # A fault of our own is no reply, and interrupts nothing.
-        if doubt.reason is Reason.PROBE_IMPAIRED:
-            return
-        self.broken.streak = self.dead.streak = 0
-        # Failures that only refusals keep apart must add up to something, but one outage stays one.
-        if self.window.endswith("x") and not self.broken.open:
-            self._note_flakiness("?", at)
-
     def excuse(self, round_: Round) -> None:
         """A failure that is expected for now. It counts for nothing, and proves nothing either."""
         self.last, self.proven, self.first_token, self.doubt = round_, False, None, None
         self.broken.streak = self.dead.streak = 0
 
     def forget_flakiness(self) -> None:
-        self.window, self.flaky_since, self.recurring, self.outages_ended = "", None, False, ()
+        self.losses, self.recurrence = Losses(), Recurrence()
 
-    def _note_certificate(self, met: Certificate) -> None:
+    def _note_certificates(self, all_met: list[Certificate]) -> None:
         """Addresses take turns, so a later certificate may be another host's, and no renewal."""
+        if not (met := min(all_met, key=lambda certificate: certificate.not_after, default=None)):
+            return
         self._certificate_age += 1
         held = self.certificate
         if not held or met.not_after <= held.not_after or self._certificate_age > _CERTIFICATE_ROUNDS:
@@ -196,26 +248,12 @@ class RouteRecord:
         unreached = not any(engine.attempt.status for engine in round_.engines)
         return unreached and self.last_failing is not None and not (engine_failed or self.ever_generated)
 
-    def _note_flakiness(self, mark: str, at: float) -> None:
-        self.window = (self.window + mark)[-WINDOW:]
-        if _is_flaky(self.window) or self.recurring:
-            self.flaky_since = self.flaky_since or at
-        # Closing sooner would reopen it with the very next failure.
-        elif _outages(self.window) < 2:
-            self.flaky_since = None
-
-
-def _outages(window: str) -> int:
-    return len(window.replace(".", " ").replace("?", " ").split())
-
-
-def _is_flaky(window: str) -> bool:
-    return _outages(window) >= 3 and window.count("x") * 5 >= WINDOW
-
 
 def is_outage(round_: Round) -> bool:
     main_failed = any(not _is_secondary_probe(attempt) for attempt in failures(round_))
-    return main_failed and not successes(round_) and not _may_serve_others(round_)
+    # The request that our own stall spoiled may be the one that works.
+    spoiled = any(attempt.reason is Reason.PROBE_IMPAIRED for attempt in round_.attempts)
+    return main_failed and not (successes(round_) or spoiled or _may_serve_others(round_))
 
 
 def _may_serve_others(round_: Round) -> bool:

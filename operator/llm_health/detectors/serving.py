@@ -7,9 +7,9 @@ from llm_health.detectors.case import Case
 from llm_health.detectors.checks import WORKING
 from llm_health.detectors.context import Context
 from llm_health.detectors.doubts import doubted, unsupported
-from llm_health.detectors.layers import Location, locate, next_step, unknown_layer_if_intermittent
+from llm_health.detectors.layers import Location, locate, next_step
 from llm_health.detectors.replicas import failing_replicas, probes_replicas, replica_state
-from llm_health.detectors.route_record import RouteRecord, failures, successes
+from llm_health.detectors.route_record import failures, successes
 from llm_health.detectors.slowness import slow
 from llm_health.detectors.states import NO_ROUTE, State, request_line, route_finding
 from llm_health.model.findings import Layer, Reason, Serving, Severity
@@ -19,8 +19,9 @@ from llm_health.text import sentences
 
 # What a gateway answers when no route matches, or the route's backend does not resolve.
 _NO_ROUTE_STATUSES = (404, 500)
-# So many failures in a row are not the bad luck of meeting one hung replica among working ones.
-_BEYOND_BAD_LUCK = "x" * 10
+# In intervals. An outage that lasts longer is no longer one of those that come and go.
+_SHORT_OUTAGE = 5
+_KEEPS_GOING_DOWN = "It keeps going down and coming back"
 _OUR_NETWORK = Location(
     Layer.UNKNOWN,
     "Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
@@ -39,10 +40,23 @@ def judge_serving(case: Case, context: Context) -> State:
         return State(Serving.IDLE)
     if context.cut_off and not _has_known_cause(case, case.plan, context):
         return State(Serving.UNKNOWN)
-    for rule in (_saturated, _failing, _still_recurring, failing_replicas, doubted, slow, unsupported):
+    for rule in _RULES:
         if state := rule(case, case.plan, context):
-            return state
+            return _with_losses(state, case, context)
     return State(Serving.OK if case.record.route.proven else Serving.UNKNOWN)
+
+
+def _with_losses(state: State, case: Case, context: Context) -> State:
+    """Whatever the cause, a model that loses many requests pages."""
+    route, finding = case.record.route, state.finding
+    if not finding or finding.severity is Severity.INFO:
+        return state
+    failing = route.losses.many or route.recurrence.open
+    if state.serving is Serving.DOWN:
+        failing &= context.now - route.dead.since < _SHORT_OUTAGE * context.settings.probe.interval
+    else:
+        failing |= route.lost.open and route.broken.open
+    return State(state.serving, replace(finding, failing=failing and not never_served(case, context)))
 
 
 def _has_known_cause(case: Case, plan: Plan, context: Context) -> bool:
@@ -81,7 +95,10 @@ def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
     if not busy or diagnosis.that_are(ReplicaState.FAILING) or diagnosis.listing_is_broken:
         return None
     # Some of so many requests would have reached a pod that answers at once.
-    if failure and not failure.shed and diagnosis.that_are(ReplicaState.OK) and _is_beyond_bad_luck(route):
+    has_room = {each.is_prefill for each in busy} <= {
+        c.is_prefill for c in diagnosis.that_are(ReplicaState.OK)
+    }
+    if failure and not failure.shed and has_room and route.beyond_bad_luck:
         return None
     cause = f"The engine is busy, not hung: {busy[0].name} {busy[0].detail}"
     at = Location(
@@ -96,87 +113,116 @@ def _saturated(case: Case, plan: Plan, context: Context) -> State | None:
     )
 
 
-def _failing(case: Case, plan: Plan, context: Context) -> State | None:
-    route, round_, known = case.record.route, case.record.route.open_failure, case.verdict
-    if not round_:
+def _unsettled(case: Case, plan: Plan, context: Context) -> State | None:
+    """What we said stands while the next rounds will tell more, since one finding is better than two."""
+    route, known = case.record.route, case.verdict
+    if not (round_ := route.open_failure):
         return None
-    # The next round will tell degraded from down, and one finding is better than two.
-    if route.dead.confirming:
+    if route.dead.confirming and not route.flaky:
         return State(known.serving, known.route_finding)
-    state = _explain(case, plan, round_, context)
     # A pod that has become ready since the last failure cannot be what caused it.
     outdated = case.history.workloads_changed > round_.at and not plan.no_ready_replica
-    if outdated and known.route_finding and state.serving is known.serving:
+    if outdated and known.route_finding and route.dead.open == (known.serving is Serving.DOWN):
         return State(known.serving, known.route_finding)
-    return state
+    return None
 
 
-def _still_recurring(case: Case, plan: Plan, context: Context) -> State | None:
-    """We remember outages from before our start, and have seen none of them ourselves."""
-    route = case.record.route
-    if not (route.recurring and route.proven and route.outages_ended):
+def _down(case: Case, plan: Plan, context: Context) -> State | None:
+    route, diagnosis = case.record.route, case.record.diagnosis
+    if not (route.dead.open and route.last_failing):
         return None
-    symptom = "It keeps going down and coming back"
-    at = Location(Layer.UNKNOWN, "", next_step(Layer.UNKNOWN, case.target), symptom)
-    finding = route_finding(case, Reason.ROUTE_FLAKY, Severity.WARNING, route.outages_ended[0], symptom, at)
-    return State(Serving.DEGRADED, replace(finding, recurs=True))
+    reason, symptom, at = _explain(case, plan, route.last_failing, diagnosis, context)
+    if at.layer is Layer.ENGINE and _each_role_works(diagnosis):
+        # Requests to a busy pod time out as well.
+        if diagnosis.that_are(ReplicaState.BUSY) or not route.beyond_bad_luck:
+            return None
+        other = "endpoint picker" if plan.has_picker else "gateway"
+        at = at._replace(cause=sentences(at.cause, f"The {other} is at fault too: no request gets to those"))
+    claim = ", though its status says Ready" if case.target.ready else ""
+    severity = Severity.WARNING if never_served(case, context) else Severity.CRITICAL
+    return State(Serving.DOWN, route_finding(case, reason, severity, route.broken.since, symptom + claim, at))
 
 
-def _explain(case: Case, plan: Plan, round_: Round, context: Context) -> State:
-    route, diagnosis, failure = case.record.route, case.record.diagnosis, failures(round_)[0]
-    reason, since = failure.reason or Reason.ROUTE_ERROR, route.broken.since
-    symptom = f"{request_line(failure)} {failure.detail}"
-    if _is_unrouted(failure, diagnosis, plan):
-        reason = Reason.ROUTE_MISSING
-        at = Location(
-            Layer.GATEWAY, plan.no_route, next_step(Layer.GATEWAY, case.target), NO_ROUTE * bool(failure.url)
-        )
-    else:
-        at = locate(failure, diagnosis, case.target, plan, context)
+def _flaky(case: Case, plan: Plan, context: Context) -> State | None:
+    route, losses = case.record.route, case.record.route.losses
+    may_wait = not case.verdict.route_finding
+    if not route.flaky or (may_wait and losses.awaits_diagnosis(context.settings.probe.interval)):
+        return None
+    if losses.since and (of_some_pods := _of_some_pods(case, plan, context, losses.since)):
+        return of_some_pods
+    symptom, at = _KEEPS_GOING_DOWN, Location(Layer.UNKNOWN, "", next_step(Layer.UNKNOWN, case.target))
+    # We may only remember outages from before our start.
+    if route.last_failing:
+        # A pod that works at another moment than the route proves nothing, but one that fails does.
+        diagnosis = losses.diagnosis or Diagnosis(tuple(case.record.diagnosis.that_are(ReplicaState.FAILING)))
+        _, latest, at = _explain(case, plan, route.last_failing, diagnosis, context)
+        if losses.since:
+            symptom = f"{losses.share.failed:.0f} of the last {losses.share.sent:.0f} requests failed"
+        symptom += f". In the latest failure, {latest}"
+    at = at._replace(brief=sentences(_KEEPS_GOING_DOWN * route.recurrence.open, at.brief))
+    since = losses.since or (route.recurrence.outages[0][0] if route.recurrence.outages else context.now)
+    serving = Serving.DEGRADED if route.ever_generated else Serving.UNKNOWN
+    return State(serving, route_finding(case, Reason.ROUTE_FLAKY, Severity.WARNING, since, symptom, at))
 
-    some_serve = at.layer is Layer.ENGINE and _some_replicas_serve(diagnosis, route)
-    if route.dead.open and not some_serve:
-        claim = ", though its status says Ready" if case.target.ready else ""
-        severity = Severity.WARNING if never_served(case, context) else Severity.CRITICAL
-        return State(Serving.DOWN, route_finding(case, reason, severity, since, symptom + claim, at))
-    return _degraded(case, plan, round_, reason, symptom, at, context)
+
+def _of_some_pods(case: Case, plan: Plan, context: Context, since: float) -> State | None:
+    """The requests that it loses are those that meet a failing pod, beside others that work."""
+    if not (diagnosis := case.record.route.losses.diagnosis):
+        return failing_replicas(case, plan, context)
+    said = case.verdict.route_finding
+    # It takes many requests to clear the other pods, and until then what we said stands.
+    stands = said and said.reason is Reason.REPLICA_FAILING and diagnosis.that_are(ReplicaState.UNKNOWN)
+    only_some = _each_role_works(diagnosis) or (stands and diagnosis.that_are(ReplicaState.FAILING))
+    if not (only_some and probes_replicas(case, context.settings.probe)):
+        return None
+    return replica_state(case, diagnosis.that_are(ReplicaState.FAILING), diagnosis.that_are(*WORKING), since)
 
 
-def _degraded(
-    case: Case, plan: Plan, round_: Round, reason: Reason, symptom: str, at: Location, context: Context
-) -> State:
-    route, diagnosis, failure = case.record.route, case.record.diagnosis, failures(round_)[0]
-    since = route.broken.since
-    some_serve = at.layer is Layer.ENGINE and _some_replicas_serve(diagnosis, route)
+def _partly_broken(case: Case, plan: Plan, context: Context) -> State | None:
+    route, diagnosis = case.record.route, case.record.diagnosis
+    if not (route.broken.open and (round_ := route.last_failing)):
+        return None
+    reason, symptom, at = _explain(case, plan, round_, diagnosis, context)
+    failure, since = failures(round_)[0], route.broken.since
     # The same finding whether or not the picker happens to send our probes to that pod.
-    failing, others = diagnosis.that_are(ReplicaState.FAILING), diagnosis.that_are(*WORKING)
-    if (route.flaky_since or at.layer is Layer.ENGINE) and (
-        confirmed := failing_replicas(case, plan, context)
-    ):
-        return confirmed
-    if failing and others and at.layer is Layer.ENGINE and probes_replicas(case, context.settings.probe):
-        return replica_state(case, failing, others, since)
-    if route.flaky_since:
-        failed = f"{route.window.count('x')} of the last {len(route.window)} probes failed"
-        reason, since, symptom = Reason.ROUTE_FLAKY, route.flaky_since, f"{failed}. In the latest, {symptom}"
-        at = (
-            at
-            if plan.no_route and not failure.url
-            else unknown_layer_if_intermittent(at, failure, case.target)
-        )
-        if route.recurring:
-            at = at._replace(brief=sentences("It keeps going down and coming back", at.brief))
-    elif working := successes(round_):
+    if at.layer is Layer.ENGINE and probes_replicas(case, context.settings.probe):
+        failing, others = diagnosis.that_are(ReplicaState.FAILING), diagnosis.that_are(*WORKING)
+        if confirmed := failing_replicas(case, plan, context):
+            return confirmed
+        if failing and others:
+            return replica_state(case, failing, others, since)
+    if working := successes(round_):
         other = "the base model" if _only_the_adapter(failure, working[0]) else request_line(working[0])
         symptom += f", while {other} works"
         # The Gateway itself is well if it passes another endpoint on the same host.
         if at.layer is Layer.GATEWAY and urlsplit(failure.url)[:2] == urlsplit(working[0].url)[:2]:
             at = at._replace(next_step=next_step(Layer.GATEWAY, case.target))
-    if round_.only_public_is_silent and not route.flaky_since and at.layer is not Layer.ENGINE:
+    if round_.only_public_is_silent and at.layer is not Layer.ENGINE:
         at = _OUR_NETWORK
-    serving = Serving.DEGRADED if route.proven or some_serve else Serving.UNKNOWN
+    serves = route.proven or (at.layer is Layer.ENGINE and _each_role_works(diagnosis))
     finding = route_finding(case, reason, Severity.WARNING, since, symptom, at)
-    return State(serving, replace(finding, recurs=route.recurring))
+    return State(Serving.DEGRADED if serves else Serving.UNKNOWN, finding)
+
+
+# The first that holds gives the state.
+_RULES = (_saturated, _unsettled, _down, _flaky, _partly_broken, failing_replicas, doubted, slow, unsupported)
+
+
+def _explain(
+    case: Case, plan: Plan, round_: Round, diagnosis: Diagnosis, context: Context
+) -> tuple[Reason, str, Location]:
+    """The reason, the symptom and the place of a round's failure."""
+    failure = failures(round_)[0]
+    symptom = f"{request_line(failure)} {failure.detail}"
+    if _is_unrouted(failure, diagnosis, plan):
+        step, brief = next_step(Layer.GATEWAY, case.target), NO_ROUTE * bool(failure.url)
+        return Reason.ROUTE_MISSING, symptom, Location(Layer.GATEWAY, plan.no_route, step, brief)
+    at, said = locate(failure, diagnosis, case.target, plan, context), case.verdict.route_finding
+    # A diagnosis that tells nothing takes nothing back.
+    if at.layer is Layer.UNKNOWN and not diagnosis.that_are(*WORKING) and said and case.located:
+        at = case.located if said.layer is case.located.layer or case.record.route.recurrence.open else at
+    case.located = None if at.layer is Layer.UNKNOWN else at
+    return failure.reason or Reason.ROUTE_ERROR, symptom, at
 
 
 def _is_unrouted(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> bool:
@@ -206,17 +252,7 @@ def _only_the_adapter(failure: Attempt, success: Attempt) -> bool:
     )
 
 
-def _is_beyond_bad_luck(route: RouteRecord) -> bool:
-    return route.window.endswith(_BEYOND_BAD_LUCK)
-
-
-def _some_replicas_serve(diagnosis: Diagnosis, route: RouteRecord) -> bool:
-    """A request needs a working pod of each role."""
-    working, broken = (
-        diagnosis.that_are(*WORKING),
-        diagnosis.that_are(ReplicaState.FAILING, ReplicaState.ASLEEP),
-    )
-    covered = {check.is_prefill for check in broken} <= {check.is_prefill for check in working}
-    # Requests to a busy pod time out as well.
-    unlucky = diagnosis.that_are(ReplicaState.BUSY) or not _is_beyond_bad_luck(route)
-    return bool(broken and covered and unlucky)
+def _each_role_works(diagnosis: Diagnosis) -> bool:
+    """Some pods fail, and a request could pass a working pod of each role."""
+    broken = {check.is_prefill for check in diagnosis.that_are(ReplicaState.FAILING, ReplicaState.ASLEEP)}
+    return bool(broken) and broken <= {check.is_prefill for check in diagnosis.that_are(*WORKING)}

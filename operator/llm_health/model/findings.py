@@ -144,8 +144,8 @@ class Finding:
     symptom: str = ""
     # The cause for a page: in our own words alone, and with no age or count that changes all the time.
     detail: str = ""
-    # It is a warning now, but outages keep coming back.
-    recurs: bool = False
+    # The model loses many requests, though it is not down, or is down only for a moment.
+    failing: bool = False
     # For a shared finding. A target's are silenced with their target.
     silenced: bool = False
     command: Command = ()
@@ -161,7 +161,7 @@ class Finding:
 
     @property
     def pages(self) -> bool:
-        return self.severity is Severity.CRITICAL or self.recurs
+        return self.severity is Severity.CRITICAL or self.failing
 
 
 @dataclass(frozen=True, slots=True)

@@ -329,6 +329,9 @@ class Round(NamedTuple):
     engines: tuple[ReplicaCheck, ...] = ()
     # One more without our token, to see that the route still refuses it.
     anonymous: Attempt | None = None
+    # While some requests fail: a pod of each role and the route's model list, asked at the same moment.
+    pods: tuple[ReplicaCheck, ...] = ()
+    listing: Attempt | None = None
 
     @property
     def may_serve_elsewhere(self) -> bool:

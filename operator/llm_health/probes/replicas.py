@@ -3,13 +3,16 @@
 import asyncio
 
 from llm_health.kinds.fields import dig
-from llm_health.model.probing import Attempt, Endpoint, Load, ReplicaState, Sleep
+from llm_health.model.findings import Reason
+from llm_health.model.probing import Attempt, Endpoint, Load, Outcome, ReplicaState, Sleep
 from llm_health.probes.client import ModelClient
 from llm_health.probes.load import SAMPLE, Reading, asleep, compare, read_ranks
 from llm_health.probes.output import parse_json
 from llm_health.probes.transport import End, Request
 
 _METRICS_TIMEOUT = 2
+# So many successes in a row would be luck for a hop that fails half its requests.
+FIRM = 6
 
 
 async def ask_sleep(client: ModelClient, endpoint: Endpoint, can_sleep: bool) -> Sleep:
@@ -36,11 +39,33 @@ async def ask_sleep(client: ModelClient, endpoint: Endpoint, can_sleep: bool) ->
     return Sleep.NEVER if status in (200, 400, 405) else Sleep.UNREACHED
 
 
+async def ask_firmly(client: ModelClient, endpoint: Endpoint, successes: int) -> Attempt:
+    """One error condemns no hop. One that is quick is asked until it fails twice, or has `successes`."""
+    attempts: list[Attempt] = []
+    while len(attempts) < FIRM and sum(a.first_token or 0 for a in attempts) < client.timeout / 10:
+        attempts.append(last := await client.ask(endpoint, fresh=True))
+        if last.timed_out or last.shed or (last.failed and any(each.failed for each in attempts[:-1])):
+            return last
+        if not (last.passed or last.failed or last.reason is Reason.PROBE_THROTTLED):
+            return last
+        if len(attempts) >= successes and all(each.passed for each in attempts):
+            break
+    if odd := next((each for each in attempts if each.failed), None):
+        return odd._replace(outcome=Outcome.INCONCLUSIVE, reason=None, detail=f"once {odd.detail}")
+    return next((each for each in attempts if each.passed), last)
+
+
 async def ask_engine(
-    client: ModelClient, endpoint: Endpoint, slow: float, *, shedding: bool, limit: int
+    client: ModelClient, endpoint: Endpoint, slow: float, *, successes: int, shedding: bool, limit: int
 ) -> tuple[Attempt, Load | None]:
-    """`shedding` says that the route turns requests away, and `limit` that a proxy may hold them back."""
-    asking = asyncio.create_task(client.ask(endpoint, fresh=True))
+    """`shedding` says that the route turns requests away, and `limit` that a proxy may hold them back.
+
+    With no `successes` to wait for, it is asked once.
+    """
+    once = not successes
+    asking = asyncio.create_task(
+        client.ask(endpoint, fresh=True) if once else ask_firmly(client, endpoint, successes)
+    )
     before, attempt = await asyncio.gather(_read_if_waiting(client, endpoint, asking, slow), asking)
     late = attempt.timed_out or (attempt.first_token or 0) > slow
     has_key = attempt.status == 401

@@ -104,6 +104,7 @@ class Page:
                 reason=finding.reason,
                 severity=Severity.CRITICAL if finding.pages else finding.severity,
                 layer=finding.layer,
+                failing="true" * finding.failing,
                 detail=finding.detail[:MAX_DETAIL],
                 command=shell_line(finding.command or describe(subject).command),
                 id="/".join(subject),

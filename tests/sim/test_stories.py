@@ -1,0 +1,124 @@
+"""Faults that are partial, come and go, or come in twos, at the default settings."""
+
+import pytest
+
+from tests.sim.alerts import fired
+from tests.sim.scores import marks
+from tests.sim.story import Change, Fault, Model, Story, draw
+from tests.sim.timeline import timeline
+from tests.sim.world import World
+
+# They keep a core busy, so they leave the other to the tests that run in real time.
+pytestmark = pytest.mark.xdist_group("sim")
+
+CHAT = Model("chat", replicas=2, picker=True)
+THREE = (CHAT, Model("code"), Model("mail"))
+PAID = tuple(Model(f"paid{number}", "external") for number in range(2))
+DOWN, FAILING, GATEWAY = ("LLMModelDown", "chat"), ("LLMModelFailing", "chat"), ("LLMGatewayDown", "llm")
+ONE_POD_HANGS = Fault("engine", "chat", "hang", one_pod=True)
+
+# The story, its pages, and the reason and layer that stand for chat in the middle of the fault.
+STORIES = {
+    "both replicas lose 30%": (
+        Story((CHAT,), (Fault("engine", "chat", share=0.3),)),
+        [FAILING],
+        ("RouteFlaky", "engine"),
+    ),
+    "the picker loses 30%": (
+        Story((CHAT,), (Fault("picker", "chat", share=0.3),)),
+        [FAILING],
+        ("RouteFlaky", "endpoint-picker"),
+    ),
+    "a replica loses 10%": (
+        Story((Model("chat"),), (Fault("engine", "chat", share=0.1),)),
+        [],
+        ("RouteFlaky", "engine"),
+    ),
+    "the gateway drops half": (
+        Story(THREE, (Fault("gateway", share=0.5),)),
+        [GATEWAY],
+        ("RouteFlaky", "gateway"),
+    ),
+    "one replica of two hangs": (Story((CHAT,), (ONE_POD_HANGS,)), [FAILING], ("ReplicaFailing", "engine")),
+    "the picker hangs behind a rate limit": (
+        Story((CHAT._replace(throttled=0.2),), (Fault("picker", "chat", "hang"),)),
+        [DOWN],
+        ("RouteTimeout", "endpoint-picker"),
+    ),
+    "a pod and the picker hang": (
+        Story((CHAT,), (ONE_POD_HANGS, Fault("picker", "chat", "hang"))),
+        [DOWN],
+        ("RouteTimeout", "engine"),
+    ),
+    "every probe waits behind others": (
+        Story((CHAT._replace(prefill=True),), (Fault("load", "chat", "hang"),)),
+        [FAILING],
+        ("EngineSaturated", "engine"),
+    ),
+    "the gateway goes down again and again": (
+        Story(THREE, (Fault("gateway", mode="refuse", duty=(80, 200)),)),
+        [GATEWAY],
+        ("RouteFlaky", "gateway"),
+    ),
+    "the payload processor freezes": (
+        Story((*THREE, *PAID), (Fault("processor", mode="hang"),), auth="token"),
+        [GATEWAY],
+        ("RouteTimeout", "gateway"),
+    ),
+    "an InferenceService's route fails": (
+        Story((Model("chat", "classic"),), (Fault("route", "chat"),)),
+        [FAILING],
+        ("RouteError", "gateway"),
+    ),
+    "a Knative queue is full half the time": (
+        Story((Model("chat", "knative"),), (Fault("queue", "chat", share=0.5),)),
+        [FAILING],
+        ("EngineSaturated", "engine"),
+    ),
+    "we restart during a hang": (
+        Story((CHAT,), (Fault("engine", "chat", "hang"),), troubles=(Change("restart", 1200, 30),)),
+        [DOWN],
+        ("RouteTimeout", "engine"),
+    ),
+}
+
+
+def play(story):
+    world = World(story).run()
+    return world, fired(world.scrapes)
+
+
+@pytest.mark.parametrize(("story", "pages", "verdict"), STORIES.values(), ids=STORIES)
+def test_a_fault_has_its_page_and_its_layer(story, pages, verdict):
+    world, alerts = play(story)
+    shown = timeline(world, alerts)
+    assert [(alert.alert, alert.name) for alert in alerts if alert.pages] == pages, shown
+    standing = [said for said in world.said if said.name == "chat" and said.at < 23 * 60][-1]
+    assert [(finding["reason"], finding["layer"]) for finding in standing.findings] == [verdict], shown
+    # It takes twelve rounds to show that no request gets to the pod that works.
+    late = ["total hang is down in 60 s"] * (len(story.faults) == 2)
+    assert [mark.measure for mark in marks(world, alerts) if not mark.met] == late, shown
+
+
+def test_a_loss_of_4_percent_pages_nobody():
+    names = ("chat", "code", "mail")
+    story = Story(THREE, tuple(Fault("engine", name, share=0.04) for name in names))
+    world, alerts = play(story)
+    assert not any(alert.pages for alert in alerts), timeline(world, alerts)
+
+
+def test_ordinary_life_raises_nothing():
+    models = (CHAT._replace(errors=0.01), Model("code", throttled=0.2), Model("mail", first_token=6))
+    life = (Change("rollout", 600, 200, "chat"), Change("scale-up", 900, 100, "code"))
+    world, alerts = play(Story(models, life=life, troubles=(Change("stall", 1500, 40),)))
+    assert alerts == [], timeline(world, alerts)
+    assert [mark.measure for mark in marks(world, alerts) if mark.met] == ["healthy model is quiet"] * 3
+
+
+def test_a_seed_replays_exactly_and_in_order():
+    story = draw(8)
+    story = story._replace(models=story.models[:2], faults=(Fault("gateway", share=0.3),), life=())
+    first, second = World(story).run(), World(story).run()
+    assert [trouble.what for trouble in story.troubles] == ["restart"]
+    assert (first.said, first.scrapes) == (second.said, second.scrapes)
+    assert [said.at for said in first.said] == sorted(said.at for said in first.said)
