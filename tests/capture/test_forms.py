@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llm_health import files
-from llm_health.app.capture_look import believed_controllers
+from llm_health.app.capture_scan import believed_controllers
 from llm_health.capture import documents, intake
 from llm_health.capture.documents import Unparsed, objects_in
 from llm_health.capture.loading import load

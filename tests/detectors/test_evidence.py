@@ -2,8 +2,8 @@
 
 import pytest
 
-from llm_health.detectors.checks import Checks
 from llm_health.model.probing import Endpoint, EndpointClass, Load, ReplicaCheck, ReplicaState, Round
+from llm_health.state.replica_record import ReplicaRecord
 from tests.detectors.world import ANSWERED, GENERATED, HOUR, HUNG, UNAUTHORIZED, UNAVAILABLE
 from tests.rig import objects
 from tests.rig.objects import llm_stack
@@ -159,7 +159,7 @@ def test_the_base_model_does_not_clear_an_engine_of_an_adapters_fault(pair):
 
 
 def test_a_request_that_hangs_beside_another_neither_counts_nor_delays():
-    checks, opened = Checks(HUNG_POD), []
+    checks, opened = ReplicaRecord(HUNG_POD), []
     for at in (30, 40, 53, 76):
         checks.add(HUNG_POD._replace(at=at, ended=at + 20), 3)
         opened.append(checks.failing.open)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from llm_health.detectors import gateways
-from llm_health.detectors.next_probe import spares_provider
+from llm_health.detectors.platform import gateways
 from llm_health.model.probing import Certificate, ReplicaCheck
+from llm_health.schedule.policy import spares_provider
 from tests.detectors.world import ANSWERED, DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
 from tests.rig.objects import external_model, external_provider, http_route, llm_stack
 

@@ -15,7 +15,7 @@ from rich.console import Console
 from llm_health.cli.formats import junit, markdown
 from llm_health.cli.table import print_targets
 from llm_health.cli.terminal import print_findings
-from llm_health.model.findings import Answer, Topic
+from llm_health.model.findings import Topic, TopicStatus
 from llm_health.model.probing import Round
 from llm_health.model.steps import shell_line
 from llm_health.report.episodes import Episodes
@@ -147,7 +147,7 @@ def assert_stays_text(findings, verdicts):
         unquoted = re.sub(r"""'[^']*'|"'"| \| llm-health logs -$""", "", "".join(commands))
         assert re.fullmatch(r"[-\w@%+=:,./ ]*", unquoted)
 
-        event = Episodes().note(Answer(finding.subject, Topic.ROUTE, finding), 0)
+        event = Episodes().note(TopicStatus(finding.subject, Topic.ROUTE, finding), 0)
         note = EventWriter(None, "", bool)._body(event, "default")["note"]
         assert note.isprintable()
         assert len(note.encode()) <= MAX_NOTE_BYTES

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from llm_health.detectors.losses import Losses, Sample, Share
 from llm_health.model.probing import ReplicaCheck
+from llm_health.state.losses import Losses, Sample, Share
 from tests.detectors.world import ANSWERED, GENERATED, UNAVAILABLE
 
 INTERVAL = 30

@@ -1,8 +1,8 @@
 """Which of the planned endpoints are tried in each interval."""
 
-from llm_health.detectors.next_probe import choose_endpoints
-from llm_health.detectors.route_record import RouteRecord
 from llm_health.model.probing import Endpoint, EndpointClass, Round
+from llm_health.schedule.policy import choose_endpoints
+from llm_health.state.route_record import RouteRecord
 from tests.detectors.world import GENERATED, HUNG
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from llm_health.model.evidence import Namespace, NamespaceOf
-from llm_health.model.objects import Blindness
+from llm_health.model.objects import WatchFailure
 from llm_health.model.resources import LLM_SERVICES
 from tests.detectors.world import DAY, HOUR, MINUTE
 from tests.rig import crds, objects
@@ -168,7 +168,9 @@ def test_the_migration_gets_its_time_from_when_the_new_crds_arrive(world):
 
 def test_a_kind_that_we_cannot_watch_is_neither_stuck_nor_ok(world):
     world.apply(unseen(), llm_service("llm", "fine"))
-    world.facts.blind[LLM_SERVICES] = Blindness(frozenset([""]), "forbidden", world.now, forbidden=True)
+    world.facts.unwatched[LLM_SERVICES] = WatchFailure(
+        frozenset([""]), "forbidden", world.now, forbidden=True
+    )
     world.evaluator.note_wide_change()
     world.judge()
 

@@ -12,8 +12,8 @@ import uvloop
 from llm_health.app.operator import operate
 from llm_health.cluster.api import Api
 from llm_health.cluster.connection import Connection
-from llm_health.detectors.case import Case
 from llm_health.settings import Settings
+from llm_health.state.case import Case
 from tests.faults.looks import LONG, reasons
 from tests.rig import objects, wait_for, write_settings
 

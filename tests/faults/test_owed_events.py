@@ -7,13 +7,13 @@ import pytest
 
 from llm_health.cluster.api import Api
 from llm_health.cluster.connection import Connection
-from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic
+from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic, TopicStatus
 from llm_health.report import events
 from llm_health.report.episodes import Episodes
 from tests.faults.looks import LONG
 
 CHAT = Subject("serving.kserve.io", "LLMInferenceService", "llm", "chat")
-UNPROVEN = Answer(CHAT, Topic.ROUTE, uid="first", api_version="serving.kserve.io/v1alpha2")
+UNPROVEN = TopicStatus(CHAT, Topic.ROUTE, uid="first", api_version="serving.kserve.io/v1alpha2")
 PROVEN = replace(UNPROVEN, proven=True)
 FLAKY = replace(UNPROVEN, finding=Finding(CHAT, Reason.ROUTE_FLAKY, Severity.WARNING, Layer.ENGINE, "So.", 0))
 # A healthy, quiet target is not judged again.

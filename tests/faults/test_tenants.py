@@ -1,6 +1,6 @@
 """One tenant does its worst, and a neighbour's hang is found all the same."""
 
-from llm_health.app import admission
+from llm_health.schedule import limiter
 from tests.faults.looks import LONG, ever_found, states
 from tests.rig import GENERATION, objects, wait_for
 from tests.rig.flood import FLOODS, REPLY, Flood
@@ -27,7 +27,7 @@ def test_more_models_hang_than_the_sample_holds(
     cluster, namespace, platform, gateway, engine, start_operator
 ):
     door = cluster.apply(objects.gateway(platform, "door"))
-    names = [f"hung-{number}" for number in range(admission.SAMPLE + 20)]
+    names = [f"hung-{number}" for number in range(limiter.SAMPLE + 20)]
     for name in [*names, "spared", "half"]:
         cluster.apply(*objects.llm_stack(namespace, name, scheduler=True, via=door))
     gateway.when(route="hung-*").hang()

@@ -5,16 +5,16 @@ import dataclasses
 
 import uvloop
 
-from llm_health.app.rounds import send_round
-from llm_health.detectors.probe_record import ProbeRecord
 from llm_health.model.probing import Endpoint, EndpointClass, Plan
 from llm_health.model.resources import LLM_SERVICES
 from llm_health.model.target import Options, Target
 from llm_health.probes.client import ModelClient, Tools
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.pulse import Pulse
+from llm_health.probes.stalls import StallDetector
 from llm_health.probes.transport import Request, Transport
+from llm_health.schedule.rounds import send_round
 from llm_health.settings import Probe
+from llm_health.state.probe_record import ProbeRecord
 
 HOST = "llm.example.com"
 SERVICE_HOST = "chat-kserve-workload-svc.team.svc"
@@ -39,9 +39,9 @@ class Client:
         self.settings = Probe(**{"connectTo": everything} | settings)
         self.target = Target(LLM_SERVICES, LLM_SERVICES.subject("team", "chat"), "uid", "v1alpha2", 1, 0)
         self.plan = Plan((route(),), model="chat")
-        self.pulse = Pulse()
+        self.stalls = StallDetector()
         self._runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
-        self.transport = Transport(self.settings, self.pulse)
+        self.transport = Transport(self.settings, self.stalls)
         self.tools = Tools(self.settings, self.transport, Credentials(self.settings, NoAccounts()))
         self.record = ProbeRecord()
 
@@ -54,7 +54,7 @@ class Client:
 
     def run(self, coroutine):
         async def beating():
-            beat = asyncio.create_task(self.pulse.run())
+            beat = asyncio.create_task(self.stalls.run())
             await asyncio.sleep(0)
             try:
                 return await coroutine

@@ -3,15 +3,15 @@
 import asyncio
 from collections import Counter
 
-from llm_health.app.admission import MAX_BRIEF_ROUNDS, MAX_SAMPLE, SAMPLE, Admission
+from llm_health.schedule.limiter import MAX_BRIEF_ROUNDS, MAX_SAMPLE, SAMPLE, ProbeLimiter
 
 
 def started(namespaces):
     """By namespace and by whether it is brief, for one round in each of these that never ends."""
-    admission, counts = Admission(), Counter()
+    limiter, counts = ProbeLimiter(), Counter()
 
     async def hang(namespace):
-        async with admission.round(object(), namespace) as brief:
+        async with limiter.round(object(), namespace) as brief:
             counts[namespace, brief] += 1
             await asyncio.Event().wait()
 

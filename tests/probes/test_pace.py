@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from llm_health.app import prober, rounds, scheduler, workload
-from llm_health.app.admission import Admission
-from llm_health.app.prober import Services
-from llm_health.app.scheduler import Scheduler
 from llm_health.model.evidence import WorkloadPods
 from llm_health.probes.client import Tools
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.pulse import Pulse
+from llm_health.probes.stalls import StallDetector
 from llm_health.probes.transport import Transport
+from llm_health.schedule import prober, rounds, scheduler, workload
+from llm_health.schedule.limiter import ProbeLimiter
+from llm_health.schedule.prober import Services
+from llm_health.schedule.scheduler import Scheduler
 from tests.probes.client import NoAccounts
 from tests.rig import objects
 from tests.rig.clock import Clock, move, now
@@ -39,9 +39,11 @@ def pauses(new_world, gateway, monkeypatch):
         clock = asyncio.get_running_loop()
         # It never applies, and so is asked about every request.
         gateway.when(**ROUTE | {"method": method}, where=lambda _: times.append(clock.time())).reply()
-        transport = Transport(settings, Pulse())
+        transport = Transport(settings, StallDetector())
         tools = Tools(settings, transport, Credentials(settings, NoAccounts()))
-        probing = Scheduler(Services(tools, world.evaluator, NoPods(), Admission()), may_spend=lambda: False)
+        probing = Scheduler(
+            Services(tools, world.evaluator, NoPods(), ProbeLimiter()), may_spend=lambda: False
+        )
         probing.follow([world.case("chat")])
         await move(seconds)
         probing.forget_all()

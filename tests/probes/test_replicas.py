@@ -7,9 +7,9 @@ from aiohttp import web
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from llm_health.app.prober import MAX_REPLICAS_PER_ROUND
-from llm_health.detectors.replicas import count_replicas
+from llm_health.detectors.serving.replicas import count_replicas
 from llm_health.probes.load import compare, read_ranks
+from llm_health.schedule.prober import MAX_REPLICAS_PER_ROUND
 from tests.detectors.world import DAY
 from tests.rig import GENERATION, objects
 

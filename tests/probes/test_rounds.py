@@ -2,8 +2,8 @@
 
 import pytest
 
-from llm_health.detectors.route_record import is_outage
 from llm_health.model.probing import Endpoint, EndpointClass, Plan
+from llm_health.state.route_record import is_outage
 from tests.probes.client import HOST, SERVICE_HOST, route
 from tests.rig import GENERATION
 from tests.rig.rules import Match
@@ -77,11 +77,11 @@ def test_brief_rounds_find_what_works_before_they_confirm_an_outage(gateway, con
     client = connect(gateway, failureThreshold=threshold)
     for _ in range(12):
         client.round(THREE_HOSTS, brief=True)
-        assert not client.record.free.dead.open
+        assert not client.record.free.all_fail.open
     assert client.record.free.last_failing
 
 
 def test_a_brief_round_of_an_outage_is_one_request(gateway, client):
     gateway.when().reply(500)
     assert [len(client.round(THREE_HOSTS, brief=True).attempts) for _ in range(6)] == [1] * 6
-    assert client.record.free.dead.open
+    assert client.record.free.all_fail.open

@@ -2,18 +2,18 @@
 
 from types import SimpleNamespace
 
-from llm_health.app import prober, rounds, workload
-from llm_health.app.admission import Admission
-from llm_health.app.prober import Prober, Services
-from llm_health.detectors.replicas import probes_replicas
+from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.model.evidence import WorkloadPods
+from llm_health.schedule import prober, rounds, workload
+from llm_health.schedule.limiter import ProbeLimiter
+from llm_health.schedule.prober import Prober, Services
 
 
 class Watch:
     def __init__(self, world, client, monkeypatch):
         self.world, self.client = world, client
         self.pod_reads = self.reads = 0
-        self._services = Services(client.tools, world.evaluator, self, Admission())
+        self._services = Services(client.tools, world.evaluator, self, ProbeLimiter())
         for module in (prober, rounds, workload):
             monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: world.now))
 

@@ -91,8 +91,8 @@ def draw(seed):
         seed=seed,
     )
     # A rollout would end a pod's fault, and so blur the truth.
-    calm = (model for model in models if model.kind == "llm" and not story.faults_of(model))
-    return story._replace(life=tuple(_life(chance, model) for model in calm if chance.random() < 0.5))
+    steady = (model for model in models if model.kind == "llm" and not story.faults_of(model))
+    return story._replace(life=tuple(_life(chance, model) for model in steady if chance.random() < 0.5))
 
 
 def _model(chance, name, kind):

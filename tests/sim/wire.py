@@ -28,8 +28,8 @@ def _engine_reply(name, adapters, method, path, model, stream):
 
 
 class Wire(Transport):
-    def __init__(self, settings, pulse, world):
-        super().__init__(settings, pulse)
+    def __init__(self, settings, stalls, world):
+        super().__init__(settings, stalls)
         self._world, self._forward = world, cache(self._find_route)
 
     def _find_route(self, host, method, path, headers):

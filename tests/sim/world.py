@@ -13,7 +13,7 @@ from llm_health.app.supervisor import Supervisor
 from llm_health.cluster.tokens import AccountTokens
 from llm_health.probes.client import Tools
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.pulse import Pulse
+from llm_health.probes.stalls import StallDetector
 from llm_health.settings import Settings
 from tests.sim.api_server import ApiServer, Client, Watch
 from tests.sim.clock import EPOCH, Clock
@@ -100,12 +100,12 @@ class World(logging.Handler):
             self.scrapes[due] = f"{page}process_start_time_seconds {EPOCH + self._started:.0f}\n"
 
     async def _live(self):
-        api, pulse, probe = Client(self.api), Pulse(), SETTINGS.probe
-        tools = Tools(probe, Wire(probe, pulse, self), Credentials(probe, AccountTokens(api, probe)))
+        api, stalls, probe = Client(self.api), StallDetector(), SETTINGS.probe
+        tools = Tools(probe, Wire(probe, stalls, self), Credentials(probe, AccountTokens(api, probe)))
         self._started, self.api.watches = self.clock.now, []
         monitor = self._monitor = Monitor(api, tools, SETTINGS)
         supervisor = Supervisor(api, monitor.inventory, SETTINGS)
-        jobs = (pulse.run, supervisor.run, monitor.election.run, monitor.reporter.writer.run, monitor.run)
+        jobs = (stalls.run, supervisor.run, monitor.election.run, monitor.reporter.writer.run, monitor.run)
         tasks, away = [asyncio.create_task(job()) for job in jobs], None
         while self._script and not away:
             at, action = self._script.popleft()

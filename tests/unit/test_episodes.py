@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import pytest
 
-from llm_health.model.findings import Answer, Finding, Layer, Reason, Severity, Subject, Topic
+from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic, TopicStatus
 from llm_health.report.episodes import Episodes
 
 CHAT = Subject("serving.kserve.io", "LLMInferenceService", "llm", "chat")
 
 
 def finding(reason, severity=Severity.CRITICAL, layer=Layer.ENGINE):
-    return Answer(CHAT, Topic.ROUTE, Finding(CHAT, reason, severity, layer, "It fails.", 0), uid="first")
+    return TopicStatus(CHAT, Topic.ROUTE, Finding(CHAT, reason, severity, layer, "It fails.", 0), uid="first")
 
 
 HUNG, ERROR = finding(Reason.ROUTE_TIMEOUT), finding(Reason.ROUTE_ERROR)
 PARTLY_HUNG = finding(Reason.ROUTE_TIMEOUT, Severity.WARNING)
 HUNG_SOMEWHERE = finding(Reason.ROUTE_TIMEOUT, layer=Layer.UNKNOWN)
 DOUBT = finding(Reason.PROBE_UNAUTHORIZED, Severity.INFO)
-UNPROVEN = Answer(CHAT, Topic.ROUTE, uid="first")
+UNPROVEN = TopicStatus(CHAT, Topic.ROUTE, uid="first")
 PROVEN = replace(UNPROVEN, proven=True)
 
 

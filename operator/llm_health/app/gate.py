@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 
-from llm_health.app.live_look import LiveLook
-from llm_health.app.look import Progress
+from llm_health.app.live_scan import LiveScan
+from llm_health.app.scan import Progress
 from llm_health.cluster.api import ApiError
 from llm_health.detectors.waiting import WaitResult, wait_result
 from llm_health.text import some, span
@@ -15,15 +15,15 @@ _LOOKS_PER_INTERVAL = 6
 log = logging.getLogger(__name__)
 
 
-async def wait_until_served(look: LiveLook, limit: float, show: Progress) -> bool:
+async def wait_until_served(scan: LiveScan, limit: float, show: Progress) -> bool:
     """False if the time ran out. It counts from the start of the look that was taken already."""
-    context, failure, confirmed = look.evaluator.context, None, False
+    context, failure, confirmed = scan.evaluator.context, None, False
     while True:
-        results = {case: wait_result(case, context) for case in (*look.cases, *look.probed)}
+        results = {case: wait_result(case, context) for case in (*scan.cases, *scan.probed)}
         pending = [case for case, found in results.items() if found is WaitResult.PENDING]
         if WaitResult.HOPELESS in results.values() or (not pending and confirmed):
             return True
-        left = look.began + limit - time.monotonic()
+        left = scan.began + limit - time.monotonic()
         # What we saw before the API server went away is no verdict on the model.
         if left <= 0 and failure:
             raise failure
@@ -38,7 +38,7 @@ async def wait_until_served(look: LiveLook, limit: float, show: Progress) -> boo
                     max(pause, failure.retry_after if failure else 0) if pending or failure else 0
                 )
                 # Lists are not taken at one moment, so a rollout may have begun between two of them.
-                await (look.take() if pending else look.read())
+                await (scan.take() if pending else scan.read())
                 failure, confirmed = None, not pending
         # An API server that is away for a moment must not fail a pipeline.
         except ApiError as error:

@@ -9,15 +9,15 @@ from llm_health.app.errors import ErrorLog
 from llm_health.cluster.api import ApiError
 from llm_health.cluster.feeds import Feed, Item, feeds
 from llm_health.cluster.source import Source
+from llm_health.detectors.causes.needs import named_kinds
 from llm_health.detectors.context import Context
 from llm_health.detectors.evaluator import Evaluator
-from llm_health.detectors.needs import named_kinds
 from llm_health.kinds import chosen_kinds, crd_named
 from llm_health.kinds.controllers import controller_table
 from llm_health.model.evidence import Evidence
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
-from llm_health.model.objects import Blindness, Config, ControllerDeployment, Gateway, Route
+from llm_health.model.objects import Config, ControllerDeployment, Gateway, Route, WatchFailure
 from llm_health.model.resources import CUSTOM, Resource
 from llm_health.model.target import Target
 from llm_health.settings import Settings
@@ -109,8 +109,8 @@ class Inventory:
         self.sweep(feed, "", ())
 
     def put(self, feed: Feed, subject: Subject, item: Item | None) -> None:
-        shelf = getattr(self.facts, feed.shelf)
-        old = shelf.get(subject)
+        store = getattr(self.facts, feed.store)
+        old = store.get(subject)
         if item is None:
             self._members[feed].discard(subject)
         else:
@@ -124,9 +124,9 @@ class Inventory:
             self.evaluator.note_target(item, self._clock())
             return
         if item is None:
-            shelf.pop(subject, None)
+            store.pop(subject, None)
         else:
-            shelf[item.subject] = item
+            store[item.subject] = item
         if isinstance(old or item, ControllerDeployment):
             self._note_candidate(subject)
             return
@@ -184,24 +184,26 @@ class Inventory:
     def _has_answered(self, feed: Feed) -> bool:
         return all(listed or (feed, scope) in self._failures for scope, listed in self._scopes[feed].items())
 
-    def update_sight(self, now: float) -> None:
+    def update_watch_status(self, now: float) -> None:
         waiting = {feed.resource for feed in self._scopes if not self._has_answered(feed)}
         listed = {
             feed.resource: frozenset(scopes)
             for feed, scopes in self._scopes.items()
             if feed.resource not in waiting
         }
-        blind: dict[Resource, Blindness] = {}
+        unwatched: dict[Resource, WatchFailure] = {}
         for resource, scope, failure in self._current_failures(now):
-            known = blind.get(resource)
+            known = unwatched.get(resource)
             namespaces = frozenset([scope]) | (known.namespaces if known else frozenset())
             since = min(failure.since, known.since if known else now)
-            blind[resource] = Blindness(namespaces, str(failure.error), since, failure.error.status == 403)
+            unwatched[resource] = WatchFailure(
+                namespaces, str(failure.error), since, failure.error.status == 403
+            )
         facts = self.facts
-        reach = [{r: b.namespaces for r, b in found.items()} for found in (blind, facts.blind)]
+        reach = [{r: b.namespaces for r, b in found.items()} for found in (unwatched, facts.unwatched)]
         if listed != facts.listed or reach[0] != reach[1]:
             self.evaluator.note_wide_change()
-        facts.listed, facts.blind = listed, blind
+        facts.listed, facts.unwatched = listed, unwatched
 
     def _current_failures(self, now: float) -> list[tuple[Resource, str, _Failure]]:
         def counts(failure: _Failure, listed: bool) -> bool:

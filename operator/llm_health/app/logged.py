@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from llm_health.detectors.case import Case
+from llm_health.detectors.causes.needs import MAX_RETRY_PAUSE
 from llm_health.detectors.evaluator import Evaluator
-from llm_health.detectors.needs import MAX_RETRY_PAUSE
 from llm_health.kinds import KINDS, crd_named
 from llm_health.logs.counted import Counted
 from llm_health.logs.ledger import Tally
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Subject, Topic
 from llm_health.model.objects import ControllerDeployment
 from llm_health.model.steps import before_the_pipe
+from llm_health.state.case import Case
 from llm_health.text import sentences
 
 # If this much of an error's end is in a message, the message has it already.

@@ -4,12 +4,9 @@ import asyncio
 import time
 
 from llm_health import __version__
-from llm_health.app.admission import Admission
 from llm_health.app.inventory import Inventory
-from llm_health.app.prober import Services
 from llm_health.app.reporter import Reporter
 from llm_health.app.saved_state import SavedState
-from llm_health.app.scheduler import Scheduler
 from llm_health.cluster.api import Api
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.cluster.lease import Election
@@ -21,6 +18,9 @@ from llm_health.probes.client import Tools
 from llm_health.report.metrics import Page
 from llm_health.report.problems import problems, worth_alerting
 from llm_health.report.status import status_page
+from llm_health.schedule.limiter import ProbeLimiter
+from llm_health.schedule.prober import Services
+from llm_health.schedule.scheduler import Scheduler
 from llm_health.settings import Settings
 
 # Without a tick for this long we are of no use, and the kubelet should restart us.
@@ -38,7 +38,7 @@ class Monitor:
         self._evaluator, self._facts = self.inventory.evaluator, self.inventory.facts
         self._gatherer = Gatherer(self.inventory.source, self._facts)
         self.state = SavedState(api, settings, self.election, self._evaluator)
-        services = Services(tools, self._evaluator, self._gatherer, Admission(), self.state.save)
+        services = Services(tools, self._evaluator, self._gatherer, ProbeLimiter(), self.state.save)
         self.scheduler = Scheduler(services, lambda: self.election.certain and self.state.allows_billing)
         self._lists_began = self._ticked = time.monotonic()
         self._leading = self._listed_once = False
@@ -52,7 +52,7 @@ class Monitor:
         settings = self._settings
         period = max(0.05, min(1, settings.probe.interval / 10, settings.stuck.after / 10))
         while True:
-            self.inventory.update_sight(time.time())
+            self.inventory.update_watch_status(time.time())
             if self._may_judge():
                 if self.election.leading:
                     self._lead()

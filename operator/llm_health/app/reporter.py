@@ -8,15 +8,15 @@ from collections.abc import Collection
 from llm_health.app.inventory import Inventory
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.lease import Election
-from llm_health.detectors.auth import auth_is_enforced
-from llm_health.detectors.case import Case
-from llm_health.detectors.losses import WINDOW
-from llm_health.detectors.probe_record import guard_of
-from llm_health.model.findings import Answer, Reason, Reconcile, Severity, Subject, Topic
+from llm_health.detectors.serving.auth import auth_is_enforced
+from llm_health.model.findings import Reason, Reconcile, Severity, Subject, Topic, TopicStatus
 from llm_health.report.episodes import RECOVERED, Episodes, Event
 from llm_health.report.events import EventWriter
 from llm_health.report.journal import Journal
 from llm_health.settings import Settings
+from llm_health.state.case import Case
+from llm_health.state.losses import WINDOW
+from llm_health.state.probe_record import guard_of
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Reporter:
         self._resuming: asyncio.Task[None] | None = None
         self._resumed = False
         # Until the earlier Events are read: on each topic, the latest answer with a finding and without.
-        self._held: dict[tuple[Subject, Topic, bool], tuple[Answer, float, bool]] = {}
+        self._held: dict[tuple[Subject, Topic, bool], tuple[TopicStatus, float, bool]] = {}
         self._expired = 0.0
 
     @property
@@ -55,7 +55,7 @@ class Reporter:
             self._held.pop((subject, topic, found), None)
 
     def report(
-        self, shared: dict[tuple[Subject, Topic], Answer], cases: Collection[Case], now: float
+        self, shared: dict[tuple[Subject, Topic], TopicStatus], cases: Collection[Case], now: float
     ) -> None:
         self._journal.note_shared(shared)
         for case in cases:
@@ -75,7 +75,7 @@ class Reporter:
             self._expired = now
             self._episodes.expire(now)
 
-    def _note(self, answer: Answer, now: float, silenced: bool) -> None:
+    def _note(self, answer: TopicStatus, now: float, silenced: bool) -> None:
         if not self._resumed:
             self._held[answer.subject, answer.topic, bool(answer.finding)] = (answer, now, silenced)
         elif event := self._episodes.note(answer, now, silenced):
@@ -122,12 +122,14 @@ class Reporter:
         return 0
 
 
-def _answers(case: Case) -> list[Answer]:
+def _answers(case: Case) -> list[TopicStatus]:
     target, verdict = case.target, case.verdict
     reconciled = verdict.reconcile is Reconcile.OK and not case.history.asleep
     proofs = {Topic.ROUTE: "It says that it is ready again"} if verdict.says_ready else {}
     return [
-        Answer(target.subject, topic, finding, proven, target.uid, target.api_version, proofs.get(topic, ""))
+        TopicStatus(
+            target.subject, topic, finding, proven, target.uid, target.api_version, proofs.get(topic, "")
+        )
         for topic, finding, proven in (
             (Topic.ROUTE, verdict.route_finding, verdict.passes),
             (Topic.AUTH, verdict.auth_finding, auth_is_enforced(case)),

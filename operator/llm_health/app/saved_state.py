@@ -69,7 +69,7 @@ class SavedState:
                     evaluator.note_served(case.target.subject, case.target.uid, self._saved_at)
                 evaluator.note_change(case.target.subject)
         watched = (kind for kind in context.kinds if context.facts.installed(kind))
-        if all(kind in context.facts.listed and kind not in context.facts.blind for kind in watched):
+        if all(kind in context.facts.listed and kind not in context.facts.unwatched for kind in watched):
             uids = {target.uid for target in context.facts.targets.values()}
             self._unclaimed = {uid: memory for uid, memory in self._unclaimed.items() if uid in uids}
 

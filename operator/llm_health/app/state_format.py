@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import orjson
 from pydantic import TypeAdapter
 
-from llm_health.detectors.probe_record import MAX_REMEMBERED
 from llm_health.detectors.remembered import PlatformMemory, TargetMemory
+from llm_health.state.probe_record import MAX_REMEMBERED
 
 VERSION = 1
 # A ConfigMap holds 1 MiB.

@@ -9,7 +9,7 @@ from llm_health.cluster.api import Api
 from llm_health.cluster.tokens import AccountTokens
 from llm_health.probes.client import Tools
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.pulse import Pulse
+from llm_health.probes.stalls import StallDetector
 from llm_health.probes.transport import Transport
 from llm_health.settings import Probe
 
@@ -17,9 +17,9 @@ from llm_health.settings import Probe
 @asynccontextmanager
 async def probe_tools(api: Api, settings: Probe) -> AsyncIterator[Tools]:
     _allow_more_files()
-    pulse = Pulse()
-    transport = Transport(settings, pulse)
-    beating = asyncio.create_task(pulse.run())
+    stalls = StallDetector()
+    transport = Transport(settings, stalls)
+    beating = asyncio.create_task(stalls.run())
     try:
         yield Tools(settings, transport, Credentials(settings, AccountTokens(api, settings)))
     finally:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from llm_health.app.capture_look import CaptureLook
-from llm_health.app.live_look import LiveLook, settings_for_cli
-from llm_health.app.look import Look
+from llm_health.app.capture_scan import CaptureScan
+from llm_health.app.live_scan import LiveScan, settings_for_cli
+from llm_health.app.scan import Scan
 from llm_health.app.selection import Wanted
 from llm_health.app.tools import probe_tools
 from llm_health.cli.captures import From, as_of, capture_json
@@ -17,13 +17,13 @@ from llm_health.cli.json_output import finding_json, print_json
 from llm_health.cli.rights import in_one_line, with_runnable_commands
 from llm_health.cli.terminal import print_command, print_findings, print_wrapped, progress, styled
 from llm_health.cluster.api import Api
-from llm_health.detectors.case import Case
-from llm_health.detectors.route_record import failures
 from llm_health.detectors.trace import Mark, Step, replicas_of, trace
 from llm_health.errors import CouldNotLook
 from llm_health.kinds import short_kind
 from llm_health.model.findings import Finding
 from llm_health.settings import Settings
+from llm_health.state.case import Case
+from llm_health.state.route_record import failures
 from llm_health.text import some
 
 _SIGNS = {Mark.OK: "ok", Mark.BROKEN: "BROKEN", Mark.UNKNOWN: "?", Mark.UNUSED: "-"}
@@ -41,28 +41,28 @@ class Explain(NamedTuple):
         wanted, namespace = Wanted.parse(self.target), self.namespace or api.connection.namespace
         settings = settings_for_cli(settings, [namespace], self.allow_billed)
         async with probe_tools(api, settings.probe) as tools:
-            look = LiveLook(api, tools, settings, [wanted], reads_logs=True)
+            scan = LiveScan(api, tools, settings, [wanted], reads_logs=True)
             with progress() as show:
-                await look.take(show)
-        case = _chosen(look, wanted)
-        findings = await with_runnable_commands(api, look.findings_of([case]), running="explain")
-        return self._print(look, case, findings, settings)
+                await scan.take(show)
+        case = _chosen(scan, wanted)
+        findings = await with_runnable_commands(api, scan.findings_of([case]), running="explain")
+        return self._print(scan, case, findings, settings)
 
     def run_on_capture(self, source: From, settings: Settings) -> Exit:
         wanted = Wanted.parse(self.target)
-        look = source.look(settings, self.namespace, [wanted])
-        if len(homes := sorted({case.target.subject.namespace for case in look.cases})) > 1:
+        scan = source.scan(settings, self.namespace, [wanted])
+        if len(homes := sorted({case.target.subject.namespace for case in scan.cases})) > 1:
             raise CouldNotLook(f"the capture has one of that name in {some(homes)}; choose with -n")
-        case = _chosen(look, wanted)
-        return self._print(look, case, look.findings_of([case]), settings)
+        case = _chosen(scan, wanted)
+        return self._print(scan, case, scan.findings_of([case]), settings)
 
-    def _print(self, look: Look, case: Case, findings: list[Finding], settings: Settings) -> Exit:
-        probed = min(look.probed, key=lambda case: not case.verdict.route_finding, default=None)
-        steps = trace(case, probed, findings, look.evaluator.context)
+    def _print(self, scan: Scan, case: Case, findings: list[Finding], settings: Settings) -> Exit:
+        probed = min(scan.probed, key=lambda case: not case.verdict.route_finding, default=None)
+        steps = trace(case, probed, findings, scan.evaluator.context)
         command = _repeat(probed, settings) if probed else ""
-        notes, taken = in_one_line(look.unseen), {}
-        if isinstance(look, CaptureLook):
-            notes, taken = [*notes, as_of(look)], capture_json(look)
+        notes, taken = in_one_line(scan.unseen), {}
+        if isinstance(scan, CaptureScan):
+            notes, taken = [*notes, as_of(scan)], capture_json(scan)
         if self.as_json:
             path = [{"layer": step.name, "state": step.mark, "seen": step.seen} for step in steps]
             verdicts = {case.target.subject: case.verdict}
@@ -71,7 +71,7 @@ class Explain(NamedTuple):
                 for check in replicas_of(case)
                 if check.pod
             ]
-            more = {"path": path, "replicas": replicas, "curl": command, "unseen": look.unseen}
+            more = {"path": path, "replicas": replicas, "curl": command, "unseen": scan.unseen}
             print_json(verdicts, map(finding_json, findings), **more, **taken)
         else:
             console = Console(highlight=False)
@@ -87,8 +87,8 @@ class Explain(NamedTuple):
         return exit_status(findings, [case.verdict])
 
 
-def _chosen(look: Look, wanted: Wanted) -> Case:
-    return min(look.cases, key=lambda case: wanted.resources.index(case.target.resource))
+def _chosen(scan: Scan, wanted: Wanted) -> Case:
+    return min(scan.cases, key=lambda case: wanted.resources.index(case.target.resource))
 
 
 def _repeat(probed: Case, settings: Settings) -> str:

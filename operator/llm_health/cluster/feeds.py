@@ -46,7 +46,7 @@ class Feed:
     resource: Resource
     parse: Callable[[Body], Item | None]
     # The field of Facts that holds its objects.
-    shelf: str
+    store: str
     labels: str = ""
     fields: str = ""
     # Its objects are the platform's, so they live outside the tenants' namespaces.

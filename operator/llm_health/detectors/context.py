@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from llm_health.model.facts import Facts
-from llm_health.model.findings import Answer, Finding, Subject, Topic
+from llm_health.model.findings import Finding, Subject, Topic, TopicStatus
 from llm_health.model.resources import Resource
 from llm_health.model.target import Target
 from llm_health.settings import Controller, Settings
@@ -28,7 +28,7 @@ class Context:
     cut_off: bool = False
     # They may show that a young service has served, and so is not starting.
     awaits_earlier_events: bool = False
-    shared: dict[tuple[Subject, Topic], Answer] = field(default_factory=dict)
+    shared: dict[tuple[Subject, Topic], TopicStatus] = field(default_factory=dict)
     # Evidence about a shared cause is on its way, and may change what a target's finding says.
     shared_pending: bool = False
     # What could not be read about controllers and webhooks.
@@ -41,7 +41,7 @@ class Context:
     first_hit: dict[object, tuple[Subject, float]] = field(default_factory=dict)
     _open: dict[Topic, list[Finding]] = field(default_factory=dict)
 
-    def settle(self, answers: dict[tuple[Subject, Topic], Answer]) -> None:
+    def settle(self, answers: dict[tuple[Subject, Topic], TopicStatus]) -> None:
         self.shared, self._open = answers, {}
         for answer in answers.values():
             if answer.finding:

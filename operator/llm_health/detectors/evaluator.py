@@ -6,34 +6,43 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
-from llm_health.detectors.auth import judge_auth
-from llm_health.detectors.backends import judge_front
-from llm_health.detectors.case import Case
-from llm_health.detectors.clocks import Clocks
+from llm_health.detectors.causes.needs import unmet_needs
+from llm_health.detectors.causes.outages import attribute
 from llm_health.detectors.context import Context
-from llm_health.detectors.controllers import check_controllers
-from llm_health.detectors.crds import check_crds, check_watches
-from llm_health.detectors.gateways import check_gateways
-from llm_health.detectors.needs import unmet_needs
 from llm_health.detectors.objects import judge_object
-from llm_health.detectors.outages import attribute
 from llm_health.detectors.planning import StalePlans, update_plan
-from llm_health.detectors.providers import judge_provider, judge_twin
-from llm_health.detectors.reconcile import judge_reconcile
-from llm_health.detectors.route_record import RouteRecord, failures, tally
-from llm_health.detectors.serving import bare_state, judge_serving, never_served
+from llm_health.detectors.platform.controllers import check_controllers
+from llm_health.detectors.platform.crds import check_crds, check_watches
+from llm_health.detectors.platform.gateways import check_gateways
+from llm_health.detectors.platform.trust import believe, beside_webhooks, in_platform_namespaces
+from llm_health.detectors.platform.webhooks import check_webhooks
+from llm_health.detectors.reconcile.table import judge_reconcile
+from llm_health.detectors.serving.auth import judge_auth
+from llm_health.detectors.serving.backends import judge_front
+from llm_health.detectors.serving.providers import judge_as, judge_provider
+from llm_health.detectors.serving.slowness import too_slow
+from llm_health.detectors.serving.table import bare_state, judge_serving, never_served
+from llm_health.detectors.serving.words import State
 from llm_health.detectors.silences import is_silenced
-from llm_health.detectors.slowness import too_slow
-from llm_health.detectors.states import State
-from llm_health.detectors.trust import believe, beside_webhooks, in_platform_namespaces
-from llm_health.detectors.webhooks import check_webhooks
 from llm_health.kinds import KINDS
 from llm_health.kinds.kind import ServesAs
 from llm_health.model.evidence import NotYet
-from llm_health.model.findings import Answer, Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
+from llm_health.model.findings import (
+    Finding,
+    Reconcile,
+    Serving,
+    Severity,
+    Subject,
+    Topic,
+    TopicStatus,
+    Verdict,
+)
 from llm_health.model.objects import ControllerDeployment
 from llm_health.model.probing import Attempt, ReplicaCheck, ReplicaState, Round
 from llm_health.model.target import Target
+from llm_health.state.case import Case
+from llm_health.state.route_record import RouteRecord, failures, tally
+from llm_health.state.timers import SymptomTimers
 from llm_health.text import printable
 
 T = TypeVar("T")
@@ -50,11 +59,11 @@ class Evaluator:
     def __init__(self, context: Context, on_error: Callable[[str, Exception], None]) -> None:
         self.context, self.on_error = context, on_error
         self.cases: dict[Subject, Case] = {}
-        self._clocks = {topic: Clocks() for topic in (Topic.CONTROLLER, Topic.WEBHOOK)}
+        self._timers = {topic: SymptomTimers() for topic in (Topic.CONTROLLER, Topic.WEBHOOK)}
         # To be planned anew; to be judged once; to be revisited in turn, since time alone may change them.
         self._stale = StalePlans(self.cases, context)
         self._due: set[Subject] = set()
-        self._restless: dict[Subject, None] = {}
+        self._requeued: dict[Subject, None] = {}
         self._users = context.users
         self._gateways_changed = True
         self._minute = 0
@@ -93,7 +102,7 @@ class Evaluator:
             self._unlink(case.target)
             self._gateways_changed = True
             self._due.discard(subject)
-            self._restless.pop(subject, None)
+            self._requeued.pop(subject, None)
             self.note_change(subject)
 
     def _unlink(self, target: Target) -> None:
@@ -122,15 +131,15 @@ class Evaluator:
 
     def note_round(self, case: Case, route: RouteRecord, round_: Round) -> None:
         record, settings = case.record, self.context.settings.probe
-        was_steady, certificate = route.calm and route.proven, route.certificate
-        failed, was_unguarded = failures(round_), any(latch.open for latch in record.unguarded.values())
+        was_steady, certificate = route.steady and route.proven, route.certificate
+        failed, was_unguarded = failures(round_), any(debounce.open for debounce in record.unguarded.values())
         record.note_endpoints(route, round_)
         if case.plan and not case.plan.billed and case.target.auth_enabled is not False:
             record.note_auth(
                 round_, case.target, case.plan, 1 if self.context.once else _TOKENS_THAT_PROVE_NO_AUTH
             )
-        if failed and self.excuses(case, round_):
-            route.excuse(round_)
+        if failed and self.ignores(case, round_):
+            route.ignore(round_)
         else:
             route.add(round_, settings, too_slow(case, round_, settings))
             # What has never served loses nobody's requests.
@@ -140,14 +149,14 @@ class Evaluator:
                 passed, lost = tally(round_)
                 case.uncounted = (case.uncounted[0] + passed, case.uncounted[1] + lost)
         # A billed success from before an outage does not show that it has ended.
-        if record.billed and record.free.broken.open:
+        if record.billed and record.free.some_fail.open:
             record.billed.proven = False
         proved = any(attempt.generated for attempt in round_.attempts)
         case.history.served |= proved
         case.outcomes["failure" if failed else "success" if proved else "inconclusive"] += 1
         self._gateways_changed |= route.certificate != certificate
-        unguarded = was_unguarded or any(latch.open for latch in record.unguarded.values())
-        if unguarded or not (was_steady and route.calm and route.proven):
+        unguarded = was_unguarded or any(debounce.open for debounce in record.unguarded.values())
+        if unguarded or not (was_steady and route.steady and route.proven):
             self._due.add(case.target.subject)
         elif not case.uncounted[1]:
             case.count_requests()
@@ -158,7 +167,7 @@ class Evaluator:
         if (
             check.state is not ReplicaState.OK
             or verdict.serving is not Serving.OK
-            or not case.record.route.calm
+            or not case.record.route.steady
         ):
             self._due.add(case.target.subject)
 
@@ -166,14 +175,14 @@ class Evaluator:
         case.record.note_listing(attempt, at, self.context.settings.probe.failure_threshold)
         self._due.add(case.target.subject)
 
-    def excuses(self, case: Case, round_: Round) -> bool:
+    def ignores(self, case: Case, round_: Round) -> bool:
         if case.starting:
             return not any(attempt.generated for attempt in round_.attempts)
         target = case.target
         just_ready = 0 <= round_.at - (target.ready_changed or 0) < self.context.settings.probe.interval
         failed = failures(round_)
         warming = bool(failed) and all(attempt.status == _WARMING_UP for attempt in failed)
-        return bool(target.ready) and just_ready and warming and not case.record.route.broken.open
+        return bool(target.ready) and just_ready and warming and not case.record.route.some_fail.open
 
     def catch_up(self, now: float) -> None:
         """Keeps plans and histories current. This much asks for no evidence, so a standby does it too."""
@@ -198,13 +207,13 @@ class Evaluator:
                 for s, case in self.cases.items()
                 if case.verdict.object_finding or case.verdict.auth_finding
             )
-        self._check_shared(self._with_due(self._restless))
+        self._check_shared(self._with_due(self._requeued))
         revisits = None if self.context.once else MAX_REVISITS_PER_TICK
-        active = self._with_due(islice(self._restless, revisits))
+        active = self._with_due(islice(self._requeued, revisits))
         self._due.clear()
         # Those that serve as another does are judged last.
-        for case in sorted(active, key=lambda case: (case.plan is None, case.twin is not None)):
-            self._restless.pop(case.target.subject, None)
+        for case in sorted(active, key=lambda case: (case.plan is None, case.probed_as is not None)):
+            self._requeued.pop(case.target.subject, None)
             self._judge(case)
         return active
 
@@ -279,7 +288,7 @@ class Evaluator:
             says_ready=serving is Serving.UNKNOWN and is_quiet and case.record.says_ready,
         )
         silenced = self._try(
-            case, lambda: is_silenced(case, verdict, self._twin(case), context), lambda: old.silenced
+            case, lambda: is_silenced(case, verdict, self._probed_as(case), context), lambda: old.silenced
         )
         # A new warning waits until we know whether anyone wants it.
         if silenced is not None:
@@ -289,18 +298,18 @@ class Evaluator:
         if not (served and reconciled) or silenced is None:
             self._due.add(target.subject)
         elif any((self._try(case, lambda: self._time_matters(case), lambda: True), case.judge_error)):
-            self._restless[target.subject] = None
+            self._requeued[target.subject] = None
 
-    def _twin(self, case: Case) -> Case | None:
-        return self.cases.get(case.twin) if case.twin else None
+    def _probed_as(self, case: Case) -> Case | None:
+        return self.cases.get(case.probed_as) if case.probed_as else None
 
     def _serving(self, case: Case, gateway: Subject | None) -> State:
         target = case.target
-        serves_as, twin = KINDS[target.resource].serves_as, self._twin(case)
+        serves_as, probed_as = KINDS[target.resource].serves_as, self._probed_as(case)
         if serves_as is ServesAs.BACKEND:
-            return judge_front(case, twin, self.context)
-        if twin:
-            return judge_twin(target.subject, twin)
+            return judge_front(case, probed_as, self.context)
+        if probed_as:
+            return judge_as(target.subject, probed_as)
         if serves_as is ServesAs.USERS:
             users = (self.cases[subject] for subject in self._users.get(target.subject, ()))
             return judge_provider(target.subject, [c for c in users if c.target.provider == target.subject])
@@ -328,7 +337,7 @@ class Evaluator:
             verdict.reconcile in (Reconcile.PROGRESSING, Reconcile.STUCK)
             or (verdict.route_finding and verdict.route_finding.severity is not Severity.INFO)
             or case.starting
-            or history.clocks
+            or history.timers
             or target.successors
             or KINDS[target.resource].serves_as is not ServesAs.ITSELF
             or verdict.silenced
@@ -339,7 +348,7 @@ class Evaluator:
 
     def _check_shared(self, active: list[Case]) -> None:
         context = self.context
-        trouble = any(resource in context.facts.blind for resource in context.kinds) or any(
+        trouble = any(resource in context.facts.unwatched for resource in context.kinds) or any(
             case.verdict.reconcile is Reconcile.STUCK
             or context.now - (case.waiting_since or context.now) >= context.patience / 2
             for case in active
@@ -349,27 +358,27 @@ class Evaluator:
         context.facts.evidence.take_gaps()
         self._believe(beside_webhooks(context, trouble))
         self._answer(check_watches(context), Topic.WATCH)
-        self._answer(check_controllers(context, self._clocks[Topic.CONTROLLER], trouble), Topic.CONTROLLER)
+        self._answer(check_controllers(context, self._timers[Topic.CONTROLLER], trouble), Topic.CONTROLLER)
         self._answer(check_crds(context, needy), Topic.CRD)
-        self._answer(check_webhooks(context, self._clocks[Topic.WEBHOOK], trouble), Topic.WEBHOOK)
+        self._answer(check_webhooks(context, self._timers[Topic.WEBHOOK], trouble), Topic.WEBHOOK)
         context.shared_gaps = context.facts.evidence.take_gaps()
         outage = any(case.verdict.serving is Serving.DOWN for case in active)
         if self._gateways_changed or outage:
             self._gateways_changed = False
             self._answer(check_gateways(context, self.cases.values()), Topic.GATEWAY, Topic.CERTIFICATE)
 
-    def _answer(self, answers: Iterable[Answer], *topics: Topic) -> None:
+    def _answer(self, answers: Iterable[TopicStatus], *topics: Topic) -> None:
         """Replaces the answers on these topics, unless evidence for them is still on its way."""
-        context, clocks = self.context, self._clocks.get(topics[0], Clocks())
-        clocks.new_pass()
+        context, timers = self.context, self._timers.get(topics[0], SymptomTimers())
+        timers.new_pass()
         try:
             fresh = {(answer.subject, answer.topic): answer for answer in answers}
         except NotYet:
-            clocks.keep_all()
+            timers.keep_all()
             context.shared_pending = True
             return
         except Exception as error:
-            clocks.keep_all()
+            timers.keep_all()
             self._describe(error, topics[0])
             return
         context.settle({key: old for key, old in context.shared.items() if old.topic not in topics} | fresh)

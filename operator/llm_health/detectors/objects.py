@@ -1,8 +1,8 @@
 """What is wrong with the object as we read it: its annotations, or its shape."""
 
-from llm_health.detectors.case import Case
 from llm_health.detectors.silences import MAX_SILENCE
 from llm_health.model.findings import Finding, Layer, Reason, Severity
+from llm_health.state.case import Case
 from llm_health.text import printable, sentences
 
 

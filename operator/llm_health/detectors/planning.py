@@ -3,10 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
-from llm_health.detectors.maas import is_behind_maas
-from llm_health.detectors.route_record import RouteRecord
+from llm_health.detectors.platform.maas import is_behind_maas
 from llm_health.kinds import KINDS
 from llm_health.kinds.fields import TooLarge
 from llm_health.kinds.gateway_api import MAX_COMPARISONS
@@ -15,6 +13,8 @@ from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
 from llm_health.model.probing import Plan
 from llm_health.model.target import Target, Task
+from llm_health.state.case import Case
+from llm_health.state.route_record import RouteRecord
 
 # In comparisons. It is enough for some 400 usual services, or for one at the limits.
 WORK_PER_NAMESPACE = MAX_COMPARISONS
@@ -78,7 +78,7 @@ def update_plan(case: Case, context: Context) -> None:
     case.history.note_life(target, workloads, context.now)
     successors = (successor.reference for successor in target.successors)
     others = (r for r in (*successors, *target.backends) if KINDS[r.resource].serves_as is ServesAs.ITSELF)
-    case.twin = next((other.subject for other in others if other.subject in context.facts.targets), None)
+    case.probed_as = next((other.subject for other in others if other.subject in context.facts.targets), None)
     try:
         case.plan, case.plan_error = _plan(case, context), ""
     except TooLarge as error:
@@ -94,7 +94,7 @@ def update_plan(case: Case, context: Context) -> None:
 
 def _plan(case: Case, context: Context) -> Plan | None:
     target, settings = case.target, context.settings.probe
-    spared = case.history.asleep or target.deleted or target.unreadable or target.spared or case.twin
+    spared = case.history.asleep or target.deleted or target.unreadable or target.spared or case.probed_as
     if spared or not (settings.enabled and target.options.probe):
         return None
     if not (plan := KINDS[target.resource].plan(target, context.facts)):

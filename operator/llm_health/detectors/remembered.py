@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from llm_health.detectors.case import Case
+from llm_health.detectors.causes.duties import known_deployments
 from llm_health.detectors.context import Context
-from llm_health.detectors.duties import known_deployments
-from llm_health.detectors.trust import believe
+from llm_health.detectors.platform.trust import believe
 from llm_health.kinds import KNOWN_CRDS
 from llm_health.model.budget import Budget
 from llm_health.model.dialects import Dialect
 from llm_health.model.objects import ControllerDeployment
 from llm_health.model.resources import DEPLOYMENTS
 from llm_health.model.target import Task
+from llm_health.state.case import Case
 
 # These are saved by their field names, so a change to them is a new format.
 

@@ -1,9 +1,9 @@
 """llm-health/silence-until, on a target, its Gateway or its namespace."""
 
-from llm_health.detectors.case import Case
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import Namespace, NamespaceOf
 from llm_health.model.findings import Severity, Subject, Verdict
+from llm_health.state.case import Case
 
 MAX_SILENCE = 30 * 86400
 
@@ -17,15 +17,15 @@ def gateway_is_silenced(subject: Subject | None, context: Context) -> bool:
     return gateway is not None and _holds(gateway.silence_until, context)
 
 
-def is_silenced(case: Case, verdict: Verdict, twin: Case | None, context: Context) -> bool:
+def is_silenced(case: Case, verdict: Verdict, probed_as: Case | None, context: Context) -> bool:
     """Namespaces are not watched, so one is read only once there is something to silence."""
     if _holds(case.target.options.silence_until, context) or gateway_is_silenced(verdict.gateway, context):
         return True
     # Or it would page in the place of the backend that it serves as.
-    if twin and twin.verdict.silenced:
+    if probed_as and probed_as.verdict.silenced:
         return True
     warned = any(finding.severity is not Severity.INFO for finding in verdict.findings)
-    if context.once or not (warned or case.uncounted[1] or not case.record.route.calm):
+    if context.once or not (warned or case.uncounted[1] or not case.record.route.steady):
         return False
     namespace = context.facts.evidence.ask(NamespaceOf(case.target.subject.namespace))
     if isinstance(namespace, Namespace):

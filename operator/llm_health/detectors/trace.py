@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from llm_health.detectors.case import Case
+from llm_health.detectors.causes.duties import deployments_of
+from llm_health.detectors.causes.needs import unmet_needs
 from llm_health.detectors.context import Context
-from llm_health.detectors.duties import deployments_of
-from llm_health.detectors.needs import unmet_needs
 from llm_health.kinds import KINDS
 from llm_health.kinds.kind import ServesAs
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
 from llm_health.model.probing import Attempt, EndpointClass, Plan, ReplicaCheck
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Task
+from llm_health.state.case import Case
 from llm_health.text import printable, some, span
 
 
@@ -76,7 +76,7 @@ def why_unprobed(case: Case, context: Context) -> str:
         "probes are turned off": not (target.options.probe and context.settings.probe.enabled),
         target.spared: target.spared,
         "it serves as its backend does": serves_as is ServesAs.BACKEND,
-        "its migrated model is probed instead": case.twin,
+        "its migrated model is probed instead": case.probed_as,
         "a provider is proved only through its models": serves_as is ServesAs.USERS,
     }
     otherwise = "it may be scaled to zero"

@@ -3,14 +3,14 @@
 from contextlib import suppress
 from enum import Enum, auto
 
-from llm_health.detectors.case import Case
+from llm_health.detectors.causes.needs import unmet_needs
+from llm_health.detectors.causes.pods import pod_cause
 from llm_health.detectors.context import Context
-from llm_health.detectors.needs import unmet_needs
-from llm_health.detectors.pods import pod_cause
 from llm_health.kinds import KINDS
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Layer, Reason, Reconcile, Serving
-from llm_health.model.objects import Blindness
+from llm_health.model.objects import WatchFailure
+from llm_health.state.case import Case
 
 # A pod that is merely loading ends these by itself.
 _MAY_PASS = (Reason.STARTUP_STALLED, Reason.NOT_READY, Reason.ROLLOUT_STALLED, Reason.RECONCILE_FLAPPING)
@@ -55,15 +55,15 @@ def is_outdated(case: Case) -> bool:
 
 def hides_its_rollout(case: Case, context: Context) -> bool:
     """An old revision may answer, and we cannot list the workloads that would show it."""
-    return case.target.generation > 1 and bool(_blind_to_workloads(case, context))
+    return case.target.generation > 1 and bool(_unwatched_workloads(case, context))
 
 
-def _blind_to_workloads(case: Case, context: Context) -> list[Blindness]:
+def _unwatched_workloads(case: Case, context: Context) -> list[WatchFailure]:
     facts = context.facts
     rules = KINDS[case.target.resource].pods
     if not rules or facts.workloads.of(case.target.subject):
         return []
-    return [facts.blind[kind] for kind in rules.workloads if kind in facts.blind]
+    return [facts.unwatched[kind] for kind in rules.workloads if kind in facts.unwatched]
 
 
 def _is_rolled_out(case: Case, context: Context) -> bool:
@@ -74,7 +74,7 @@ def _is_rolled_out(case: Case, context: Context) -> bool:
     # Its workloads show a new spec only once the controller has got to it.
     if not target.tracks_generation and context.now - case.history.spec_changed < context.patience / 4:
         return False
-    if any(not blindness.forbidden for blindness in _blind_to_workloads(case, context)):
+    if any(not failure.forbidden for failure in _unwatched_workloads(case, context)):
         return False
     workloads = target.in_use(context.facts.workloads.of(target.subject))
     return not target.new_revisions and all(workload.rolled_out for workload in workloads)

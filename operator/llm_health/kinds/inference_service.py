@@ -20,10 +20,10 @@ from llm_health.kinds.llm_service_addresses import is_http
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Route
-from llm_health.model.probing import Endpoint, EndpointClass, Front, Plan
+from llm_health.model.probing import Endpoint, EndpointClass, Hop, Plan
 from llm_health.model.resources import HTTP_ROUTES, Resource
 from llm_health.model.steps import kubectl
-from llm_health.model.target import Condition, Fault, Target
+from llm_health.model.target import Condition, ConditionClass, Target
 from llm_health.text import printable
 
 INFERENCE_SERVICES = Resource("serving.kserve.io", "inferenceservices", "InferenceService", ("v1beta1",))
@@ -108,7 +108,7 @@ def _state(body: Body) -> dict[str, Any]:
         since = (
             max(moment(found.get(name), "lastTransitionTime") or 0 for name in _WORKLOAD_CONDITIONS) or None
         )
-        failing = [failing[0]._replace(message=_NO_OPENSHIFT_ROUTE, since=since, fault=Fault.ERROR)]
+        failing = [failing[0]._replace(message=_NO_OPENSHIFT_ROUTE, since=since, fault=ConditionClass.ERROR)]
     return state | {
         "failing": (*knative.failed_revisions(body), *_failed_load(body, state["ready"]), *failing)
     }
@@ -124,13 +124,13 @@ def _failed_load(body: Body, ready: bool | None) -> list[Condition]:
     transition, info = text(model, "transitionStatus"), dig(model, "lastFailureInfo")
     reason, message = printable(text(info, "reason") or transition, 64), abridged(text(info, "message"))
     if transition == "BlockedByFailedLoad" and not ready:
-        return [Condition("modelStatus", reason, message, None, Fault.BLOCKED, Layer.WORKLOAD)]
+        return [Condition("modelStatus", reason, message, None, ConditionClass.BLOCKED, Layer.WORKLOAD)]
     if transition != "InvalidSpec":
         return []
     since = last_write(body) or (
         None if ready else moment(conditions(body, "status").get("Ready"), "lastTransitionTime")
     )
-    fault = Fault.REFERENCE if reason == "RuntimeNotRecognized" else Fault.ERROR
+    fault = ConditionClass.REFERENCE if reason == "RuntimeNotRecognized" else ConditionClass.ERROR
     model_format, container = _predictor(body)
     asked = (
         f"the runtime {runtime}" if (runtime := text(container, "runtime")) else f"the format {model_format}"
@@ -249,13 +249,13 @@ def _inside(target: Target) -> tuple[Endpoint, Endpoint | None]:
     return (inside, own) if routing.service else (inside._replace(shared=True), None)
 
 
-def _front(target: Target, inside: Endpoint) -> Front | None:
+def _front(target: Target, inside: Endpoint) -> Hop | None:
     _, _, namespace, name = target.subject
     logs = "logs -n {} --all-containers --tail 50 -l {}={},component={}"
     if target.routing.transformed:
-        return Front("its transformer", Layer.WORKLOAD, kubectl(logs, namespace, _OWNER, name, "transformer"))
+        return Hop("its transformer", Layer.WORKLOAD, kubectl(logs, namespace, _OWNER, name, "transformer"))
     if inside.needs_auth:
-        return Front("its auth sidecar", Layer.AUTH, kubectl(logs, namespace, _OWNER, name, "predictor"))
+        return Hop("its auth sidecar", Layer.AUTH, kubectl(logs, namespace, _OWNER, name, "predictor"))
     return knative.gateway(namespace, name, target.routing.concurrency) if inside.shared else None
 
 

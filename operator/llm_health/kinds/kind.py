@@ -16,7 +16,7 @@ from llm_health.model.findings import Layer, Subject
 from llm_health.model.objects import Companion
 from llm_health.model.probing import Plan
 from llm_health.model.resources import DEPLOYMENTS, Resource
-from llm_health.model.target import Condition, Fault, Obstacle, Target
+from llm_health.model.target import Condition, ConditionClass, Obstacle, Target
 from llm_health.text import printable
 
 # A reason that matches neither, known or not, means waiting, or is advice.
@@ -157,9 +157,13 @@ def readiness(body: Body, layers: Mapping[str, Layer], never_errors: Container[s
 
 def _condition(item: Body, layer: Layer, never_an_error: bool) -> Condition:
     reason, message = printable(text(item, "reason"), 64), text(item, "message")
-    fault = Fault.ERROR if NAMES_AN_ERROR.search(reason) and not never_an_error else Fault.WAITING
+    fault = (
+        ConditionClass.ERROR
+        if NAMES_AN_ERROR.search(reason) and not never_an_error
+        else ConditionClass.WAITING
+    )
     if reason in _NAMES_A_REFERENCE or (reason.endswith("Error") and NO_SUCH_OBJECT.search(message)):
-        fault = Fault.REFERENCE
+        fault = ConditionClass.REFERENCE
     return Condition(
         type=word(item, "type"),
         reason=reason,

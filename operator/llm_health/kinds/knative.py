@@ -6,10 +6,10 @@ from llm_health.kinds.errors import abridged
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text
 from llm_health.kinds.pods import log_tail
 from llm_health.model.findings import Layer
-from llm_health.model.probing import Front
+from llm_health.model.probing import Hop
 from llm_health.model.resources import Resource
 from llm_health.model.steps import kubectl
-from llm_health.model.target import Condition, Fault
+from llm_health.model.target import Condition, ConditionClass
 from llm_health.text import printable
 
 SERVICES = Resource("serving.knative.dev", "services", "Service")
@@ -47,11 +47,17 @@ def failed_revisions(body: Body) -> Iterator[Condition]:
             log = str(dig(item, "message")).partition(_BEFORE_THE_LOG)[2].removesuffix(".")
             said, since = abridged(text(item, "message")), moment(item, "lastTransitionTime")
             yield Condition(
-                name, "RevisionFailed", said, since, Fault.ABANDONED, Layer.WORKLOAD, log=log_tail(log)
+                name,
+                "RevisionFailed",
+                said,
+                since,
+                ConditionClass.ABANDONED,
+                Layer.WORKLOAD,
+                log=log_tail(log),
             )
 
 
-def gateway(namespace: str, name: str, concurrency: int) -> Front:
+def gateway(namespace: str, name: str, concurrency: int) -> Hop:
     queue = f", or its queue for containerConcurrency {concurrency}" * bool(concurrency)
     step = kubectl("describe {} -n {} {}-predictor", SERVICES.name, namespace, name)
-    return Front(f"Knative's gateway{queue}", Layer.GATEWAY, step)
+    return Hop(f"Knative's gateway{queue}", Layer.GATEWAY, step)

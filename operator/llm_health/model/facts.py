@@ -6,7 +6,6 @@ from typing import Generic, TypeVar
 from llm_health.model.evidence import Evidence
 from llm_health.model.findings import Subject
 from llm_health.model.objects import (
-    Blindness,
     Companion,
     Config,
     ControllerDeployment,
@@ -14,6 +13,7 @@ from llm_health.model.objects import (
     Presence,
     Route,
     WarningEvent,
+    WatchFailure,
     Workload,
 )
 from llm_health.model.resources import Resource
@@ -124,7 +124,7 @@ class Facts:
         self.crds: dict[str, Presence] = {}
         # The CRDs that we know only because a condition or an Event names their kind.
         self.named_crds: dict[str, Resource] = {}
-        self.blind: dict[Resource, Blindness] = {}
+        self.unwatched: dict[Resource, WatchFailure] = {}
         # The resources that have been listed in full at least once, and where; the empty name stands for all.
         self.listed: dict[Resource, frozenset[str]] = {}
         self.evidence = evidence
@@ -143,9 +143,9 @@ class Facts:
 
     def sees(self, resource: Resource, namespace: str) -> bool:
         """Whether an object's absence here means that it does not exist."""
-        blindness = self.blind.get(resource)
+        failure = self.unwatched.get(resource)
         looked = not self.listed.get(resource, frozenset()).isdisjoint(("", namespace))
-        return looked and not (blindness and blindness.covers(namespace))
+        return looked and not (failure and failure.covers(namespace))
 
     def has(self, subject: Subject) -> bool:
         return subject in self.targets or subject in self.gateways or bool(self.routes.get(subject))

@@ -165,7 +165,7 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class TopicStatus:
     """The answer on one topic. No finding is not yet good news: that takes `proven`."""
 
     subject: Subject

@@ -235,7 +235,7 @@ class Presence(NamedTuple):
     vanished: bool = False
 
 
-class Blindness(NamedTuple):
+class WatchFailure(NamedTuple):
     """Why a resource cannot be watched in some namespaces; the empty name stands for all."""
 
     namespaces: frozenset[str]

@@ -90,7 +90,7 @@ class Dial(NamedTuple):
     refusal: str = ""
 
 
-class Front(NamedTuple):
+class Hop(NamedTuple):
     """What a request to a model's address in the cluster passes before it reaches the engine."""
 
     name: str
@@ -108,7 +108,7 @@ class Plan(NamedTuple):
     # It runs in the cluster, so its engines can be asked directly: at its Service, if that leads to them.
     in_cluster: bool = False
     service: Endpoint | None = None
-    front: Front | None = None
+    front: Hop | None = None
     # The names of its replicas start so. Other pods of its own, such as a canary's, may serve something else.
     pod_prefixes: tuple[str, ...] = ("",)
     # Where the OpenAI API may be, the likeliest first.

@@ -22,7 +22,7 @@ class Task(StrEnum):
     READINESS = "readiness"
 
 
-class Fault(StrEnum):
+class ConditionClass(StrEnum):
     """What a failing condition's reason amounts to."""
 
     WAITING = "waiting"
@@ -39,7 +39,7 @@ class Condition(NamedTuple):
     reason: str
     message: str
     since: float | None
-    fault: Fault
+    fault: ConditionClass
     layer: Layer
     # The kind that it says the API server does not have.
     lacks: Resource | None = None

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from llm_health.model.findings import Answer, Finding, Layer, Severity, Subject, Topic
+from llm_health.model.findings import Finding, Layer, Severity, Subject, Topic, TopicStatus
 from llm_health.model.steps import Command
 from llm_health.text import elapsed
 
@@ -28,7 +28,7 @@ _PROOFS = {
 
 @dataclass(eq=False)
 class Event:
-    about: Answer
+    about: TopicStatus
     reason: str
     severity: Severity
     layer: str
@@ -75,7 +75,7 @@ class Episodes:
     def __init__(self) -> None:
         self._episodes: dict[tuple[Subject, Topic], Episode] = {}
         # The proof of each episode that is on probation, and since when it has held.
-        self._proofs: dict[tuple[Subject, Topic], tuple[Answer, float]] = {}
+        self._proofs: dict[tuple[Subject, Topic], tuple[TopicStatus, float]] = {}
 
     def resume(self, events: Iterable[Event], time_to_find: Callable[[Event], float]) -> None:
         """Takes up the Events of whoever ran before us.
@@ -99,7 +99,7 @@ class Episodes:
         """The latest Event of each episode that is open."""
         return [episode.events[-1] for key, episode in self._episodes.items() if key[1] is topic]
 
-    def note(self, answer: Answer, now: float, silenced: bool = False) -> Event | None:
+    def note(self, answer: TopicStatus, now: float, silenced: bool = False) -> Event | None:
         """The Event to write or to write again, if one is owed."""
         key, finding = (answer.subject, answer.topic), answer.finding
         episode, proof = self._episodes.get(key), self._proofs.pop(key, None)
@@ -126,7 +126,7 @@ class Episodes:
         ]
         return [self._close(*self._proofs.pop(key)) for key in over]
 
-    def _close(self, answer: Answer, now: float) -> Event:
+    def _close(self, answer: TopicStatus, now: float) -> Event:
         episode = self._episodes.pop((answer.subject, answer.topic))
         warnings = [event for event in episode.events if event.warning]
         reasons = ", ".join(dict.fromkeys(event.reason for event in warnings))
@@ -134,7 +134,7 @@ class Episodes:
         note = f"{proof}, {elapsed(now - warnings[0].first)} after {reasons} was reported."
         return Event(answer, RECOVERED, Severity.INFO, "", note, now, now)
 
-    def _carry_on(self, episode: Episode, answer: Answer, finding: Finding, now: float) -> Event | None:
+    def _carry_on(self, episode: Episode, answer: TopicStatus, finding: Finding, now: float) -> Event | None:
         event = episode.event_for(finding)
         if not event:
             event = Event(

@@ -13,7 +13,7 @@ import orjson
 from llm_health.cluster.api import Api, ApiError
 from llm_health.kinds.fields import Body, moment, number, text
 from llm_health.kinds.warning_events import REPORTER
-from llm_health.model.findings import Answer, Reason, Severity, Subject, Topic
+from llm_health.model.findings import Reason, Severity, Subject, Topic, TopicStatus
 from llm_health.model.resources import EVENTS
 from llm_health.report.backlog import Backlog, Queue
 from llm_health.report.episodes import Event
@@ -190,7 +190,7 @@ def _parse(body: Body) -> Event | None:
     namespace, name = text(body, "metadata", "namespace"), text(body, "metadata", "name")
     try:
         *subject, uid, layer, level = map(str, orjson.loads(text(body, "metadata", "annotations", _STATE)))
-        about = Answer(Subject(*subject), Topic(text(body, "action")), uid=uid)
+        about = TopicStatus(Subject(*subject), Topic(text(body, "action")), uid=uid)
         severity = Severity(level)
     except (ValueError, TypeError):
         return None

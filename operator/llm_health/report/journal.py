@@ -4,7 +4,7 @@ import logging
 
 from pythonjsonlogger.json import JsonFormatter
 
-from llm_health.model.findings import Answer, Finding, Serving, Severity, Subject, Topic, Verdict
+from llm_health.model.findings import Finding, Serving, Severity, Subject, Topic, TopicStatus, Verdict
 
 log = logging.getLogger("llm_health")
 
@@ -32,7 +32,7 @@ class Journal:
         if subject in self._said or verdict.findings or verdict.serving is not Serving.UNKNOWN:
             self._say(subject, subject, verdict.findings, states)
 
-    def note_shared(self, answers: dict[tuple[Subject, Topic], Answer]) -> None:
+    def note_shared(self, answers: dict[tuple[Subject, Topic], TopicStatus]) -> None:
         for key, answer in answers.items():
             if answer.finding:
                 self._say(key, answer.subject, [answer.finding], {})

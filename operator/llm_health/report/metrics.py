@@ -4,15 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from llm_health.detectors.case import Case
-from llm_health.detectors.commands import describe
-from llm_health.detectors.replicas import count_replicas, probes_replicas
+from llm_health.detectors.causes.commands import describe
+from llm_health.detectors.serving.replicas import count_replicas, probes_replicas
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Finding, Serving, Severity, Subject, Verdict
 from llm_health.model.probing import ReplicaState
 from llm_health.model.steps import shell_line
 from llm_health.report.problems import Problem, is_unverified
 from llm_health.settings import Settings
+from llm_health.state.case import Case
 from llm_health.text import visible
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -79,8 +79,8 @@ class Page:
     def add_cluster(self, facts: Facts) -> None:
         for name, presence in facts.crds.items():
             self.add("crd_installed", int(bool(presence.version)), crd=name)
-        for resource in sorted(facts.listed.keys() | facts.blind.keys()):
-            self.add("watch_up", int(resource not in facts.blind), resource=resource.name)
+        for resource in sorted(facts.listed.keys() | facts.unwatched.keys()):
+            self.add("watch_up", int(resource not in facts.unwatched), resource=resource.name)
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
         samples = self._samples

@@ -2,7 +2,7 @@
 
 import orjson
 
-from llm_health.detectors.causes import bearing_on
+from llm_health.detectors.causes.table import bearing_on
 from llm_health.detectors.evaluator import Evaluator
 
 

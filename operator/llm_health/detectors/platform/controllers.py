@@ -1,0 +1,163 @@
+"""Controllers that are away for longer than a restart takes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from llm_health.detectors.causes.commands import diagnose_log
+from llm_health.detectors.causes.duties import duties, known_deployments
+from llm_health.detectors.causes.pods import pod_state
+from llm_health.detectors.context import Context
+from llm_health.kinds import crd_named
+from llm_health.model.evidence import (
+    ControllerPods,
+    LeaseOf,
+    Unreadable,
+)
+from llm_health.model.findings import Finding, Layer, Reason, Severity, Topic, TopicStatus, crd_subject
+from llm_health.model.objects import ControllerDeployment, Lease, Pod
+from llm_health.model.resources import DEPLOYMENTS, custom_resource
+from llm_health.model.steps import Step, kubectl
+from llm_health.state.timers import SymptomTimers
+from llm_health.text import sentences, some, span
+
+# A container that ran for longer is no longer backed off by the kubelet either.
+_SHORT_RUN = 600
+
+
+class Fault(NamedTuple):
+    symptom: str
+    # At the latest, if a timestamp shows it.
+    since: float | None
+    next_step: Step
+    # For a page. See Finding.detail.
+    brief: str
+
+
+def controller_pods(
+    deployment: ControllerDeployment, context: Context, closely: bool
+) -> list[Pod] | Unreadable:
+    """A restart changes the Deployment's status, so a healthy controller needs no polling."""
+    query = ControllerPods(deployment.subject.namespace, deployment.pod_selector)
+    return context.facts.evidence.ask(query, until=None if closely else deployment.revision)
+
+
+def exits_again_and_again(pod: Pod, context: Context, restarts: int = 2) -> bool:
+    """Its last run was short, and this one has not yet outlived it by far."""
+    if not pod.last_crash or pod.restarts < restarts or pod.last_run > _SHORT_RUN:
+        return False
+    running_for = context.now - max(pod.started or 0, pod.last_crash)
+    return not pod.ready or running_for < max(2 * pod.last_run, 60)
+
+
+def check_controllers(context: Context, timers: SymptomTimers, trouble: bool) -> Iterator[TopicStatus]:
+    for deployment in known_deployments(context):
+        if not _matters(deployment, context):
+            continue
+        subject, finding = deployment.subject, None
+        if not context.facts.sees(DEPLOYMENTS, subject.namespace):
+            yield TopicStatus(subject, Topic.CONTROLLER, uid=deployment.uid, api_version="apps/v1")
+            continue
+        fault = _fault(deployment, context, closely=trouble or subject in timers)
+        since = timers.since(subject, context.now, fault.since) if fault else 0
+        if fault and (context.now - since >= context.patience or (context.once and not fault.since)):
+            finding = _finding(deployment, fault, since, context)
+        yield TopicStatus(subject, Topic.CONTROLLER, finding, not fault, deployment.uid, "apps/v1")
+
+
+def _matters(deployment: ControllerDeployment, context: Context) -> bool:
+    controller, facts = context.controllers[deployment.controller], context.facts
+    kinds = set(map(crd_named, duties(deployment, context)))
+    # One that was deleted together with its objects was uninstalled.
+    if deployment.subject not in facts.controllers:
+        return any(target.resource in kinds for target in facts.targets.values())
+    has_other_work = controller.carries_requests or controller.needs or controller.webhooks
+    return bool(has_other_work) or not controller.reconciles or any(map(facts.installed, kinds))
+
+
+def _finding(deployment: ControllerDeployment, fault: Fault, since: float, context: Context) -> Finding:
+    controller = context.controllers[deployment.controller]
+    exists = deployment.subject in context.facts.controllers
+    carries = controller.carries_requests and exists
+    effect = (
+        f"It carries requests, so all inference through {deployment.gateway or 'its Gateway'} fails"
+        if carries
+        else "Nothing that it reconciles changes until it is back"
+        + (", and writes that pass its webhooks may be refused" if controller.webhooks else "")
+    )
+    missing = [name for name in controller.needs if context.facts.missing(custom_resource(name))]
+    cause = crd_subject(missing[0]) if missing and exists and wants_crds(deployment, context) else None
+    return Finding(
+        deployment.subject,
+        Reason.CONTROLLER_DOWN,
+        Severity.CRITICAL if carries else Severity.WARNING,
+        Layer.CRD if cause else Layer.CONTROLLER,
+        sentences(
+            fault.symptom,
+            f"It exits without {some(missing)}" if cause else "",
+            effect,
+            fault.next_step.advice,
+        ),
+        since,
+        cause,
+        detail=sentences(fault.brief, effect),
+        command=fault.next_step.command,
+    )
+
+
+def is_in_doubt(deployment: ControllerDeployment, context: Context) -> bool:
+    """It is away, and within `patience` it will be either back or reported."""
+    answer = context.shared.get((deployment.subject, Topic.CONTROLLER))
+    seen = context.facts.sees(DEPLOYMENTS, deployment.subject.namespace)
+    return bool(seen and answer and not answer.proven and not answer.finding)
+
+
+def wants_crds(deployment: ControllerDeployment, context: Context) -> bool:
+    """Older builds need fewer CRDs, so only a container that exits shows that this one needs them."""
+    if deployment.is_copy:
+        return False
+    closely = context.open_finding(deployment.subject, Topic.CONTROLLER) is not None
+    pods = controller_pods(deployment, context, closely)
+    if isinstance(pods, Unreadable):
+        return deployment.desired > 0 and not deployment.available
+    return any(exits_again_and_again(pod, context, restarts=1) for pod in pods)
+
+
+def _fault(deployment: ControllerDeployment, context: Context, closely: bool) -> Fault | None:
+    subject = deployment.subject
+    if deleted := context.facts.deleted_controllers.get(subject):
+        said = "It was deleted, and objects that it reconciles remain"
+        return Fault(said, deleted[1], Step("Install it again, or delete those objects"), "It was deleted")
+    if not deployment.desired:
+        step = kubectl("scale -n {} deployment/{} --replicas 1", subject.namespace, subject.name)
+        return Fault("It is scaled to zero replicas", None, step, "It is scaled to zero replicas")
+    found = controller_pods(deployment, context, closely)
+    pods = [] if isinstance(found, Unreadable) else found
+    if pods and all(exits_again_and_again(pod, context) for pod in pods):
+        pod = pods[0]
+        said = f"It restarts in a loop: pod {pod.name} has restarted {pod.restarts} times"
+        said += f": {pod.crash.quote}" if pod.crash and pod.crash.is_cause else ""
+        return Fault(
+            said,
+            (pod.last_crash or context.now) - pod.last_run,
+            diagnose_log(subject),
+            f"Pod {pod.name} restarts in a loop",
+        )
+    if not deployment.available:
+        why = (
+            found.why
+            if isinstance(found, Unreadable)
+            else f"Pod {pods[0].name} {pod_state(pods[0])}"
+            if pods
+            else ""
+        )
+        said = sentences("It has no available replica", why)
+        step = kubectl("describe pods -n {} -l {}", subject.namespace, deployment.pod_selector)
+        return Fault(said, deployment.unavailable_since, step, said.partition(": ")[0])
+    if name := context.controllers[deployment.controller].lease:
+        query, ask = LeaseOf(subject.namespace, name), context.facts.evidence.ask
+        # A Lease lapses in silence, so what was read before the trouble says nothing.
+        lease = ask(query, after=subject) if closely else ask(query, until=deployment.revision)
+        if isinstance(lease, Lease) and lease.overdue > 0:
+            said = f"Its pod runs, but its Lease {name} lapsed {span(lease.overdue)} ago, so no replica leads"
+            return Fault(said, lease.expiry, diagnose_log(subject), f"Its Lease {name} has lapsed")
+    return None

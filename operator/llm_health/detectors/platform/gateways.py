@@ -1,0 +1,140 @@
+"""What the probes of all its targets say about a Gateway."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from llm_health.detectors.causes.commands import gateway_pods
+from llm_health.detectors.causes.outages import MAY_BE_THE_GATEWAY, carrier_down
+from llm_health.detectors.context import Context
+from llm_health.detectors.serving.layer import CHECK_AUTH
+from llm_health.detectors.silences import gateway_is_silenced
+from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity, Subject, Topic, TopicStatus
+from llm_health.model.probing import Certificate, ReplicaState
+from llm_health.model.resources import GATEWAYS
+from llm_health.model.steps import kubectl
+from llm_health.state.case import Case
+from llm_health.text import rfc3339, sentences, some, span
+
+# Among more than this, the last may be confirmed minutes after the first, and one blip decides nothing.
+LARGE_FLEET = 50
+_WEEK = 7 * 86400
+
+
+def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[TopicStatus]:
+    behind: dict[Subject, list[Case]] = defaultdict(list)
+    for case in cases:
+        if case.verdict.gateway and case.plan:
+            behind[case.verdict.gateway].append(case)
+    for subject, members in behind.items():
+        gateway = context.facts.gateways.get(subject)
+        identity = (gateway.uid if gateway else "", GATEWAYS.api_version())
+        serves = any(case.verdict.serving is Serving.OK for case in members)
+        finding = _down(subject, members, context)
+        yield TopicStatus(subject, Topic.GATEWAY, finding, serves and not finding, *identity)
+
+        certificates = {case.record.free.certificate for case in members}
+        expiring = [found for found in certificates if found and _ends_soon(found, context.now)]
+        finding = _expiring(subject, min(expiring, key=lambda c: c.not_after), context) if expiring else None
+        yield TopicStatus(subject, Topic.CERTIFICATE, finding, any(certificates) and not finding, *identity)
+
+
+def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | None:
+    troubled = {
+        case: finding
+        for case in members
+        if (finding := case.verdict.route_finding)
+        and (finding.pages or (finding.reason is Reason.ROUTE_FLAKY and finding.layer is Layer.GATEWAY))
+        and finding.layer in MAY_BE_THE_GATEWAY
+        and finding.reason is not Reason.ROUTE_MISSING
+    }
+    failing = list(troubled.values())
+    # An external model has no engine to ask, but providers do not fail together.
+    providers_differ = len({case.target.provider for case in troubled} - {None}) > 1
+    proofs = [
+        finding
+        for case, finding in troubled.items()
+        if finding.layer is not Layer.UNKNOWN or (providers_differ and case.target.provider)
+    ]
+    doubted_since = sorted(finding.since for finding in proofs)[1] if len(proofs) > 1 else 0
+    is_open = context.open_finding(gateway, Topic.GATEWAY)
+    for case in members:
+        case.gateway_doubted_since = doubted_since
+    if not (doubted_since and any(finding.pages for finding in failing)):
+        return None
+    probed = sum(1 for case in members if case.record.free.last and not case.starting and _conclusive(case))
+    # Targets recover one by one, and the last of them must not page on their own.
+    share = 0.5 if is_open and not _fail_beside_one_that_works(troubled, members) else 0.8
+    paths = [finding.subject.path for finding in failing]
+    if len(members) > LARGE_FLEET:
+        paths += [case.target.subject.path for case in members if _is_about_to_follow(case)]
+    if len(paths) < share * probed:
+        return None
+    first = min(proofs, key=lambda finding: finding.since)
+    how_many = f"{len(paths)} of the {probed} models behind it fail before they reach the model server"
+    step = CHECK_AUTH if first.layer is Layer.AUTH else gateway_pods(gateway)
+    story = sentences(f"{how_many}: {some(sorted(paths))}", f"For one, {first.symptom}", step.advice)
+    loud = {case.target.subject for case in members if not case.verdict.silenced}
+    cause = carrier_down(gateway, context)
+    return Finding(
+        gateway,
+        Reason.GATEWAY_DOWN,
+        Severity.CRITICAL,
+        Layer.GATEWAY if first.layer is Layer.UNKNOWN else first.layer,
+        story,
+        first.since,
+        cause,
+        detail=sentences(how_many, first.detail.partition(".")[0]),
+        command=step.command,
+        silenced=not any(finding.subject in loud for finding in failing),
+    )
+
+
+def _fail_beside_one_that_works(troubled: Collection[Case], members: list[Case]) -> bool:
+    """Then their faults are their own."""
+    working = (case.record.free.last for case in members if case.verdict.serving is Serving.OK)
+    last_failures = (case.record.free.last_failing for case in troubled)
+    worked = min((last.at for last in working if last), default=math.inf)
+    return all(last and last.at > worked for last in last_failures) and all(
+        case.verdict.serving is Serving.DOWN for case in troubled
+    )
+
+
+def _is_about_to_follow(case: Case) -> bool:
+    """Its route fails and its engine works."""
+    if not (case.record.free.all_fail.confirming and (case.history.served or case.target.ready)):
+        return False
+    return {check.state for check in case.record.diagnosis.replicas} == {ReplicaState.OK}
+
+
+def _conclusive(case: Case) -> bool:
+    """One that has never served says nothing of its Gateway."""
+    if case.verdict.serving is Serving.DOWN:
+        return any(finding.severity is Severity.CRITICAL for finding in case.verdict.findings)
+    return case.record.free.doubt is None
+
+
+def _ends_soon(certificate: Certificate, now: float) -> bool:
+    """A short-lived certificate is always within a week of its end, and is renewed with time to spare."""
+    return certificate.not_after - now < min(_WEEK, (certificate.not_after - certificate.not_before) / 10)
+
+
+def _expiring(gateway: Subject, certificate: Certificate, context: Context) -> Finding:
+    end, life = certificate.not_after, certificate.not_after - certificate.not_before
+    story = sentences(
+        f"Its certificate ends at {rfc3339(end)}"
+        + (f", in {span(end - context.now)}" if end > context.now else ""),
+        "Its renewal is overdue, and clients will refuse to connect",
+    )
+    since = end - min(_WEEK, life / 10)
+    return Finding(
+        gateway,
+        Reason.CERTIFICATE_EXPIRING,
+        Severity.WARNING,
+        Layer.GATEWAY,
+        story,
+        since,
+        detail=f"It ends at {rfc3339(end)}.",
+        command=kubectl("get certificates,certificaterequests -n {}", gateway.namespace).command,
+        silenced=gateway_is_silenced(gateway, context),
+    )

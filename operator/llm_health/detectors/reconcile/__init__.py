@@ -1,0 +1,1 @@
+"""Whether a target's reconcile is stuck."""

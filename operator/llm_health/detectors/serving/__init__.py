@@ -1,0 +1,1 @@
+"""Whether a target serves, and which layer fails if it does not."""

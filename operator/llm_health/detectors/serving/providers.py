@@ -1,0 +1,32 @@
+"""Targets that get no request of their own, and serve as others do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from llm_health.detectors.serving.words import State
+from llm_health.model.findings import Layer, Reason, Serving, Subject
+from llm_health.state.case import Case
+from llm_health.text import some
+
+
+def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
+    """`models` use this provider alone. One that fails before it reaches the provider says nothing of it."""
+    serves = any(model.verdict.serving in (Serving.OK, Serving.DEGRADED) for model in models)
+    down = [f for m in models if m.verdict.serving is Serving.DOWN and (f := m.verdict.route_finding)]
+    # A name that was retired is that one model's fault, and so is anything while another gets through.
+    findings = [f for f in down if f.layer is Layer.PROVIDER and f.reason is not Reason.MODEL_NOT_SERVED]
+    # A provider that cannot be reached says nothing itself, and shows only in what its models have in common.
+    unexplained = [f for f in down if f.layer is Layer.UNKNOWN and f.cause in (None, provider)]
+    findings = findings or (unexplained if len(unexplained) > 1 else [])
+    if serves or not findings:
+        return State(Serving.OK if serves else Serving.UNKNOWN)
+    first = min(findings, key=lambda finding: finding.since)
+    story = f"Its models fail ({some(sorted(finding.subject.name for finding in findings))}). {first.story}"
+    return State(Serving.DOWN, replace(first, subject=provider, story=story, cause=None, failing=False))
+
+
+def judge_as(legacy: Subject, migrated: Case) -> State:
+    verdict, finding = migrated.verdict, migrated.verdict.route_finding
+    if finding:
+        finding = replace(finding, subject=legacy, cause=finding.cause or migrated.target.subject)
+    return State(verdict.serving, finding)

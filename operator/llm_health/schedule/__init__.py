@@ -1,0 +1,1 @@
+"""Which requests each target gets, and when."""

@@ -1,0 +1,221 @@
+"""What to probe next, and when. Each answer follows from the target's record alone."""
+
+import math
+from collections.abc import Sequence
+
+from llm_health.detectors.context import Context
+from llm_health.model.findings import Reason
+from llm_health.model.objects import Pod
+from llm_health.model.probing import Attempt, Endpoint, EndpointClass, Plan, ReplicaState, Round, Sleep
+from llm_health.model.target import Task
+from llm_health.state.case import Case
+from llm_health.state.probe_record import KnownService, ProbeRecord
+from llm_health.state.route_record import RouteRecord, Seen
+
+# A Gateway's certificate or listeners may change, so an address that was closed is tried again now and then.
+ROUNDS_BETWEEN_TRIALS = 10
+ROUNDS_BETWEEN_AUTH_CHECKS = 5
+MAX_BACKOFF_INTERVALS = 10
+_MAX_ASKED_FIRST = 8
+# However short the interval and the time-out, extra rounds are this many seconds apart.
+LEAST_GAP = 2
+_NEVER, _HANGING = Seen(0, False, False, 0), Seen(math.inf, True, False, 0)
+
+
+def usable_endpoints(plan: Plan, record: ProbeRecord) -> list[Endpoint]:
+    """An optional one is probed only once its address has worked."""
+    return [each for each in plan.endpoints if not each.optional or each.origin in record.worked]
+
+
+def trial(plan: Plan, record: ProbeRecord, route: RouteRecord) -> Endpoint | None:
+    """The endpoint by which to try a closed address in this round, if one is due."""
+    # Another address may be all that tells our own network's fault from an outage.
+    urgent = bool(route.unanswered or (route.last and any(attempt.failed for attempt in route.last.attempts)))
+    if route.rounds % ROUNDS_BETWEEN_TRIALS and not urgent:
+        return None
+    plainest: dict[str, Endpoint] = {}
+    for each in sorted(plan.endpoints, key=lambda each: bool(each.published or each.model)):
+        if each.optional and each.origin not in record.worked:
+            plainest.setdefault(each.origin, each)
+    turn = route.rounds if urgent else route.rounds // ROUNDS_BETWEEN_TRIALS
+    return list(plainest.values())[turn % len(plainest)] if plainest else None
+
+
+def choose_endpoints(usable: Sequence[Endpoint], route: RouteRecord) -> list[Endpoint]:
+    """One of each class, in turn. One that fails is kept, beside another."""
+    classes: dict[EndpointClass, dict[Endpoint, Seen]] = {}
+    for endpoint in usable:
+        # An earlier round still waits for it, and one address that hangs must not pass for an outage.
+        seen = _HANGING if endpoint in route.unanswered else route.endpoints.get(endpoint, _NEVER)
+        classes.setdefault(endpoint.endpoint_class, {})[endpoint] = seen
+    chosen = []
+    for members in classes.values():
+        failing = next((endpoint for endpoint, seen in members.items() if seen.failed), None)
+        if failing:
+            chosen.append(failing)
+            del members[failing]
+        if members:
+            chosen.append(min(members, key=lambda each: _turn(each, members[each], failing)))
+    return chosen
+
+
+def _turn(endpoint: Endpoint, seen: Seen, failing: Endpoint | None) -> tuple[float, ...]:
+    if not failing or endpoint.endpoint_class is EndpointClass.ADAPTER:
+        return (seen.at,)
+    if seen.failed:
+        return 2, seen.at
+    # The least alike tells a broken endpoint from a broken model soonest. Then we keep to the one that
+    # works, or the state would swing with the turn.
+    works = seen.wants_token or 0 < seen.passed_at == seen.at
+    return endpoint.internal == failing.internal, not works, -seen.at if works else seen.at
+
+
+def ask_first(usable: Sequence[Endpoint], route: RouteRecord, threshold: int) -> list[Endpoint]:
+    """For a brief round: the one least like those that have failed.
+
+    The round that would confirm an outage adds more, until every address and kind of path has failed.
+    """
+    main = [e for e in usable if e.endpoint_class not in (EndpointClass.LISTING, EndpointClass.ADAPTER)]
+    traits = {endpoint: _traits(endpoint) for endpoint in main or usable}
+    failed_at: dict[object, float] = {}
+    for endpoint, seen in route.endpoints.items():
+        for trait in (*traits[endpoint], endpoint) if seen.failed and endpoint in traits else ():
+            failed_at[trait] = max(seen.at, failed_at.get(trait, 0))
+    confirms = not route.all_fail.open and route.all_fail.streak + 1 >= threshold
+    since = route.all_fail.since if route.all_fail.streak else math.inf
+    untried = {trait for each in traits.values() for trait in each if failed_at.get(trait, 0) < since}
+    first: list[Endpoint] = []
+    while not first or (confirms and untried and len(first) < _MAX_ASKED_FIRST):
+        candidates = [e for e in traits if untried.intersection(traits[e])] if first else traits
+        first.append(min(candidates, key=lambda e: [failed_at.get(trait, 0) for trait in (*traits[e], e)]))
+        untried -= set(traits[first[-1]])
+        failed_at |= dict.fromkeys(traits[first[-1]], math.inf)
+    return first
+
+
+def _traits(endpoint: Endpoint) -> tuple[object, ...]:
+    """What endpoints that break together have in common."""
+    return (
+        endpoint.endpoint_class,
+        endpoint.origin,
+        (endpoint.url.removeprefix(endpoint.origin), endpoint.headers),
+    )
+
+
+def instead_of(attempt: Attempt, usable: Sequence[Endpoint], route: RouteRecord) -> Endpoint | None:
+    """A policy may close one path to us, such as the publisher's, and leave another open."""
+    if not (
+        (attempt.shut_out or attempt.reason is Reason.PROBE_BLOCKED) and attempt.is_by(EndpointClass.PATH)
+    ):
+        return None
+    paths = {e: route.endpoints.get(e, _NEVER) for e in usable if e.endpoint_class is EndpointClass.PATH}
+    other, seen = max(paths.items(), key=lambda item: item[1].passed_at)
+    # With no path open to us, a refusal is the best sign that an address works.
+    if not seen.passed_at and attempt.wants_token and seen.failed:
+        return None
+    return None if other == attempt.endpoint else other
+
+
+def auth_check(round_: Round, record: ProbeRecord) -> Endpoint | None:
+    """The endpoint to ask without our token. Those that have let such a request through come first."""
+    worked = [a.endpoint for a in round_.attempts if a.endpoint and a.generated and a.with_token]
+    suspects = [key for key, debounce in record.unguarded.items() if debounce.open or debounce.streak]
+    if suspects and not any(attempt.failed for attempt in round_.attempts):
+        return suspects[record.free.rounds % len(suspects)]
+    turn, wait = divmod(record.free.rounds, ROUNDS_BETWEEN_AUTH_CHECKS)
+    if wait or not worked:
+        return None
+    passed = (endpoint for endpoint, seen in record.free.endpoints.items() if seen.passed_at)
+    known = [
+        endpoint for endpoint in passed if not (endpoint.model or endpoint.task is Task.MODELS)
+    ] or worked
+    return known[turn % len(known)]
+
+
+def choose_replicas(record: ProbeRecord, most: int) -> list[Pod]:
+    """Those that fail come first, up to half. The rest take turns."""
+
+    def asked_at(pod: Pod) -> float:
+        return record.replicas[pod.name].latest.at if pod.name in record.replicas else 0
+
+    suspect = {
+        name for name, checks in record.replicas.items() if checks.failing.open or checks.failing.streak
+    }
+    awake = (pod for pod in record.pods if record.sleep_of(pod.name) is not Sleep.ASLEEP)
+    pods = sorted((pod for pod in awake if pod.ready or pod.name in suspect), key=asked_at)
+    first = [pod for pod in pods if pod.name in suspect][: most // 2]
+    return [*first, *(pod for pod in pods if pod not in first)][:most]
+
+
+def pods_to_compare(record: ProbeRecord, turn: int) -> list[Pod]:
+    """One of each role, in turn."""
+    roles = ([pod for pod in record.pods if pod.ready and pod.role == role] for role in ("engine", "prefill"))
+    return [pods[turn % len(pods)] for pods in roles if pods]
+
+
+def may_ask_more(case: Case) -> bool:
+    """More requests than usual would load no busy engine, cost nothing, and could change the verdict."""
+    record, route, finding = case.record, case.record.free, case.verdict.route_finding
+    busy = route.slow.open or route.slow.streak or (finding and finding.reason is Reason.ENGINE_SATURATED)
+    busy = busy or any(checks.latest.state is ReplicaState.BUSY for checks in record.replicas.values())
+    hindered = route.doubt and route.doubt.reason in (Reason.PROBE_THROTTLED, Reason.PROBE_IMPAIRED)
+    spared = case.starting or record.sleepers or record.reaches_provider
+    return not (busy or hindered or spared or route.beyond_bad_luck)
+
+
+def is_in_doubt(case: Case) -> bool:
+    """It has lost a request of late, or its neighbours lose theirs at the Gateway."""
+    route = case.record.free
+    return route.losses.in_doubt or route.all_fail.streak > 0 or bool(case.gateway_doubted_since)
+
+
+def patience(case: Case, timeout: float) -> float | None:
+    """After so long without an answer, the next round starts beside the last. None if that gains little."""
+    route, timeout = case.record.free, case.target.options.timeout or timeout
+    wait = max(timeout / 5, 1.5 * route.usual_first_token, 2 * LEAST_GAP)
+    # The first round also learns the model's name, its task and its usual pace.
+    return wait if route.rounds and wait < timeout / 2 else None
+
+
+def _trial_is_due(tried_at: float, context: Context) -> bool:
+    return context.now - tried_at >= ROUNDS_BETWEEN_TRIALS * context.settings.probe.interval
+
+
+def sleep_is_due(record: ProbeRecord, name: str, context: Context) -> bool:
+    said, at = record.sleep.get(name, (Sleep.UNSURE, 0))
+    return _trial_is_due(at, context) if said is Sleep.UNREACHED else said is not Sleep.NEVER
+
+
+def ways_to_ask_about_sleep(plan: Plan, has_pods: bool) -> list[Endpoint]:
+    """Where no pod can be asked. KServe's route passes any path under the service's own on to its pods."""
+    routed = (each for each in plan.endpoints if each.by_gateway and not (each.headers or each.optional))
+    return list(filter(None, (None if has_pods else plan.service, next(routed, None))))
+
+
+def service_is_due(known: KnownService, stamp: object, record: ProbeRecord, context: Context) -> bool:
+    last = record.free.last
+    asked = (*last.attempts, *(engine.attempt for engine in last.engines)) if last else ()
+    silent = any(each.endpoint and each.endpoint.service and not each.status for each in asked)
+    return known.stamp != stamp or (silent and _trial_is_due(known.read_at, context))
+
+
+def spares_provider(case: Case, now: float, billed_interval: float) -> bool:
+    """Free probes that reach the provider keep the pace of billed ones."""
+    route, finding = case.record.free, case.verdict.route_finding
+    if not (case.record.reaches_provider and route.last):
+        return False
+    # While something before it is down, the provider gets none of them.
+    if finding and finding.cause not in (None, case.target.provider):
+        return False
+    # An old success must not vouch for the Gateway.
+    if case.gateway_doubted_since and (route.last.at < case.gateway_doubted_since or route.confirming):
+        return False
+    return now - route.last.at < billed_interval / (10 if route.some_fail.streak else 1)
+
+
+def backoff_after_429(route: RouteRecord, interval: float) -> float:
+    doubt = route.doubt
+    if not doubt or doubt.reason is not Reason.PROBE_THROTTLED:
+        return 0
+    wait = max(doubt.retry_after, interval * 2.0 ** min(route.doubt_rounds, 4))
+    return min(wait, MAX_BACKOFF_INTERVALS * interval)

@@ -1,0 +1,245 @@
+"""Sends one target the requests that its record calls for, and writes down what came back."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from llm_health.cluster.gatherer import Gatherer
+from llm_health.detectors.evaluator import Evaluator
+from llm_health.detectors.serving.slowness import slow_limit, worth_timing
+from llm_health.model.findings import Reason
+from llm_health.model.objects import Pod
+from llm_health.model.probing import Attempt, Endpoint, Outcome, ReplicaCheck, Round
+from llm_health.model.target import Task
+from llm_health.probes.client import ModelClient, Tools
+from llm_health.probes.replicas import FIRM, ask_engine, ask_firmly
+from llm_health.schedule import policy
+from llm_health.schedule.limiter import ProbeLimiter
+from llm_health.schedule.rounds import round_beside_sleepers, send_round, with_comparison
+from llm_health.schedule.workload import MAX_REPLICAS_AT_ONCE, WorkloadReader
+from llm_health.state.case import Case
+from llm_health.state.route_record import RouteRecord, failures, is_outage
+
+MAX_REPLICAS_PER_ROUND = 16
+# How long a hard error waits for its diagnosis. A later one still corrects the layer.
+_DIAGNOSIS_GRACE = 1
+
+
+async def _save_nothing() -> None:
+    """The CLI keeps nothing from one run to the next."""
+
+
+class Services(NamedTuple):
+    """What all probers share."""
+
+    tools: Tools
+    evaluator: Evaluator
+    gatherer: Gatherer
+    limiter: ProbeLimiter
+    save_state: Callable[[], Awaitable[None]] = _save_nothing
+
+
+class Prober:
+    __slots__ = ("_diagnosed", "_diagnosis", "_last_round", "_services", "_workload", "case")
+
+    def __init__(self, services: Services, case: Case) -> None:
+        self._services, self.case = services, case
+        self._workload = WorkloadReader(case, services.evaluator, services.gatherer)
+        self._diagnosis: asyncio.Task[None] | None = None
+        # The endpoint whose diagnosis began before its request had failed.
+        self._diagnosed: Endpoint | None = None
+        self._last_round: asyncio.Event | None = None
+
+    def stop(self) -> None:
+        self._cancel_diagnosis()
+        self._services.limiter.sample.leave(self)
+        self._services.limiter.hurried.leave(self)
+
+    def hurries(self) -> bool:
+        """Whether the next round is to come soon. It takes one of the few places for that, or gives it up."""
+        case, hurried = self.case, self._services.limiter.hurried
+        if policy.is_in_doubt(case) and policy.may_ask_more(case):
+            return hurried.join(self, case.target.subject.namespace)
+        hurried.leave(self)
+        return False
+
+    def overlaps(self) -> bool:
+        """Whether to start a round beside one that is late. The diagnosis then starts too."""
+        case, limiter, route = self.case, self._services.limiter, self.case.record.free
+        has_room = (
+            each.join(self, case.target.subject.namespace) for each in (limiter.sample, limiter.hurried)
+        )
+        if not (policy.may_ask_more(case) and all(has_room)):
+            return False
+        late = min(route.unanswered, key=lambda each: bool(each.task or each.model), default=None)
+        if late and case.plan and case.plan.in_cluster and not (route.confirming or self._is_diagnosing):
+            self._diagnosed = late
+            self._start_diagnosis(Attempt(Outcome.FAILED, Reason.ROUTE_TIMEOUT, endpoint=late), brief=False)
+        return True
+
+    @property
+    def _is_diagnosing(self) -> bool:
+        return self._diagnosis is not None and not self._diagnosis.done()
+
+    async def finish(self) -> None:
+        """Waits for a diagnosis that is under way."""
+        if self._diagnosis:
+            await self._diagnosis
+
+    async def probe_route(self, route: RouteRecord) -> None:
+        earlier, noted = None, asyncio.Event()
+        if route is not self.case.record.billed:
+            earlier, self._last_round = self._last_round, noted
+        try:
+            await self._probe_route(route, earlier)
+        finally:
+            noted.set()
+            if self._last_round is noted:
+                self._last_round = None
+            if not (self._is_diagnosing or self._last_round):
+                self._leave_sample()
+
+    def _leave_sample(self) -> None:
+        """It keeps its place until its failure is confirmed and diagnosed. Then another gets a turn."""
+        if not self.case.record.free.confirming:
+            self._services.limiter.sample.leave(self)
+
+    async def probe_replicas(self) -> None:
+        record, once = self.case.record, self._services.evaluator.context.once
+        # Then the route's own rounds ask them.
+        if record.free.all_fail.open and not once and not record.confirming_replica:
+            return
+        await self._services.limiter.wait_turn()
+        began = time.time()
+        await self._workload.read_pods(record.confirming_replica or bool(record.failing_replicas))
+        await self._ask_replicas(began, or_service=False)
+
+    def _client(self, billed: bool = False) -> ModelClient | None:
+        case, tools, pay = self.case, self._services.tools, self._pay if billed else None
+        return case.plan and ModelClient(
+            tools, case.target, case.plan, case.record.hints, pay, find_service=self._workload.find_service
+        )
+
+    async def _pay(self) -> bool:
+        """The count is saved before the request is sent, so that no kill can lose it."""
+        record, limit = self.case.record, self._services.tools.settings.external.daily_limit
+        if spent := record.budget.spend(time.time(), limit):
+            record.budget = spent
+            await self._services.save_state()
+        return spent is not None
+
+    async def _probe_route(self, route: RouteRecord, earlier: asyncio.Event | None) -> None:
+        case, record, evaluator = self.case, self.case.record, self._services.evaluator
+        async with self._services.limiter.round(self, case.target.subject.namespace) as brief:
+            if not (client := self._client(billed=route is record.billed)):
+                return
+            if client.plan.in_cluster and not client.plan.service:
+                await self._workload.read_pods()
+            await self._workload.find_sleepers(client)
+            if record.asleep:
+                return
+            # One that has woken starts a new record.
+            route = route if route is record.billed else record.free
+            if record.sleepers:
+                round_ = await round_beside_sleepers(client, record)
+            else:
+                sending = send_round(client, record, route, route.confirming, brief)
+                compares = client.plan.in_cluster and route.losses.is_partial and not brief and self.hurries()
+                round_ = await (with_comparison(sending, client, record) if compares else sending)
+            spared = client.plan.billed or case.target.auth_enabled is False
+            if endpoint := not spared and policy.auth_check(round_, record):
+                round_ = round_._replace(anonymous=await client._replace(anonymous=True).ask(endpoint))
+        # A success comes back sooner than a time-out, and must not be taken for the older news.
+        if earlier:
+            await earlier.wait()
+        if client.plan.in_cluster and not evaluator.ignores(case, round_):
+            await self._look_into(route, round_)
+        evaluator.note_round(case, route, round_)
+
+    async def _look_into(self, route: RouteRecord, round_: Round) -> None:
+        """The diagnosis runs beside the retries, so that naming the layer adds no time to a finding."""
+        settings, failure = self._services.tools.settings, next(iter(failures(round_)), None)
+        diagnosed, self._diagnosed = self._diagnosed, None
+        if not (suspect := failure or worth_timing(self.case.target, round_, settings)):
+            return
+        brief = not self._services.limiter.sample.join(self, self.case.target.subject.namespace)
+        debounce = route.all_fail if is_outage(round_) else route.some_fail
+        # One diagnosis serves a whole confirmation. An open finding gets a new one with each full round.
+        # Where many fail anyway, it takes a second failure in a row to call for one.
+        is_first = not failure or (not debounce.open and debounce.streak == bool(route.losses.diagnosis))
+        is_under_way = diagnosed and suspect.endpoint and diagnosed.model == suspect.endpoint.model
+        if (is_first and not is_under_way) or (debounce.open and not (brief or self._is_diagnosing)):
+            self._start_diagnosis(suspect, brief)
+        confirms = not debounce.open and debounce.streak + 1 == settings.failure_threshold
+        if self._diagnosis and (not failure or confirms):
+            patient = (
+                not failure or failure.timed_out or failure.shed or self._services.evaluator.context.once
+            )
+            await asyncio.wait([self._diagnosis], timeout=None if patient else _DIAGNOSIS_GRACE)
+
+    def _start_diagnosis(self, suspect: Attempt, brief: bool) -> None:
+        self._cancel_diagnosis()
+        self._diagnosis = asyncio.create_task(self._diagnose(suspect, brief))
+
+    def _cancel_diagnosis(self) -> None:
+        if self._diagnosis:
+            self._diagnosis.cancel()
+        self._diagnosis = None
+
+    async def _diagnose(self, suspect: Attempt, brief: bool) -> None:
+        """A brief diagnosis sends nothing through the route."""
+        if not (endpoint := suspect.endpoint):
+            return
+        began = time.time()
+        await self._workload.read_pods(suspect.failed)
+        barred = endpoint.published and not (self.case.plan and self.case.plan.lists_by_header)
+        # Those that follow the first only have to show that it still holds.
+        successes = 0 if brief or not suspect.failed else 1 if self.case.record.free.some_fail.open else FIRM
+        lists = not (brief or endpoint.direct or barred)
+        listing = (self._list_models(endpoint, began, successes),) if lists else ()
+        await asyncio.gather(self._ask_replicas(began, suspect, successes=successes), *listing)
+        self._leave_sample()
+
+    async def _list_models(self, endpoint: Endpoint, began: float, successes: int) -> None:
+        if client := self._client():
+            attempt = await ask_firmly(client, endpoint._replace(task=Task.MODELS), successes)
+            self._services.evaluator.note_listing(self.case, self.case.record.interpret(attempt), began)
+
+    async def _ask_replicas(
+        self, began: float, suspect: Attempt | None = None, or_service: bool = True, successes: int = 0
+    ) -> None:
+        if not (client := self._client()):
+            return
+        await self._workload.find_sleepers(client)
+        record = self.case.record
+        most = MAX_REPLICAS_AT_ONCE if self._services.evaluator.context.once else MAX_REPLICAS_PER_ROUND
+        pods: list[Pod | None] = [*policy.choose_replicas(record, most)]
+        pods = pods or [None] * (or_service and not record.sleepers)
+        await asyncio.gather(*(self._ask_replica(client, pod, began, suspect, successes) for pod in pods))
+
+    async def _ask_replica(
+        self, client: ModelClient, pod: Pod | None, began: float, suspect: Attempt | None, successes: int
+    ) -> None:
+        case, name = self.case, pod.name if pod else ""
+        if not (endpoint := Endpoint.to_pod(pod) if pod else client.plan.service):
+            return
+        if like := suspect and suspect.endpoint:
+            endpoint = endpoint._replace(
+                model=like.model, task=None if like.task is Task.MODELS else like.task
+            )
+        attempt, load = await ask_engine(
+            client,
+            endpoint,
+            slow_limit(case.target, client.tools.settings),
+            successes=successes,
+            shedding=suspect is not None and suspect.shed,
+            limit=client.plan.concurrency if suspect and suspect.timed_out else 0,
+        )
+        # Our own stall must not wipe out what we know of it.
+        if attempt.reason is Reason.PROBE_IMPAIRED and not load and name in case.record.replicas:
+            return
+        # It may have been replaced while we waited.
+        if not pod or any(each.name == name and each.created == pod.created for each in case.record.pods):
+            check = ReplicaCheck(name, attempt, load, bool(pod and pod.role == "prefill"), began, time.time())
+            self._services.evaluator.note_replica(case, check)

@@ -1,0 +1,154 @@
+"""When each target is probed. Each runs on its own, so one that hangs delays no other."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Callable, Collection
+from enum import Enum, auto
+
+from llm_health.detectors.serving.replicas import probes_replicas
+from llm_health.model.findings import Reason, Subject
+from llm_health.model.probing import Attempt, Outcome, Round
+from llm_health.schedule.policy import LEAST_GAP, backoff_after_429, patience, spares_provider
+from llm_health.schedule.prober import Prober, Services
+from llm_health.state.case import Case
+from llm_health.state.route_record import RouteRecord
+
+# Probes that fall in the same fiftieth of the interval start together, which saves most of the wake-ups.
+_SLOTS = 50
+_FIRST_PROBES_PER_SECOND = 400
+_MISHAP = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, "could not be probed: llm-health met an error")
+
+log = logging.getLogger(__name__)
+
+
+class Job(Enum):
+    ROUTE = auto()
+    BILLED = auto()
+    REPLICAS = auto()
+
+
+class Scheduler:
+    def __init__(self, services: Services, may_spend: Callable[[], bool]) -> None:
+        self._services, self._settings, self._may_spend = services, services.tools.settings, may_spend
+        self._loop = asyncio.get_running_loop()
+        self._probers: dict[Subject, Prober] = {}
+        self._pending: dict[tuple[Subject, Job], asyncio.TimerHandle | asyncio.Task[None]] = {}
+        # The rounds that are still under way, though the next has begun.
+        self._overtaken: dict[asyncio.Task[None], Subject] = {}
+        self.last_probe = 0.0
+
+    def __len__(self) -> int:
+        return len(self._probers)
+
+    def follow(self, cases: Collection[Case]) -> None:
+        """Starts the jobs that each now needs, and stops probing those that have no plan."""
+        new = []
+        for case in cases:
+            subject = case.target.subject
+            if not case.plan:
+                self.forget(subject)
+                continue
+            prober = self._probers.setdefault(subject, Prober(self._services, case))
+            new += [
+                (prober, job) for job in Job if self._needs(case, job) and (subject, job) not in self._pending
+            ]
+        window = min(self._settings.interval / 2, len(new) / _FIRST_PROBES_PER_SECOND)
+        for prober, job in new:
+            # The first billed request waits, so that a crash loop of ours spends nothing.
+            billed = self._settings.external.interval * random.uniform(0.1, 1)
+            wait = billed if job is Job.BILLED else window * random.random()
+            self._schedule(prober, job, self._loop.time() + wait, first=job is not Job.BILLED)
+
+    def _needs(self, case: Case, job: Job) -> bool:
+        if job is Job.REPLICAS:
+            return probes_replicas(case, self._settings)
+        return job is Job.ROUTE or case.record.billed is not None
+
+    def _may_ask(self, case: Case, job: Job) -> bool:
+        if job is Job.BILLED:
+            # While the free probe fails, a billed one could only fail with it.
+            return self._may_spend() and not case.record.free.some_fail.open
+        return not spares_provider(case, time.time(), self._settings.external.interval)
+
+    def forget(self, subject: Subject) -> None:
+        if prober := self._probers.pop(subject, None):
+            prober.stop()
+            for job in Job:
+                if pending := self._pending.pop((subject, job), None):
+                    pending.cancel()
+            for task in [task for task, its in self._overtaken.items() if its == subject]:
+                task.cancel()
+
+    def forget_all(self) -> None:
+        for subject in list(self._probers):
+            self.forget(subject)
+
+    def _schedule(
+        self, prober: Prober, job: Job, due: float, exactly: bool = False, first: bool = False
+    ) -> None:
+        slot = self._settings.interval / _SLOTS
+        when = due if exactly else math.floor(due / slot) * slot
+        self._pending[prober.case.target.subject, job] = self._loop.call_at(
+            when, self._start, prober, job, due, first
+        )
+
+    def _start(self, prober: Prober, job: Job, due: float, first: bool) -> None:
+        key = (prober.case.target.subject, job)
+        if self._needs(prober.case, job):
+            self._pending[key] = self._loop.create_task(self._run(prober, job, due, first))
+        else:
+            del self._pending[key]
+
+    def _overtake(self, prober: Prober) -> None:
+        """Waiting out each time-out before the next request would take three times as long to find a hang."""
+        late = self._pending.get((prober.case.target.subject, Job.ROUTE))
+        if isinstance(late, asyncio.Task) and prober.overlaps():
+            self._overtaken[late] = prober.case.target.subject
+            late.add_done_callback(self._overtaken.pop)
+            self._start(prober, Job.ROUTE, self._loop.time(), first=False)
+
+    async def _run(self, prober: Prober, job: Job, due: float, first: bool) -> None:
+        record = prober.case.record
+        route = record.billed if record.billed and job is Job.BILLED else record.free
+        wait = patience(prober.case, self._settings.timeout) if job is Job.ROUTE else None
+        overtaking = self._loop.call_later(wait, self._overtake, prober) if wait else None
+        try:
+            if job is Job.REPLICAS:
+                await prober.probe_replicas()
+            elif self._may_ask(prober.case, job):
+                await prober.probe_route(route)
+                self.last_probe = time.time()
+        except Exception:
+            log.exception(
+                "a probe failed on our side", extra={"subject": prober.case.target.subject._asdict()}
+            )
+            # Or its last verdict would stand for as long as this goes on.
+            if job is not Job.REPLICAS:
+                self._services.evaluator.note_round(prober.case, route, Round(time.time(), (_MISHAP,)))
+        finally:
+            if overtaking:
+                overtaking.cancel()
+        if asyncio.current_task() not in self._overtaken:
+            self._schedule_next(prober, job, route, due, first)
+
+    def _schedule_next(self, prober: Prober, job: Job, route: RouteRecord, due: float, first: bool) -> None:
+        record = prober.case.record
+        interval, now = (
+            self._settings.external.interval if job is Job.BILLED else self._settings.interval,
+            self._loop.time(),
+        )
+        hurries = job is Job.ROUTE and prober.hurries()
+        if job is not Job.REPLICAS and (wait := backoff_after_429(route, interval)):
+            self._schedule(prober, job, now + wait)
+        elif record.confirming_replica if job is Job.REPLICAS else route.needs_retry and not record.asleep:
+            self._schedule(prober, job, now + interval / 10, exactly=True)
+        elif hurries and interval > LEAST_GAP:
+            self._schedule(prober, job, max(due + max(interval / 10, LEAST_GAP), now), exactly=True)
+        elif first:
+            # The first round came as soon as it could, and the second takes a random place in the interval.
+            self._schedule(prober, job, now + interval * random.random())
+        else:
+            self._schedule(prober, job, max(due + interval, now + interval / 10))

@@ -1,0 +1,1 @@
+"""What we have seen of each target over time."""
