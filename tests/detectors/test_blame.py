@@ -106,7 +106,7 @@ def test_any_kind_that_a_controller_lacks_is_a_missing_crd(world, complain):
     complain(world)
     missing, own = world.finding("CRDMissing", RULES_CRD), world.finding("ReconcileFailing")
     assert "(mesh.example.com/v1) is not installed. It is needed by llm/chat" in missing.message
-    assert (missing.severity, own.layer, own.cause) == ("warning", "crd", missing.subject)
+    assert (missing.severity, own.layer, own.caused_by) == ("warning", "crd", missing.subject)
 
 
 @pytest.mark.parametrize("complain", [complains_in_a_condition, complains_in_an_event])
@@ -147,7 +147,7 @@ def pooled(world):
 def test_an_outage_carries_the_missing_crd_that_causes_it(pooled):
     pooled.remove_crds(crds.POOLS, "inferencepools.inference.networking.x-k8s.io")
     own, missing = lose_the_pool(pooled), pooled.finding("CRDMissing", crds.POOLS)
-    assert (own.layer, own.cause) == ("crd", missing.subject)
+    assert (own.layer, own.caused_by) == ("crd", missing.subject)
     assert own.severity == missing.severity == "critical"
 
 
@@ -161,7 +161,7 @@ def test_an_outage_carries_the_missing_pool_that_causes_it(pooled):
 def test_a_missing_crd_does_not_take_the_blame_from_a_failing_engine(pooled):
     pooled.remove_crds(crds.POOLS, "inferencepools.inference.networking.x-k8s.io")
     own = lose_the_pool(pooled, engine=NO_BACKEND)
-    assert (own.severity, own.layer, own.cause) == ("critical", "engine", None)
+    assert (own.severity, own.layer, own.caused_by) == ("critical", "engine", None)
 
 
 def test_a_missing_crd_that_no_request_needs_does_not_take_the_blame_from_the_picker(pooled):

@@ -266,7 +266,7 @@ def test_an_object_points_to_the_crd_that_it_needs(world, spec, crd, version):
 
     missing, own = world.finding("CRDMissing"), world.finding("ReconcileFailing")
     assert f"({version}) is not installed. It is needed by llm/chat" in missing.message
-    assert (own.layer, own.cause) == ("crd", missing.subject)
+    assert (own.layer, own.caused_by) == ("crd", missing.subject)
     assert crd in own.message
 
 

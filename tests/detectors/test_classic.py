@@ -119,7 +119,7 @@ def test_knative_mode_without_knative_is_said_once_and_stands(world):
     )
     world.wait(5 * MINUTE)
     assert world.reasons() == ["CRDMissing", "ReconcileFailing"]
-    assert world.finding("ReconcileFailing").cause.name == KNATIVE
+    assert world.finding("ReconcileFailing").caused_by.name == KNATIVE
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_a_dead_gateway_is_one_page_though_they_serve_inside_the_cluster(world):
         results = [{EndpointClass.PATH: REFUSED, EndpointClass.SERVICE: GENERATED}] * 3
         world.probe(name, *results, engines=[ReplicaCheck("", GENERATED)])
     assert (world.pages(), world.verdict("a").serving) == (["GatewayDown"], "degraded")
-    assert world.finding("RouteUnreachable", "a").cause.name == "classic"
+    assert world.finding("RouteUnreachable", "a").caused_by.name == "classic"
 
 
 def beside(service, name, component="predictor", **state):

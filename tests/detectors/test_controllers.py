@@ -59,7 +59,7 @@ def test_a_dead_controller_is_one_finding_that_those_who_wait_point_to(world, fa
     world.wait(4 * MINUTE)
     assert world.reasons() == ["ControllerDown", "ReconcileNotObserved", "ReconcileNotObserved"]
     own = world.finding("ReconcileNotObserved", "one")
-    assert (own.layer, own.cause) == ("controller", down.subject)
+    assert (own.layer, own.caused_by) == ("controller", down.subject)
     assert "Deployment kserve/llmisvc-controller-manager, which is down" in own.message
 
 
@@ -115,14 +115,14 @@ def test_models_that_fail_for_the_carrier_of_requests_point_to_it(world):
     world.probe("chat", *[UNAVAILABLE._replace(status=500)] * 3)
 
     down, own = world.finding("ControllerDown"), world.finding("RouteError")
-    assert (down.severity, own.layer, own.cause) == ("critical", "controller", down.subject)
+    assert (down.severity, own.layer, own.caused_by) == ("critical", "controller", down.subject)
 
 
 def test_a_carrier_that_is_not_beside_the_gateway_hides_no_outage(world):
     world.apply(controller_deployment("openshift-ingress", "payload-processing", ready=0, age=HOUR))
     world.apply(*llm_stack("llm", "chat", age=DAY))
     world.probe("chat", *[UNAVAILABLE] * 3)
-    assert world.finding("RouteError").cause is None
+    assert world.finding("RouteError").caused_by is None
 
 
 def test_a_lease_that_we_may_not_read_is_named_by_what_waits(world):
@@ -135,7 +135,7 @@ def test_a_lease_that_we_may_not_read_is_named_by_what_waits(world):
 def test_settings_teach_it_a_renamed_controller(new_world):
     world = new_world(controllers=[{"name": "llmisvc-controller-manager", "label": "control-plane=renamed"}])
     world.apply(controller_deployment("kserve", "renamed", ready=0, age=HOUR), waiting())
-    assert world.finding("ReconcileNotObserved").cause == world.finding("ControllerDown").subject
+    assert world.finding("ReconcileNotObserved").caused_by == world.finding("ControllerDown").subject
 
 
 def test_a_webhook_without_an_endpoint_explains_what_waits(world):
@@ -148,7 +148,7 @@ def test_a_webhook_without_an_endpoint_explains_what_waits(world):
     world.wait(5 * MINUTE)
     own = world.finding("ReconcileNotObserved")
     assert "kserve/webhook has no ready endpoint" in world.finding("WebhookUnavailable").message
-    assert (own.layer, own.cause.name) == ("webhook", WEBHOOK)
+    assert (own.layer, own.caused_by.name) == ("webhook", WEBHOOK)
 
     world.apply(objects.endpoint_slice(service))
     world.wait(MINUTE)

@@ -4,7 +4,7 @@ import pytest
 
 from llm_health.detectors.platform import gateways
 from llm_health.model.probing import Certificate, ReplicaCheck
-from llm_health.schedule.policy import spares_provider
+from llm_health.schedule.pace import spares_provider
 from tests.detectors.world import ANSWERED, DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
 from tests.rig.objects import external_model, external_provider, http_route, llm_stack
 
@@ -51,7 +51,7 @@ def test_it_takes_two_and_four_in_five(world, letters, down):
 def test_only_those_that_fail_for_it_point_to_it(world):
     fleet(world, "egggu")
     gateway = world.finding("GatewayDown").subject
-    causes = [world.verdict(f"model-{number}").route_finding.cause for number in range(5)]
+    causes = [world.verdict(f"model-{number}").route_finding.caused_by for number in range(5)]
     assert causes == [None, *[gateway] * 4]
 
 
@@ -66,7 +66,9 @@ def test_external_models_that_time_out_together_make_one_page(world, in_cluster,
         model = external_model("llm", name, providers=["acme"])
         world.apply(model, http_route(model))
         world.probe(name, HUNG, HUNG, HUNG)
-    assert [finding.subject.kind for finding in world.evaluator.findings() if not finding.cause] == [pages]
+    assert [finding.subject.kind for finding in world.evaluator.findings() if not finding.caused_by] == [
+        pages
+    ]
 
 
 def test_it_stays_open_while_its_targets_recover_one_by_one(world):
@@ -130,7 +132,7 @@ def test_a_sample_stands_for_the_diagnosis_of_all(world, monkeypatch):
 
     gateway, last = world.finding("GatewayDown"), world.finding("RouteTimeout", "model-9")
     assert gateway.message.startswith("8 of the 10 models")
-    assert (last.layer, last.cause) == ("gateway", gateway.subject)
+    assert (last.layer, last.caused_by) == ("gateway", gateway.subject)
     # Each is down only when its own requests have shown it.
     assert [world.verdict(f"model-{number}").serving for number in (2, 8)] == ["ok", "ok"]
 

@@ -72,7 +72,7 @@ def test_the_old_revision_cannot_pass_for_a_new_one_that_has_no_workload(world, 
 def test_a_failed_revision_does_not_explain_an_outage_of_the_old_one(world, old):
     world.apply(knative_service("llm", "chat", new=2, failed=NO_IMAGE))
     world.probe("chat", *[{EndpointClass.SERVICE: UNAVAILABLE}] * 3)
-    assert "It is the engine or Knative's gateway" in world.finding("RouteError").message
+    assert "It is Knative's gateway or the engine" in world.finding("RouteError").message
 
 
 def test_a_revision_that_is_overtaken_while_it_loads_raises_nothing(world, old):

@@ -36,8 +36,8 @@ def pods(*attempts, load=None):
         (True, HUNG, HUNG, pods(GENERATED), "gateway", "the engine answers when asked directly"),
         (True, REFUSED, REFUSED, pods(OUT_OF_REACH), "gateway", "gateway-name=llm"),
         (True, BAD_CERTIFICATE, BAD_CERTIFICATE, pods(GENERATED), "gateway", "probe.caFile"),
-        (False, HUNG, ANSWERED, pods(OUT_OF_REACH), "engine", "lists its models through the same route"),
-        (True, HUNG, ANSWERED, pods(OUT_OF_REACH), "unknown", "the engine or the endpoint picker"),
+        (False, HUNG, ANSWERED, pods(OUT_OF_REACH), "engine", "/v1/models answers through the same route"),
+        (True, HUNG, ANSWERED, pods(OUT_OF_REACH), "unknown", "It is the endpoint picker or the engine"),
         (False, HUNG, HUNG, pods(OUT_OF_REACH), "unknown", "cannot be reached from here"),
     ],
 )

@@ -221,7 +221,7 @@ def test_one_that_its_controller_has_not_seen_waits_for_that_controller(world):
     unseen = ref()
     del unseen["status"]
     serve(world, unseen, objects.controller_deployment("opendatahub", "maas-controller", ready=0, age=HOUR))
-    assert world.finding("ReconcileNotObserved").cause.name == "maas-controller"
+    assert world.finding("ReconcileNotObserved").caused_by.name == "maas-controller"
 
 
 @pytest.mark.parametrize("watched", [True, False])

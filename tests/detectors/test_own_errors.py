@@ -3,13 +3,14 @@
 import pytest
 
 from llm_health.detectors import evaluator
+from llm_health.detectors.platform import checks
 from tests.detectors.world import GENERATED, HOUR, HUNG
 from tests.rig.objects import llm_stack
 
 DETECTORS = [
     "judge_reconcile",
     "judge_serving",
-    "attribute",
+    "with_cause",
     "update_plan",
     "check_gateways",
     "check_crds",
@@ -31,13 +32,16 @@ def test_a_detector_that_raises(world, monkeypatch, caplog, detector, already_do
     world.apply(*llm_stack("llm", "chat", age=HOUR))
     world.probe("chat", *[HUNG if already_down else GENERATED._replace(first_token=15)] * 3)
 
+    is_shared = detector.startswith(("check", "unmet"))
     with monkeypatch.context() as broken:
-        broken.setattr(evaluator, detector, lazy_bug if detector.startswith("check") else bug)
+        broken.setattr(
+            checks if is_shared else evaluator, detector, lazy_bug if detector.startswith("check") else bug
+        )
         world.evaluator.note_wide_change()
         world.probe("chat", *[HUNG] * 4)
 
     assert (world.verdict("chat").serving, world.pages()) == ("down", ["RouteTimeout"])
-    assert ("ObjectUnreadable" in world.reasons()) != detector.startswith(("check", "unmet"))
+    assert ("ObjectUnreadable" in world.reasons()) != is_shared
     assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]
 
     world.evaluator.note_wide_change()

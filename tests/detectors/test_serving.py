@@ -168,10 +168,15 @@ def test_a_crowd_in_trouble_is_revisited_in_turn(world):
     crowd = range(MAX_REVISITS_PER_TICK + 1)
     world.apply(*(body for n in crowd for body in llm_stack("llm", f"model-{n}", ready=False)), age=0)
 
-    ticks = [{case.target.subject for case in world.evaluator.tick(world.now)} for _ in range(2)]
+    ticks = [{case.target.subject for case in world.evaluator.tick(world.now + 5 * n)} for n in (1, 2)]
 
     assert [len(judged) for judged in ticks] == [MAX_REVISITS_PER_TICK] * 2
     assert ticks[0] | ticks[1] == world.evaluator.cases.keys()
+
+
+def test_a_target_in_trouble_rests_between_news(world):
+    world.apply(*llm_stack("llm", "chat", ready=False), age=0)
+    assert [len(world.evaluator.tick(world.now + seconds)) for seconds in (1, 4, 5, 6)] == [0, 0, 1, 0]
 
 
 def test_odd_evidence_spoils_one_judgement_and_not_the_next(world):

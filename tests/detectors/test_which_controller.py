@@ -32,7 +32,7 @@ def test_another_release_has_another_controller(world, name, lease, build):
     world.apply(controller_deployment("opendatahub", name), waiting(build))
     down = world.finding("ControllerDown", name)
     assert lease in down.message
-    assert world.finding("ReconcileNotObserved").cause == down.subject
+    assert world.finding("ReconcileNotObserved").caused_by == down.subject
 
 
 def test_kserves_main_controller_is_not_ours_beside_the_one_for_llms(new_world):
@@ -57,7 +57,7 @@ def test_a_finalizer_is_owed_by_the_controller_that_replaced_the_payload_process
     world.apply(controller_deployment("opendatahub", "ai-gateway-controller", ready=0, age=HOUR))
     world.apply(objects.external_model("llm", "gpt", **held))
     finding = world.finding("DeletionStuck")
-    assert finding.cause == world.finding("ControllerDown", "ai-gateway-controller").subject
+    assert finding.caused_by == world.finding("ControllerDown", "ai-gateway-controller").subject
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_each_payload_processor_answers_for_its_own_pods_and_gateway(world, brok
     assert (down.subject.name, down.severity) == (name, "critical")
     assert f"through Gateway ingress/{broken} fails" in down.message
     blaming = [
-        finding.subject.name for finding in world.evaluator.findings() if finding.cause == down.subject
+        finding.subject.name for finding in world.evaluator.findings() if finding.caused_by == down.subject
     ]
     assert (blaming, world.pages().count("RouteError")) == ([f"behind-{broken}"], 2)
 
@@ -97,7 +97,7 @@ def test_a_controller_that_is_deleted_before_its_objects_is_down(world):
     world.wait(5 * MINUTE, step=MINUTE)
     down, own = world.finding("ControllerDown"), world.finding("ReconcileNotObserved")
     assert "It was deleted, and objects that it reconciles remain" in down.message
-    assert (own.cause, own.message.endswith("Install the controller again.")) == (down.subject, True)
+    assert (own.caused_by, own.message.endswith("Install the controller again.")) == (down.subject, True)
 
 
 def test_an_old_status_is_no_proof_that_its_controller_is_well(world):

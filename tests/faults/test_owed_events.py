@@ -7,7 +7,16 @@ import pytest
 
 from llm_health.cluster.api import Api
 from llm_health.cluster.connection import Connection
-from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic, TopicStatus
+from llm_health.model.findings import (
+    Explanation,
+    Finding,
+    Layer,
+    Reason,
+    Severity,
+    Subject,
+    Topic,
+    TopicStatus,
+)
 from llm_health.report import events
 from llm_health.report.episodes import Episodes
 from tests.faults.looks import LONG
@@ -15,7 +24,9 @@ from tests.faults.looks import LONG
 CHAT = Subject("serving.kserve.io", "LLMInferenceService", "llm", "chat")
 UNPROVEN = TopicStatus(CHAT, Topic.ROUTE, uid="first", api_version="serving.kserve.io/v1alpha2")
 PROVEN = replace(UNPROVEN, proven=True)
-FLAKY = replace(UNPROVEN, finding=Finding(CHAT, Reason.ROUTE_FLAKY, Severity.WARNING, Layer.ENGINE, "So.", 0))
+FLAKY = replace(
+    UNPROVEN, finding=Finding(CHAT, Reason.ROUTE_FLAKY, Severity.WARNING, 0, Explanation(Layer.ENGINE, "So."))
+)
 # A healthy, quiet target is not judged again.
 QUIET = None
 

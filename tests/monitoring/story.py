@@ -11,6 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from llm_health.model.findings import (
+    Explanation,
     Finding,
     Layer,
     Reason,
@@ -21,6 +22,7 @@ from llm_health.model.findings import (
     Verdict,
     crd_subject,
 )
+from llm_health.model.steps import kubectl
 from llm_health.report.metrics import Page
 from llm_health.report.problems import problems, worth_alerting
 from tests.chart.helm import only, render
@@ -101,13 +103,14 @@ class Story:
         self.target(subject)
         self._spans.append((start, end, subject, states))
 
-    def finding(self, subject, reason, severity, start, end=END, *, layer="unknown", **more):
+    def finding(
+        self, subject, reason, severity, start, end=END, *, layer="unknown", cause=None, detail="", **more
+    ):
         if reason not in SHARED:
             self.target(subject)
-        words = Reason(reason), Severity(severity), Layer(layer), ""
-        self._findings.append(
-            (start, end, Finding(subject, *words, start, command=("kubectl", "get", "pods"), **more))
-        )
+        why = Explanation(Layer(layer), step=kubectl("get pods"), brief=detail, caused_by=cause)
+        finding = Finding(subject, Reason(reason), Severity(severity), start, why, **more)
+        self._findings.append((start, end, finding))
 
     def requests(self, subject, failed):
         """One request a second, of which `failed(now)` is the share that fails."""

@@ -14,6 +14,7 @@ from llm_health.probes.stalls import StallDetector
 from llm_health.probes.transport import Request, Transport
 from llm_health.schedule.rounds import send_round
 from llm_health.settings import Probe
+from llm_health.state.case import Case
 from llm_health.state.probe_record import ProbeRecord
 
 HOST = "llm.example.com"
@@ -73,7 +74,9 @@ class Client:
         record = self.record
         record.follow(self.target, plan)
         client = ModelClient(self.tools, self.target, plan, record.hints)
-        round_ = self.run(send_round(client, record, record.free, retry, brief))
+        round_ = self.run(
+            send_round(client, Case(self.target, plan, record=record), record.free, retry, brief)
+        )
         record.note_endpoints(record.free, round_)
         record.free.add(round_, self.settings, None)
         return round_

@@ -59,7 +59,7 @@ def test_a_closed_address_is_tried_now_and_then_and_once_open_it_must_work(watch
 
     gateway.when(host=INSIDE).reply(503)
     assert watched.rounds(7) == ("degraded", "warning RouteError")
-    assert INSIDE in watched.finding.symptom.partition(", while")[0]
+    assert INSIDE in watched.finding.why.symptom.partition(", while")[0]
 
 
 def test_a_failure_has_the_closed_address_tried_at_once(watch, gateway, start_server):
@@ -81,7 +81,7 @@ def test_the_address_that_used_to_work_is_the_one_reported(watch, gateway, start
 
     gateway.when(suffix=GENERATION).reply(500)
     assert watched.rounds() == ("down", "critical RouteError")
-    assert INSIDE in watched.finding.symptom
+    assert INSIDE in watched.finding.why.symptom
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import pytest
 
 from llm_health.model.probing import Endpoint, EndpointClass, Plan
-from llm_health.state.route_record import is_outage
 from tests.probes.client import HOST, SERVICE_HOST, route
 from tests.rig import GENERATION
 from tests.rig.rules import Match
@@ -33,7 +32,7 @@ def test_a_public_address_that_we_cannot_reach_is_no_outage_behind_auth(
     gateway.when().reply(401)
     if not engine_works:
         engine.when(suffix=GENERATION).reply(500)
-    assert [is_outage(client.round(BOTH)) for _ in range(4)] == [True, *[not engine_works] * 3]
+    assert [client.round(BOTH).is_outage for _ in range(4)] == [True, *[not engine_works] * 3]
 
 
 def test_one_look_asks_every_adapter_until_one_fails(gateway, client):

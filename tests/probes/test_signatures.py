@@ -45,9 +45,7 @@ def test_an_engine_that_wants_a_key_is_not_said_to_be_out_of_reach(watch, gatewa
     engine.when().reply(401)
     watched = watch(objects.llm_stack("llm", "chat", age=DAY), {"*.svc": engine, "*": gateway})
     watched.rounds(3)
-    assert (
-        "The layer is unknown, since the workload answered 401 when asked directly" in watched.finding.message
-    )
+    assert "or the engine: the workload answered 401 when asked directly" in watched.finding.message
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.model.evidence import WorkloadPods
 from llm_health.schedule import prober, rounds, workload
 from llm_health.schedule.limiter import ProbeLimiter
+from llm_health.schedule.pace import Job
 from llm_health.schedule.prober import Prober, Services
 
 
@@ -30,8 +31,8 @@ class Watch:
         async def probe():
             probing = Prober(self._services, case)
             if probes_replicas(case, world.settings.probe):
-                await probing.probe_replicas()
-            await probing.probe_route(case.record.free)
+                await probing.run(Job.REPLICAS)
+            await probing.run(Job.ROUTE)
             await probing.finish()
             probing.stop()
 

@@ -127,10 +127,10 @@ def findings(scene, name):
         ("picker", "endpoint-picker", "/v1/models, which bypasses the picker, answers"),
         ("gateway", "gateway", "the engine answers when asked directly"),
         ("no-picker", "gateway", "the engine answers when asked directly"),
-        ("far-engine", "engine", "it lists its models through the same route"),
-        ("far-picker", "unknown", "it is the engine or the endpoint picker"),
+        ("far-engine", "engine", "/v1/models answers through the same route"),
+        ("far-picker", "unknown", "It is the endpoint picker or the engine"),
         ("far-silent", "unknown", "the workload cannot be reached from here"),
-        ("no-router", "workload", "pod no-router-kserve-31 answers when asked directly"),
+        ("no-router", "workload", "Its Service is at fault: the engine answers when asked directly"),
     ],
 )
 def test_the_first_finding_names_the_layer(scene, name, layer, words):

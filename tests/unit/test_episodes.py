@@ -4,14 +4,25 @@ from dataclasses import replace
 
 import pytest
 
-from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, Topic, TopicStatus
+from llm_health.model.findings import (
+    Explanation,
+    Finding,
+    Layer,
+    Reason,
+    Severity,
+    Subject,
+    Topic,
+    TopicStatus,
+)
 from llm_health.report.episodes import Episodes
 
 CHAT = Subject("serving.kserve.io", "LLMInferenceService", "llm", "chat")
 
 
 def finding(reason, severity=Severity.CRITICAL, layer=Layer.ENGINE):
-    return TopicStatus(CHAT, Topic.ROUTE, Finding(CHAT, reason, severity, layer, "It fails.", 0), uid="first")
+    return TopicStatus(
+        CHAT, Topic.ROUTE, Finding(CHAT, reason, severity, 0, Explanation(layer, "It fails.")), uid="first"
+    )
 
 
 HUNG, ERROR = finding(Reason.ROUTE_TIMEOUT), finding(Reason.ROUTE_ERROR)

@@ -11,7 +11,7 @@ from llm_health.app.selection import Wanted
 from llm_health.capture.loading import Loaded
 from llm_health.capture.store import Capture
 from llm_health.detectors.causes.needs import lacked_kinds
-from llm_health.detectors.causes.pods import layer_of, pod_state, pod_step
+from llm_health.detectors.causes.pods import explain_pod
 from llm_health.errors import CouldNotLook
 from llm_health.logs.diagnosis import diagnose
 from llm_health.logs.reader import LogReader
@@ -22,7 +22,7 @@ from llm_health.model.probing import UNROUTED, Attempt, Outcome, Round
 from llm_health.model.resources import CORE_EVENTS, DEPLOYMENTS, GATEWAYS, HTTP_ROUTES, PODS
 from llm_health.settings import Settings
 from llm_health.state.case import Case
-from llm_health.text import count, sentences, some
+from llm_health.text import count, some
 
 _NO_REPLICA = Attempt(Outcome.FAILED, Reason.ROUTE_ERROR, "has no ready pod to answer a request")
 _MOST_NAMED = 10
@@ -84,16 +84,8 @@ class CaptureScan(Scan):
             for owner, pods in () if isinstance(found, Unreadable) else found.items():
                 pod = max((pod for pod in pods if pod.hopeless), key=lambda pod: pod.created, default=None)
                 if owner and pod:
-                    story, step = sentences(f"Pod {pod.name} {pod_state(pod)}"), pod_step(pod, namespace)
-                    yield Finding(
-                        owner,
-                        Reason.PROCESS_FAILING,
-                        Severity.WARNING,
-                        layer_of(pod),
-                        story,
-                        pod.created,
-                        command=step.command,
-                    )
+                    why = explain_pod(pod, namespace)
+                    yield Finding(owner, Reason.PROCESS_FAILING, Severity.WARNING, pod.created, why)
 
     @property
     def findings(self) -> list[Finding]:
@@ -105,10 +97,11 @@ class CaptureScan(Scan):
         return not any(self.facts.listed.get(resource) for resource in self._resources)
 
     @property
-    def unseen(self) -> list[str]:
+    def unseen(self) -> list[Unreadable]:
         problems = self.loaded.problems
         more = [f"{count(len(problems) - _MOST_NAMED, 'more file')} could not be read"]
-        return [*problems[:_MOST_NAMED], *more * (len(problems) > _MOST_NAMED), *self._uncollected()]
+        unread = [*problems[:_MOST_NAMED], *more * (len(problems) > _MOST_NAMED), *self._uncollected()]
+        return list(map(Unreadable, unread))
 
     def _uncollected(self) -> Iterator[str]:
         if self.misses_targets:

@@ -2,25 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from llm_health.app.scan import Progress, Scan
 from llm_health.app.selection import Wanted, selects
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.source import LiveCluster
-from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.detectors.waiting import is_outdated
 from llm_health.errors import CouldNotLook
-from llm_health.model.findings import Reason
+from llm_health.model.evidence import Unreadable
 from llm_health.model.objects import Pod
 from llm_health.model.resources import NAMESPACES
 from llm_health.probes.client import Tools
+from llm_health.schedule import pace
 from llm_health.schedule.limiter import ProbeLimiter
+from llm_health.schedule.pace import Job
 from llm_health.schedule.prober import Prober, Services
 from llm_health.settings import Settings
 from llm_health.state.case import Case
-from llm_health.state.route_record import RouteRecord
 from llm_health.text import count
 
 _GATE_PATIENCE = 60
@@ -71,25 +71,28 @@ class LiveScan(Scan):
                 raise CouldNotLook(f"there is no namespace {namespace}")
 
     @property
-    def unseen(self) -> list[str]:
+    def unseen(self) -> list[Unreadable]:
         facts, settings = self.facts, self._settings
         narrowed = {feed.resource for feed in self._inventory.feeds if feed.platform} - facts.unwatched.keys()
-        lists = {
-            "may not list {}": [r for r, failure in facts.unwatched.items() if failure.forbidden],
-            "could not list {}": [r for r, failure in facts.unwatched.items() if not failure.forbidden],
-            "may not list {} in other namespaces": [
-                r
-                for r in narrowed
-                if "" not in facts.listed.get(r, [""]) and not settings.platform_namespaces
-            ],
+        refused = {r for r, failure in facts.unwatched.items() if failure.forbidden}
+        partly = {
+            r for r in narrowed if "" not in facts.listed.get(r, [""]) and not settings.platform_namespaces
         }
-        sentences = (
-            f"llm-health {template.format(', '.join(sorted(resource.name for resource in resources)))}"
-            for template, resources in lists.items()
-            if resources
+        lists = (
+            ("may not list {}", refused, True),
+            ("could not list {}", facts.unwatched.keys() - refused, False),
+            ("may not list {} in other namespaces", partly, True),
+        )
+        unlisted = (
+            Unreadable(
+                f"llm-health {words.format(', '.join(sorted(kind.name for kind in kinds)))}",
+                forbidden=tuple(sorted(kind.plural for kind in kinds)) * forbidden,
+            )
+            for words, kinds, forbidden in lists
+            if kinds
         )
         unread = facts.evidence.unreadable() | self._gatherer.unread_logs
-        return [*sentences, *sorted(unread), *[CUT_OFF] * self.evaluator.context.cut_off]
+        return [*unlisted, *sorted(unread), *[Unreadable(CUT_OFF)] * self.evaluator.context.cut_off]
 
     async def take(self, show: Progress = lambda doing: None) -> None:
         await self.read()
@@ -110,7 +113,9 @@ class LiveScan(Scan):
             nonlocal done
             prober = Prober(self._services, case)
             try:
-                await asyncio.gather(self._probe_routes(prober), self._probe_replicas(prober))
+                await asyncio.gather(
+                    self._run(prober, Job.ROUTE, Job.BILLED), self._run(prober, Job.REPLICAS)
+                )
                 await prober.finish()
             finally:
                 prober.stop()
@@ -120,33 +125,17 @@ class LiveScan(Scan):
         show(f"Probing {count(len(cases), 'model')}")
         await asyncio.gather(*map(probe, cases))
 
-    async def _probe_replicas(self, prober: Prober) -> None:
-        if probes_replicas(prober.case, self._settings.probe):
-            await self._until_settled(prober.probe_replicas, lambda: prober.case.record.confirming_replica)
-
-    async def _probe_routes(self, prober: Prober) -> None:
-        record = prober.case.record
-        await self._probe_route(prober, record.free)
-        if record.billed and not record.free.some_fail.open:
-            await self._probe_route(prober, record.billed)
-
-    async def _probe_route(self, prober: Prober, route: RouteRecord) -> None:
-        settings, record = self._settings.probe, prober.case.record
-        # A gate looks again within seconds, which neither a provider nor a 429 should follow.
-        rest = settings.external.interval / 10 if route is record.billed or record.reaches_provider else 0
-        if route.doubt and route.doubt.reason is Reason.PROBE_THROTTLED:
-            rest = max(rest, settings.interval, route.doubt.retry_after)
-        if not route.last or time.time() >= route.last.at + rest:
-            await self._until_settled(
-                lambda: prober.probe_route(route),
-                lambda: (route.needs_retry or route.slow.confirming) and not record.asleep,
-            )
-
-    async def _until_settled(
-        self, probe: Callable[[], Awaitable[None]], in_doubt: Callable[[], bool]
-    ) -> None:
-        await probe()
-        for _ in range(_MAX_RETRIES):
-            if in_doubt():
-                await asyncio.sleep(min(1, self._settings.probe.interval / 10))
-                await probe()
+    async def _run(self, prober: Prober, *jobs: Job) -> None:
+        case, settings = prober.case, self._settings.probe
+        for job in jobs:
+            if not (
+                pace.needs(case, job, settings) and pace.may_ask_in_scan(case, job, time.time(), settings)
+            ):
+                continue
+            await prober.run(job)
+            for _ in range(_MAX_RETRIES):
+                # There is no next interval in which to see whether it stays slow.
+                slow = job is not Job.REPLICAS and pace.route_of(case, job).latency.slow.confirming
+                if slow or pace.needs_retry(case, job):
+                    await asyncio.sleep(min(1, settings.interval / 10))
+                    await prober.run(job)

@@ -3,28 +3,30 @@
 from dataclasses import replace
 
 from llm_health.detectors.causes.needs import MAX_RETRY_PAUSE
+from llm_health.detectors.causes.pods import crashes
 from llm_health.detectors.evaluator import Evaluator
 from llm_health.kinds import KINDS, crd_named
 from llm_health.logs.counted import Counted
 from llm_health.logs.ledger import Tally
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Subject, Topic
 from llm_health.model.objects import ControllerDeployment
-from llm_health.model.steps import before_the_pipe
+from llm_health.model.steps import Step
 from llm_health.state.case import Case
 from llm_health.text import sentences
 
 # If this much of an error's end is in a message, the message has it already.
 _TELLING_END = 40
-_ASKS_FOR_THE_LOG = ("Only the controller's log can say why.", "Find its controller, and pipe that log")
 
 
 def join_logs(found: list[Counted], evaluator: Evaluator) -> list[Finding]:
     """Adds to the evaluator's findings, and gives those for which it has no subject."""
-    context, rest = evaluator.context, []
+    context, rest, joined = evaluator.context, [], set()
     for each in sorted(found, key=lambda each: each.tally.last, reverse=True):
         finding, subject = each.finding, each.finding.subject
         if case := evaluator.cases.get(subject):
-            _join_target(each, case, evaluator)
+            # The latest failure that adds anything is enough.
+            if case not in joined and _join_target(each, case, evaluator):
+                joined.add(case)
         elif finding.reason is Reason.CONTROLLER_DOWN and (deployment := _deployment(subject, evaluator)):
             rest += _join_controller(each, deployment, evaluator)
         elif finding.reason is Reason.PROCESS_FAILING and _join_crash(each, evaluator):
@@ -43,25 +45,17 @@ def _goes_on(tally: Tally, evaluator: Evaluator) -> bool:
 
 
 def _with_log(known: Finding, logged: Counted, lead: str) -> Finding:
-    story, command = known.story, known.command
-    if logged.tally.error.rpartition(": ")[2][-_TELLING_END:] in story:
+    why = known.why
+    if logged.tally.error.rpartition(": ")[2][-_TELLING_END:] in known.story:
         return known
-    layer = logged.finding.layer if _ASKS_FOR_THE_LOG[0] in story else known.layer
-    for words in _ASKS_FOR_THE_LOG:
-        story = story.partition(words)[0].strip()
-    # It would only fetch the log that we have.
-    if (
-        command != before_the_pipe(command)
-        or command[1:3] == ("get", "deployments")
-        or "--previous" in command
-    ):
-        command = logged.finding.command
-    return replace(
-        known, layer=layer, story=sentences(story, f"{lead}: {logged.finding.story}"), command=command
+    return known.explained(
+        layer=logged.finding.layer if why.layer is Layer.CONTROLLER and not why.cause else why.layer,
+        cause=sentences(why.cause, f"{lead}: {logged.finding.story}"),
+        step=Step(command=logged.finding.command) if why.step.finds_log else why.step,
     )
 
 
-def _join_target(logged: Counted, case: Case, evaluator: Evaluator) -> None:
+def _join_target(logged: Counted, case: Case, evaluator: Evaluator) -> bool:
     target, tally, known = case.target, logged.tally, case.verdict.reconcile_finding
     became_ready = (target.ready_changed or 0) if target.ready else 0
     # A terminal error is not tried again, and stands until the spec changes.
@@ -70,16 +64,17 @@ def _join_target(logged: Counted, case: Case, evaluator: Evaluator) -> None:
     is_current = is_since and (stands or _goes_on(tally, evaluator))
     # An older failure is still the best that we have where the objects are stuck for no known cause, or mute.
     open_question = known.layer is Layer.CONTROLLER if known else case.verdict.reconcile is Reconcile.UNKNOWN
-    if not (is_current or (open_question and is_since)) or (known and "controller's log:" in known.story):
-        return
+    if not (is_current or (open_question and is_since)):
+        return False
     finding = _with_log(known, logged, "From its controller's log") if known else logged.finding
     case.verdict = replace(case.verdict, reconcile=Reconcile.STUCK, reconcile_finding=finding)
+    return finding is not known
 
 
 def _join_crash(logged: Counted, evaluator: Evaluator) -> bool:
     """A log that does not say whose it is belongs to the one model whose pod crashes, if only one does."""
     stuck = ((case, case.verdict.reconcile_finding) for case in evaluator.cases.values())
-    crashing = [(case, known) for case, known in stuck if known and "(CrashLoopBackOff" in known.story]
+    crashing = [(case, known) for case, known in stuck if known and crashes(case.target, evaluator.context)]
     for case, known in crashing if len(crashing) == 1 else ():
         case.verdict = replace(case.verdict, reconcile_finding=_with_log(known, logged, "From the log"))
     return len(crashing) == 1

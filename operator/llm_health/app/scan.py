@@ -12,6 +12,7 @@ from llm_health.cluster.gatherer import Gatherer
 from llm_health.cluster.source import Source
 from llm_health.detectors.causes.table import bearing_on
 from llm_health.errors import CouldNotLook
+from llm_health.model.evidence import Unreadable
 from llm_health.model.findings import Finding, Reason, Subject
 from llm_health.model.objects import Pod
 from llm_health.settings import Settings
@@ -52,8 +53,7 @@ class Scan(ABC):
 
     @property
     @abstractmethod
-    def unseen(self) -> list[str]:
-        """What could not be read, as sentences."""
+    def unseen(self) -> list[Unreadable]: ...
 
     @property
     def cases(self) -> list[Case]:
@@ -141,7 +141,7 @@ class Scan(ABC):
         for _ in range(_MAX_PASSES):
             self.evaluator.tick(self._now)
             after = [
-                (finding.subject, finding.reason, finding.cause) for finding in self.evaluator.findings()
+                (finding.subject, finding.reason, finding.caused_by) for finding in self.evaluator.findings()
             ]
             reads = self._gatherer.start_pending_reads()
             if not reads and after == before:

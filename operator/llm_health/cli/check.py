@@ -90,7 +90,9 @@ class Check(NamedTuple):
         if isinstance(scan, CaptureScan):
             total = f"{count(len(verdicts), 'target')}. {as_of(scan)}."
         if self.output == "json":
-            print_json(verdicts, map(finding_json, findings), unseen=scan.unseen, **more)
+            print_json(
+                verdicts, map(finding_json, findings), unseen=[each.why for each in scan.unseen], **more
+            )
         elif self.output == "junit":
             if more:
                 print(*map(visible, notes), total, sep="\n", file=sys.stderr)

@@ -23,7 +23,6 @@ from llm_health.kinds import short_kind
 from llm_health.model.findings import Finding
 from llm_health.settings import Settings
 from llm_health.state.case import Case
-from llm_health.state.route_record import failures
 from llm_health.text import some
 
 _SIGNS = {Mark.OK: "ok", Mark.BROKEN: "BROKEN", Mark.UNKNOWN: "?", Mark.UNUSED: "-"}
@@ -71,7 +70,12 @@ class Explain(NamedTuple):
                 for check in replicas_of(case)
                 if check.pod
             ]
-            more = {"path": path, "replicas": replicas, "curl": command, "unseen": scan.unseen}
+            more = {
+                "path": path,
+                "replicas": replicas,
+                "curl": command,
+                "unseen": [each.why for each in scan.unseen],
+            }
             print_json(verdicts, map(finding_json, findings), **more, **taken)
         else:
             console = Console(highlight=False)
@@ -96,7 +100,7 @@ def _repeat(probed: Case, settings: Settings) -> str:
     if not last:
         return ""
     timeout = probed.target.options.timeout or settings.probe.timeout
-    telling = failures(last) or [attempt for attempt in last.attempts if attempt.generated] or last.attempts
+    telling = last.failures or [attempt for attempt in last.attempts if attempt.generated] or last.attempts
     return curl(telling[0], settings.probe, timeout)
 
 

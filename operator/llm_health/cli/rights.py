@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from llm_health.cluster.api import Api, ApiError
 from llm_health.kinds import KNOWN_CRDS
+from llm_health.model.evidence import Unreadable
 from llm_health.model.findings import Finding
-from llm_health.model.steps import Command
+from llm_health.model.steps import Command, Step
 from llm_health.text import sentences, some
 
 # Past this many, nobody reads the commands one by one.
@@ -16,7 +16,6 @@ _MAX_REVIEWS = 20
 _GROUPS = {"deployments": "apps", "certificates": "cert-manager.io"} | {
     r.plural: r.group for r in KNOWN_CRDS.values() if r.plural != "services"
 }
-_FORBIDDEN = re.compile(r"llm-health may not (?:list|read) (.*)")
 
 
 def right_for(words: Command) -> tuple[tuple[str, str], ...] | None:
@@ -42,24 +41,20 @@ async def with_runnable_commands(api: Api, findings: Iterable[Finding], running:
     allowed: dict[object, bool] = {}
     kept = []
     for finding in findings:
-        right = right_for(finding.command)
+        right, advice = right_for(finding.command), finding.why.step.advice
         if right and right not in allowed and len(allowed) < _MAX_REVIEWS:
             with suppress(ApiError):
                 allowed[right] = await api.may(**dict(right))
         if finding.command[1:3] == ("llm-health", running):
-            finding = replace(finding, command=())
+            finding = finding.explained(step=Step(advice))
         elif not allowed.get(right, True):
-            finding = replace(
-                finding, story=sentences(finding.story, "To look further, ask a cluster admin"), command=()
-            )
+            finding = finding.explained(step=Step(sentences(advice, "To look further, ask a cluster admin")))
         kept.append(finding)
     return kept
 
 
-def in_one_line(unseen: Sequence[str]) -> list[str]:
+def in_one_line(unseen: Sequence[Unreadable]) -> list[str]:
     """The JSON has the whole list."""
-    found = (_FORBIDDEN.fullmatch(sentence) for sentence in unseen)
-    names = [name.partition(".")[0] for each in found if each for name in each[1].split(", ")]
-    names = list(dict.fromkeys(name.removesuffix(" in other namespaces") for name in names))
+    names = dict.fromkeys(name for each in unseen for name in each.forbidden)
     line = [f"You may not read all that could explain a fault: {some(names, 4)}"] if names else []
-    return [*line, *(sentence for sentence in unseen if not _FORBIDDEN.fullmatch(sentence))]
+    return [*line, *(each.why for each in unseen if not each.forbidden)]

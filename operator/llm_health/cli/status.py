@@ -3,7 +3,6 @@
 import asyncio
 from base64 import b64decode
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from llm_health.app.metrics_key import KEY_HEADER, parse_key
@@ -16,8 +15,19 @@ from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.connection import Connection
 from llm_health.errors import CouldNotLook
 from llm_health.kinds.fields import text
-from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Serving, Severity, Subject, Verdict
+from llm_health.model.findings import (
+    Explanation,
+    Finding,
+    Layer,
+    Reason,
+    Reconcile,
+    Serving,
+    Severity,
+    Subject,
+    Verdict,
+)
 from llm_health.model.resources import SERVICES
+from llm_health.model.steps import Step
 from llm_health.report.episodes import Event
 from llm_health.report.events import FALLBACK_NAMESPACE, read_events
 from llm_health.settings import Settings
@@ -147,9 +157,8 @@ def _read_page(
             subject,
             Reason(found["reason"]),
             Severity(found["severity"]),
-            Layer(found["layer"]),
-            printable(found["detail"], 500),
             float(found["since"]),
+            Explanation(Layer(found["layer"]), printable(found["detail"], 500)),
         )
         for found in page["findings"]
         if (subject := _subject(found["subject"])) in near or everything
@@ -185,4 +194,6 @@ async def _with_messages(
 
 def _with_note(finding: Finding, event: Event | None) -> Finding:
     """A silenced finding has no Event, and a new one may have none yet."""
-    return replace(finding, story=event.note, command=event.command) if event and event.note else finding
+    if not (event and event.note):
+        return finding
+    return finding.explained(symptom=event.note, step=Step(command=event.command))

@@ -43,7 +43,7 @@ def reading(path: str, show: Callable[[str], None]) -> Callable[[int], None]:
 
 def print_findings(console: Console, findings: Iterable[Finding]) -> None:
     for finding in sorted(
-        findings, key=lambda f: (list(Severity).index(f.severity), bool(f.cause), f.subject[2:])
+        findings, key=lambda f: (list(Severity).index(f.severity), bool(f.caused_by), f.subject[2:])
     ):
         heading = Text.assemble(styled(finding.severity), " ", (finding.reason, "bold"))
         about = f"[{finding.layer}] {short_kind(finding.subject)} {finding.subject.path}"

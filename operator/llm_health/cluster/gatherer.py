@@ -43,7 +43,7 @@ class Gatherer:
     ) -> None:
         """The operator wants no log: what it read with its own rights would leak into tenants' Events."""
         self._source, self._facts, self._wants_log = source, facts, wants_log
-        self.unread_logs: set[str] = set()
+        self.unread_logs: set[Unreadable] = set()
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_READS)
         self._reads: dict[Query[Any], asyncio.Task[None]] = {}
 
@@ -83,10 +83,7 @@ class Gatherer:
         except NotCollected:
             return Unreadable(f"The capture lacks {query}")
         except Exception as error:
-            forbidden = isinstance(error, ApiError) and error.status == 403
-            # These sentences reach tenants, who need not learn our account's name from the server's text.
-            why = "may not read" if forbidden else "could not read"
-            return Unreadable(f"llm-health {why} {query}", passing=not forbidden)
+            return _unreadable(str(query), error)
         return answer
 
     @singledispatchmethod
@@ -130,8 +127,7 @@ class Gatherer:
         except NotCollected:
             return None
         except ApiError as error:
-            why = "may not read" if error.status == 403 else "could not read"
-            self.unread_logs.add(f"llm-health {why} the logs in {container.namespace}")
+            self.unread_logs.add(_unreadable(f"the logs in {container.namespace}", error))
             return None
 
     async def _awaiting_node(self, namespace: str) -> set[str]:
@@ -221,3 +217,10 @@ def _hook(resource: Resource, body: Body, webhooks: list[Any]) -> Hook:
     return Hook(
         resource.subject("", text(body, "metadata", "name")), text(body, "metadata", "uid"), tuple(services)
     )
+
+
+def _unreadable(what: str, error: Exception) -> Unreadable:
+    """These sentences reach tenants, who need not learn our account's name from the server's text."""
+    if isinstance(error, ApiError) and error.status == 403:
+        return Unreadable(f"llm-health may not read {what}", forbidden=(what,))
+    return Unreadable(f"llm-health could not read {what}", passing=True)

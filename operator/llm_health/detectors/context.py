@@ -8,6 +8,7 @@ from llm_health.model.findings import Finding, Subject, Topic, TopicStatus
 from llm_health.model.resources import Resource
 from llm_health.model.target import Target
 from llm_health.settings import Controller, Settings
+from llm_health.state.case import Case
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Context:
     cut_off: bool = False
     # They may show that a young service has served, and so is not starting.
     awaits_earlier_events: bool = False
+    cases: dict[Subject, Case] = field(default_factory=dict)
     shared: dict[tuple[Subject, Topic], TopicStatus] = field(default_factory=dict)
     # Evidence about a shared cause is on its way, and may change what a target's finding says.
     shared_pending: bool = False
@@ -54,6 +56,9 @@ class Context:
 
     def startup(self, target: Target) -> float:
         return target.options.startup or self.settings.stuck.startup
+
+    def probed_for(self, case: Case) -> Case | None:
+        return self.cases.get(case.probed_as) if case.probed_as else None
 
     def is_queued(self, target: Target) -> bool:
         """Its controller takes objects one at a time, and is working through a backlog."""

@@ -2,26 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TypeVar
 
 from llm_health.detectors.causes.needs import unmet_needs
-from llm_health.detectors.causes.outages import attribute
+from llm_health.detectors.causes.table import Trouble, with_cause
 from llm_health.detectors.context import Context
 from llm_health.detectors.objects import judge_object
 from llm_health.detectors.planning import StalePlans, update_plan
-from llm_health.detectors.platform.controllers import check_controllers
-from llm_health.detectors.platform.crds import check_crds, check_watches
-from llm_health.detectors.platform.gateways import check_gateways
-from llm_health.detectors.platform.trust import believe, beside_webhooks, in_platform_namespaces
-from llm_health.detectors.platform.webhooks import check_webhooks
+from llm_health.detectors.platform.checks import PlatformChecks
+from llm_health.detectors.platform.trust import in_platform_namespaces
 from llm_health.detectors.reconcile.table import judge_reconcile
 from llm_health.detectors.serving.auth import judge_auth
 from llm_health.detectors.serving.backends import judge_front
+from llm_health.detectors.serving.failures import never_served
 from llm_health.detectors.serving.providers import judge_as, judge_provider
 from llm_health.detectors.serving.slowness import too_slow
-from llm_health.detectors.serving.table import bare_state, judge_serving, never_served
+from llm_health.detectors.serving.table import bare_state, judge_serving
 from llm_health.detectors.serving.words import State
 from llm_health.detectors.silences import is_silenced
 from llm_health.kinds import KINDS
@@ -34,15 +31,12 @@ from llm_health.model.findings import (
     Severity,
     Subject,
     Topic,
-    TopicStatus,
     Verdict,
 )
-from llm_health.model.objects import ControllerDeployment
 from llm_health.model.probing import Attempt, ReplicaCheck, ReplicaState, Round
 from llm_health.model.target import Target
 from llm_health.state.case import Case
-from llm_health.state.route_record import RouteRecord, failures, tally
-from llm_health.state.timers import SymptomTimers
+from llm_health.state.route_record import RouteRecord
 from llm_health.text import printable
 
 T = TypeVar("T")
@@ -53,19 +47,21 @@ _WARMING_UP = 503
 _TOKENS_THAT_PROVE_NO_AUTH = 2
 # Judging thousands at every tick would stall the loop so often that no time-out could be believed.
 MAX_REVISITS_PER_TICK = 500
+# While nothing changes but the time, a target in trouble is judged so often in each probe interval.
+_REVISITS_PER_INTERVAL = 6
 
 
 class Evaluator:
     def __init__(self, context: Context, on_error: Callable[[str, Exception], None]) -> None:
         self.context, self.on_error = context, on_error
-        self.cases: dict[Subject, Case] = {}
-        self._timers = {topic: SymptomTimers() for topic in (Topic.CONTROLLER, Topic.WEBHOOK)}
-        # To be planned anew; to be judged once; to be revisited in turn, since time alone may change them.
+        self.cases, self._platform = context.cases, PlatformChecks(context, self._describe)
+        # To be planned anew; to be judged once; to be revisited, and from when on.
         self._stale = StalePlans(self.cases, context)
-        self._due: set[Subject] = set()
-        self._requeued: dict[Subject, None] = {}
+        self._due: dict[Subject, None] = {}
+        self._requeued: dict[Subject, float] = {}
         self._users = context.users
-        self._gateways_changed = True
+        # Something has changed that may bear on any target in trouble.
+        self._news = False
         self._minute = 0
 
     def note_target(self, target: Target, now: float) -> None:
@@ -100,8 +96,8 @@ class Evaluator:
         if case := self.cases.pop(subject, None):
             del self.context.facts.targets[subject]
             self._unlink(case.target)
-            self._gateways_changed = True
-            self._due.discard(subject)
+            self._platform.gateways_changed = True
+            self._due.pop(subject, None)
             self._requeued.pop(subject, None)
             self.note_change(subject)
 
@@ -114,13 +110,14 @@ class Evaluator:
     def note_change(self, subject: Subject) -> None:
         """This object has changed, or something of its own has."""
         self._stale.add((subject, *self._users.get(subject, ())))
+        self._news = True
 
     def note_wide_change(self) -> None:
         self._stale.add_all()
 
     def note_gateway(self, gateway: Subject) -> None:
         self._stale.add_behind(gateway)
-        self._gateways_changed = True
+        self._platform.gateways_changed = True
 
     def note_served(self, subject: Subject, uid: str, at: float) -> None:
         """An earlier process saw it serve, or paged for it."""
@@ -131,8 +128,8 @@ class Evaluator:
 
     def note_round(self, case: Case, route: RouteRecord, round_: Round) -> None:
         record, settings = case.record, self.context.settings.probe
-        was_steady, certificate = route.steady and route.proven, route.certificate
-        failed, was_unguarded = failures(round_), any(debounce.open for debounce in record.unguarded.values())
+        was_steady, certificate = route.steady and route.proven, route.certificates.first_to_end
+        failed, was_unguarded = round_.failures, record.is_unguarded
         record.note_endpoints(route, round_)
         if case.plan and not case.plan.billed and case.target.auth_enabled is not False:
             record.note_auth(
@@ -146,7 +143,8 @@ class Evaluator:
             if route.take_sample(round_.at, settings.interval) and not (
                 failed and never_served(case, self.context)
             ):
-                passed, lost = tally(round_)
+                asked = [attempt for attempt in round_.asked if not attempt.is_secondary]
+                passed, lost = sum(a.passed for a in asked), sum(a.failed for a in asked)
                 case.uncounted = (case.uncounted[0] + passed, case.uncounted[1] + lost)
         # A billed success from before an outage does not show that it has ended.
         if record.billed and record.free.some_fail.open:
@@ -154,10 +152,9 @@ class Evaluator:
         proved = any(attempt.generated for attempt in round_.attempts)
         case.history.served |= proved
         case.outcomes["failure" if failed else "success" if proved else "inconclusive"] += 1
-        self._gateways_changed |= route.certificate != certificate
-        unguarded = was_unguarded or any(debounce.open for debounce in record.unguarded.values())
-        if unguarded or not (was_steady and route.steady and route.proven):
-            self._due.add(case.target.subject)
+        self._platform.gateways_changed |= bool(failed) or route.certificates.first_to_end != certificate
+        if was_unguarded or record.is_unguarded or not (was_steady and route.steady and route.proven):
+            self._due[case.target.subject] = None
         elif not case.uncounted[1]:
             case.count_requests()
 
@@ -169,27 +166,27 @@ class Evaluator:
             or verdict.serving is not Serving.OK
             or not case.record.route.steady
         ):
-            self._due.add(case.target.subject)
+            self._due[case.target.subject] = None
 
     def note_listing(self, case: Case, attempt: Attempt, at: float) -> None:
         case.record.note_listing(attempt, at, self.context.settings.probe.failure_threshold)
-        self._due.add(case.target.subject)
+        self._due[case.target.subject] = None
 
     def ignores(self, case: Case, round_: Round) -> bool:
         if case.starting:
             return not any(attempt.generated for attempt in round_.attempts)
         target = case.target
         just_ready = 0 <= round_.at - (target.ready_changed or 0) < self.context.settings.probe.interval
-        failed = failures(round_)
-        warming = bool(failed) and all(attempt.status == _WARMING_UP for attempt in failed)
+        warming = {attempt.status for attempt in round_.failures} == {_WARMING_UP}
         return bool(target.ready) and just_ready and warming and not case.record.route.some_fail.open
 
     def catch_up(self, now: float) -> None:
         """Keeps plans and histories current. This much asks for no evidence, so a standby does it too."""
         self.context.now = now
-        self._believe(in_platform_namespaces(self.context))
+        if self._platform.believe(in_platform_namespaces(self.context)):
+            self.note_wide_change()
         for case in self._stale.take():
-            self._due.add(case.target.subject)
+            self._due[case.target.subject] = None
             try:
                 update_plan(case, self.context)
             except Exception as error:
@@ -201,15 +198,16 @@ class Evaluator:
         self.catch_up(now)
         # Time alone works slowly on these: a certificate runs out, and an Event must be kept from expiring.
         if self._minute != int(now // 60):
-            self._minute, self._gateways_changed = int(now // 60), True
-            self._due.update(
-                s
-                for s, case in self.cases.items()
-                if case.verdict.object_finding or case.verdict.auth_finding
-            )
-        self._check_shared(self._with_due(self._requeued))
-        revisits = None if self.context.once else MAX_REVISITS_PER_TICK
-        active = self._with_due(islice(self._requeued, revisits))
+            self._minute, self._platform.gateways_changed = int(now // 60), True
+            lasting = (s for s, c in self.cases.items() if c.verdict.object_finding or c.verdict.auth_finding)
+            self._due |= dict.fromkeys(lasting)
+        was_open = self._open_shared()
+        if self._platform.check(self._with_due(self._requeued)):
+            self.note_wide_change()
+        if self._open_shared() != was_open or self._news or self.context.once:
+            self._requeued, self._news = dict.fromkeys(self._requeued, now), False
+        waiting = takewhile(lambda subject: self._requeued[subject] <= now, self._requeued)
+        active = self._with_due(islice(waiting, None if self.context.once else MAX_REVISITS_PER_TICK))
         self._due.clear()
         # Those that serve as another does are judged last.
         for case in sorted(active, key=lambda case: (case.plan is None, case.probed_as is not None)):
@@ -229,18 +227,12 @@ class Evaluator:
         for case in self.cases.values():
             yield from case.verdict.findings
 
-    def _believe(self, proven: Iterable[ControllerDeployment]) -> None:
-        try:
-            for deployment in proven:
-                believe(deployment, self.context.facts)
-                self.note_wide_change()
-        except NotYet:
-            self.context.shared_pending = True
-        except Exception as error:
-            self._describe(error, Topic.CONTROLLER)
+    def _open_shared(self) -> list[object]:
+        return [(key, each.finding.severity) for key, each in self.context.shared.items() if each.finding]
 
     def _with_due(self, subjects: Iterable[Subject]) -> list[Case]:
-        return [self.cases[subject] for subject in self._due.union(subjects) if subject in self.cases]
+        """In an order that does not depend on the hash seed."""
+        return [self.cases[s] for s in self._due | dict.fromkeys(subjects) if s in self.cases]
 
     def _describe(self, error: Exception, subject: Subject | Topic) -> str:
         self.on_error(str(subject), error)
@@ -261,12 +253,7 @@ class Evaluator:
         target, context, old = case.target, self.context, case.verdict
         case.judge_error = ""
         case.starting = bool(self._try(case, lambda: self._is_starting(case), lambda: False))
-        gateway = (
-            next((endpoint.gateway for endpoint in case.plan.endpoints if endpoint.gateway), None)
-            if case.plan
-            else None
-        )
-        served = self._try(case, lambda: self._serving(case, gateway), lambda: bare_state(case))
+        served = self._try(case, lambda: self._serving(case), lambda: bare_state(case))
         reconciled = self._try(case, lambda: judge_reconcile(case, context), lambda: _last_if_stuck(old))
         serving, route_finding = served or (old.serving, old.route_finding)
         reconcile, reconcile_finding = reconciled or (old.reconcile, old.reconcile_finding)
@@ -283,43 +270,37 @@ class Evaluator:
             route_finding,
             reconcile_finding,
             self._try(case, lambda: judge_object(case, context.now), lambda: old.object_finding),
-            gateway,
+            case.gateway,
             auth_finding=self._try(case, lambda: judge_auth(case), lambda: old.auth_finding),
             says_ready=serving is Serving.UNKNOWN and is_quiet and case.record.says_ready,
         )
-        silenced = self._try(
-            case, lambda: is_silenced(case, verdict, self._probed_as(case), context), lambda: old.silenced
-        )
+        silenced = self._try(case, lambda: is_silenced(case, verdict, context), lambda: old.silenced)
         # A new warning waits until we know whether anyone wants it.
         if silenced is not None:
             case.verdict = replace(verdict, silenced=True) if silenced else verdict
             case.count_requests()
-        self._gateways_changed |= _gist(case.verdict) != _gist(old)
+        if _gist(case.verdict) != _gist(old):
+            self._news = self._platform.gateways_changed = True
         if not (served and reconciled) or silenced is None:
-            self._due.add(target.subject)
+            self._due[target.subject] = None
         elif any((self._try(case, lambda: self._time_matters(case), lambda: True), case.judge_error)):
-            self._requeued[target.subject] = None
+            pause = min(context.settings.probe.interval, context.patience / 2) / _REVISITS_PER_INTERVAL
+            self._requeued[target.subject] = context.now + pause
 
-    def _probed_as(self, case: Case) -> Case | None:
-        return self.cases.get(case.probed_as) if case.probed_as else None
-
-    def _serving(self, case: Case, gateway: Subject | None) -> State:
-        target = case.target
-        serves_as, probed_as = KINDS[target.resource].serves_as, self._probed_as(case)
+    def _serving(self, case: Case) -> State:
+        target, context = case.target, self.context
+        serves_as, other = KINDS[target.resource].serves_as, context.probed_for(case)
         if serves_as is ServesAs.BACKEND:
-            return judge_front(case, probed_as, self.context)
-        if probed_as:
-            return judge_as(target.subject, probed_as)
+            return judge_front(case, other, context)
+        if other:
+            return judge_as(target.subject, other)
         if serves_as is ServesAs.USERS:
             users = (self.cases[subject] for subject in self._users.get(target.subject, ()))
             return judge_provider(target.subject, [c for c in users if c.target.provider == target.subject])
-        serving, finding = judge_serving(case, self.context)
-        finding = finding and attribute(finding, target, gateway, self.context)
-        # A cause that has no finding of its own would swallow the page.
-        if finding and finding.cause and finding.cause == target.provider:
-            provider = self.cases.get(finding.cause)
-            if not provider or provider.verdict.serving is not Serving.DOWN:
-                finding = replace(finding, cause=None)
+        serving, finding = judge_serving(case, context)
+        if finding and not finding.caused_by:
+            trouble = Trouble.ROUTE_PAGES if finding.pages else Trouble.ROUTE_WARNS
+            finding = with_cause(finding, trouble, case, context)
         return State(serving, finding)
 
     def _is_starting(self, case: Case) -> bool:
@@ -346,50 +327,13 @@ class Evaluator:
             or unmet_needs(target, self.context)
         )
 
-    def _check_shared(self, active: list[Case]) -> None:
-        context = self.context
-        trouble = any(resource in context.facts.unwatched for resource in context.kinds) or any(
-            case.verdict.reconcile is Reconcile.STUCK
-            or context.now - (case.waiting_since or context.now) >= context.patience / 2
-            for case in active
-        )
-        context.shared_pending = False
-        needy = [case for case in active if self._try(case, partial(unmet_needs, case.target, context), list)]
-        context.facts.evidence.take_gaps()
-        self._believe(beside_webhooks(context, trouble))
-        self._answer(check_watches(context), Topic.WATCH)
-        self._answer(check_controllers(context, self._timers[Topic.CONTROLLER], trouble), Topic.CONTROLLER)
-        self._answer(check_crds(context, needy), Topic.CRD)
-        self._answer(check_webhooks(context, self._timers[Topic.WEBHOOK], trouble), Topic.WEBHOOK)
-        context.shared_gaps = context.facts.evidence.take_gaps()
-        outage = any(case.verdict.serving is Serving.DOWN for case in active)
-        if self._gateways_changed or outage:
-            self._gateways_changed = False
-            self._answer(check_gateways(context, self.cases.values()), Topic.GATEWAY, Topic.CERTIFICATE)
-
-    def _answer(self, answers: Iterable[TopicStatus], *topics: Topic) -> None:
-        """Replaces the answers on these topics, unless evidence for them is still on its way."""
-        context, timers = self.context, self._timers.get(topics[0], SymptomTimers())
-        timers.new_pass()
-        try:
-            fresh = {(answer.subject, answer.topic): answer for answer in answers}
-        except NotYet:
-            timers.keep_all()
-            context.shared_pending = True
-            return
-        except Exception as error:
-            timers.keep_all()
-            self._describe(error, topics[0])
-            return
-        context.settle({key: old for key, old in context.shared.items() if old.topic not in topics} | fresh)
-
 
 def _last_if_stuck(old: Verdict) -> tuple[Reconcile, Finding | None]:
     return (Reconcile.STUCK if old.reconcile_finding else Reconcile.UNKNOWN), old.reconcile_finding
 
 
 def _gist(verdict: Verdict) -> tuple[object, ...]:
-    """What its Gateway's findings depend on."""
+    """What the findings of its Gateway, and of other targets, depend on."""
     return (
         verdict.serving,
         verdict.gateway,

@@ -17,12 +17,12 @@ def gateway_is_silenced(subject: Subject | None, context: Context) -> bool:
     return gateway is not None and _holds(gateway.silence_until, context)
 
 
-def is_silenced(case: Case, verdict: Verdict, probed_as: Case | None, context: Context) -> bool:
+def is_silenced(case: Case, verdict: Verdict, context: Context) -> bool:
     """Namespaces are not watched, so one is read only once there is something to silence."""
     if _holds(case.target.options.silence_until, context) or gateway_is_silenced(verdict.gateway, context):
         return True
     # Or it would page in the place of the backend that it serves as.
-    if probed_as and probed_as.verdict.silenced:
+    if (backend := context.probed_for(case)) and backend.verdict.silenced:
         return True
     warned = any(finding.severity is not Severity.INFO for finding in verdict.findings)
     if context.once or not (warned or case.uncounted[1] or not case.record.route.steady):

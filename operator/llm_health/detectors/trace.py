@@ -47,7 +47,7 @@ def trace(case: Case, probed: Case | None, findings: list[Finding], context: Con
     # The layers below a target that has a backend are the backend's, so its own faults sit with the object.
     own = case.target.subject if case.target.backends else None
     broken = {
-        "object" if finding.subject == own and not finding.cause else _step_of(finding, steps)
+        "object" if finding.subject == own and not finding.caused_by else _step_of(finding, steps)
         for finding in findings
         if finding.severity is not Severity.INFO
     }

@@ -7,7 +7,7 @@ from llm_health.kinds.errors import abridged
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, text, word
 from llm_health.kinds.kind import Kind, ServesAs, observed_generation, readiness
 from llm_health.model.facts import Facts
-from llm_health.model.findings import Layer, Reason, Subject
+from llm_health.model.findings import Explanation, Layer, Reason, Subject
 from llm_health.model.objects import Companion
 from llm_health.model.resources import (
     AUTH_POLICIES,
@@ -17,7 +17,7 @@ from llm_health.model.resources import (
     LLM_SERVICES,
     Resource,
 )
-from llm_health.model.steps import Step, kubectl
+from llm_health.model.steps import MEND_THE_NAME, Step, kubectl
 from llm_health.model.target import Obstacle, Reference, Target
 from llm_health.text import printable, sentences
 
@@ -75,14 +75,11 @@ def _failure(message: str) -> Obstacle:
     if "does not reference gateway" in message:
         brief = "Its backend's route is on another Gateway than its tenant's"
         step = Step("Attach the backend to the Gateway of Models as a Service")
-        return Obstacle(Reason.RECONCILE_FAILING, Layer.GATEWAY, brief, message, step)
+        return Obstacle(Reason.RECONCILE_FAILING, Explanation(Layer.GATEWAY, brief, message, step))
     if re.search(r"(ExternalModel|LLMInferenceService|AITenant) \S+ not found", message):
-        brief, step = (
-            "It names something that does not exist",
-            Step("Create it, or correct the name in the spec"),
-        )
-        return Obstacle(Reason.REFERENCE_MISSING, Layer.CONTROLLER, brief, message, step, pages=False)
-    return Obstacle(Reason.RECONCILE_FAILING, Layer.CONTROLLER, "Its reconcile fails", message)
+        why = Explanation(Layer.CONTROLLER, "It names something that does not exist", message, MEND_THE_NAME)
+        return Obstacle(Reason.REFERENCE_MISSING, why, pages=False)
+    return Obstacle(Reason.RECONCILE_FAILING, Explanation(Layer.CONTROLLER, "Its reconcile fails", message))
 
 
 def _ungoverned(subject: Subject, facts: Facts) -> Obstacle:
@@ -98,23 +95,22 @@ def _ungoverned(subject: Subject, facts: Facts) -> Obstacle:
         for each in [*ignored][:1]
     )
     step = f"Add its name and namespace to the modelRefs of {'each' if sure and len(names) > 1 else 'one'}"
-    return Obstacle(Reason.REFERENCE_MISSING, Layer.AUTH, brief, cause, Step(step))
+    return Obstacle(Reason.REFERENCE_MISSING, Explanation(Layer.AUTH, brief, cause, Step(step)))
 
 
 def _unrouted(backend: Target) -> Obstacle:
-    return Obstacle(
-        Reason.NOT_READY,
+    why = Explanation(
         Layer.GATEWAY,
         "It finds no HTTPRoute of its backend",
         f"{backend.subject} is Ready. Only a route that KServe makes is found, and none in route.http.refs",
         kubectl("get httproutes -n {} --show-labels", backend.subject.namespace),
-        pages=False,
     )
+    return Obstacle(Reason.NOT_READY, why, pages=False)
 
 
 def _behind(message: str) -> Obstacle:
-    brief = "Its backend is Ready, and it is not"
-    return Obstacle(Reason.NOT_READY, Layer.CONTROLLER, brief, message, stops_requests=False)
+    why = Explanation(Layer.CONTROLLER, "Its backend is Ready, and it is not", message)
+    return Obstacle(Reason.NOT_READY, why, stops_requests=False)
 
 
 def _unusable(subject: Subject, kind: Resource, facts: Facts) -> Obstacle | None:
@@ -128,11 +124,11 @@ def _unusable(subject: Subject, kind: Resource, facts: Facts) -> Obstacle | None
     # One that we cannot see may work.
     certain, times = facts.sees(kind, ""), [each.unready_since for each in found]
     since = max(filter(None, times)) if all(times) else None
-    if kind == SUBSCRIPTIONS:
-        brief = "No subscription that names it is usable, so its requests are refused"
-        return Obstacle(Reason.RECONCILE_FAILING, Layer.AUTH, brief, cause, step, certain, since=since)
     brief = "Its auth policy is not enforced, so requests may be refused, or let in without a key"
-    return Obstacle(Reason.RECONCILE_FAILING, Layer.AUTH, brief, cause, step, False, since=since)
+    if refuses := kind == SUBSCRIPTIONS:
+        brief = "No subscription that names it is usable, so its requests are refused"
+    why = Explanation(Layer.AUTH, brief, cause, step)
+    return Obstacle(Reason.RECONCILE_FAILING, why, refuses and certain, since=since)
 
 
 def _companion(body: Body, kind: Resource, statuses: str) -> Companion:

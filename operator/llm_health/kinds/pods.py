@@ -1,6 +1,7 @@
 """What a pod's status says about whether waiting will help."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text
 from llm_health.kinds.kind import Kind
@@ -24,14 +25,21 @@ _CRASHES_THAT_MAKE_A_LOOP = 2
 _LONGEST_MESSAGE = 4096
 
 
+class Problem(NamedTuple):
+    # Worded to follow the pod's name.
+    state: str
+    quote: str = ""
+    crash_loops: bool = False
+
+
 def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[str] = ()) -> Pod:
     """`awaiting_node` holds the pods for which an autoscaler has said that it is adding a node."""
     status, name = body.get("status"), text(body, "metadata", "name")
     containers = _containers(body)
     ready = text(conditions(status).get("Ready"), "status") == "True"
     node_is_coming = name in awaiting_node or bool(text(status, "nominatedNodeName"))
-    problems = ["" if node_is_coming else unschedulable(body), *map(_problem, containers)]
-    problem = "" if ready else next(filter(None, problems), "")
+    problems = [None if node_is_coming else unschedulable(body), *map(_problem, containers)]
+    problem = None if ready else next(filter(None, problems), None)
     culprit, rules = _culprit(body), kind.pods if kind else None
     crash = _crash(culprit)
     crashed = moment(crash, "finishedAt")
@@ -44,7 +52,8 @@ def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[st
         address=text(status, "podIP"),
         created=moment(body, "metadata", "creationTimestamp") or 0,
         ready=ready,
-        state=problem or ("is ready" if ready else _patient_state(body, node_is_coming)),
+        state=problem.state if problem else "is ready" if ready else _patient_state(body, node_is_coming),
+        quote=problem.quote if problem else "",
         hopeless=bool(problem),
         restarts=max((number(container, "restartCount") or 0 for container in containers), default=0),
         last_crash=crashed,
@@ -60,7 +69,7 @@ def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[st
         )
         if crash
         else None,
-        crash_loops="(CrashLoopBackOff" in problem and problem == _problem(culprit),
+        crash_loops=bool(problem and problem.crash_loops and problem == _problem(culprit)),
     )
 
 
@@ -91,11 +100,11 @@ def is_live(body: Body) -> bool:
     )
 
 
-def unschedulable(body: Body) -> str:
+def unschedulable(body: Body) -> Problem | None:
     scheduled = conditions(body, "status").get("PodScheduled")
     if text(scheduled, "reason") != "Unschedulable":
-        return ""
-    return f"cannot be scheduled: {printable(text(scheduled, 'message'))}"
+        return None
+    return Problem("cannot be scheduled", printable(text(scheduled, "message")))
 
 
 def _patient_state(body: Body, node_is_coming: bool) -> str:
@@ -111,20 +120,18 @@ def _crash(container: Body) -> Body | None:
     return next((end for end in ends if number(end, "exitCode")), None)
 
 
-def _problem(container: Body) -> str:
-    name, waiting = text(container, "name"), dig(container, "state", "waiting")
-    if verb := _HOPELESS_WAITS.get(text(waiting, "reason")):
-        return f"has container {name}, which {verb} ({text(waiting, 'reason')}): " + printable(
-            text(waiting, "message")
-        )
+def _problem(container: Body) -> Problem | None:
+    has, waiting = f"has container {text(container, 'name')}, which", dig(container, "state", "waiting")
+    if verb := _HOPELESS_WAITS.get(reason := text(waiting, "reason")):
+        return Problem(f"{has} {verb} ({reason})", printable(text(waiting, "message")))
     crash = _crash(container)
     if dig(container, "ready") is True or number(container, "state", "terminated", "exitCode") == 0:
-        return ""
+        return None
     if text(crash, "reason") == "OOMKilled":
-        return f"has container {name}, which ran out of memory (OOMKilled)"
-    looping = text(waiting, "reason") == "CrashLoopBackOff"
-    if not looping and not (crash and (number(container, "restartCount") or 0) >= _CRASHES_THAT_MAKE_A_LOOP):
-        return ""
-    what = "cannot download the model" if name == "storage-initializer" else "keeps crashing"
+        return Problem(f"{has} ran out of memory (OOMKilled)")
+    repeats = crash and (number(container, "restartCount") or 0) >= _CRASHES_THAT_MAKE_A_LOOP
+    if reason != "CrashLoopBackOff" and not repeats:
+        return None
+    what = "cannot download the model" if container.get("name") == "storage-initializer" else "keeps crashing"
     code = f", exit code {number(crash, 'exitCode')}" if crash else ""
-    return f"has container {name}, which {what} (CrashLoopBackOff{code})"
+    return Problem(f"{has} {what} (CrashLoopBackOff{code})", crash_loops=True)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from llm_health.logs.ledger import Tally
-from llm_health.model.findings import Finding
+from llm_health.model.findings import Explanation, Finding, Reason, Severity, Subject
 from llm_health.text import rfc3339
 
 FAILURES_THAT_MAKE_IT_STUCK = 3
@@ -12,6 +12,12 @@ FAILURES_THAT_MAKE_IT_STUCK = 3
 class Counted(NamedTuple):
     finding: Finding
     tally: Tally
+
+
+def counted(
+    subject: Subject, reason: Reason, why: Explanation, tally: Tally, severity: Severity = Severity.WARNING
+) -> Counted:
+    return Counted(Finding(subject, reason, severity, tally.first.time, why), tally)
 
 
 def times(tally: Tally) -> str:

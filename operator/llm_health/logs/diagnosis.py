@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from llm_health.kinds.errors import missing_kind
 from llm_health.logs.causes import DEAD_WEBHOOK, INSTALL_THE_CRD, classify
-from llm_health.logs.counted import FAILURES_THAT_MAKE_IT_STUCK, Counted, times
+from llm_health.logs.counted import FAILURES_THAT_MAKE_IT_STUCK, Counted, counted, times
 from llm_health.logs.failed_processes import (
     last_start,
     one_for_each_cause,
@@ -14,9 +14,9 @@ from llm_health.logs.failed_processes import (
 )
 from llm_health.logs.ledger import Moment, Story, Tally, merged
 from llm_health.logs.reader import LogReader
-from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject, crd_subject
+from llm_health.model.findings import Explanation, Layer, Reason, Severity, Subject, crd_subject
 from llm_health.model.resources import Resource
-from llm_health.model.steps import Command, kubectl
+from llm_health.model.steps import NO_STEP, kubectl
 from llm_health.settings import Controller
 from llm_health.text import rfc3339, sentences
 
@@ -83,28 +83,14 @@ def _has_passed(tally: Tally, story: Story, end: float) -> bool:
     return finished and bool(tally.is_terminal or DEAD_WEBHOOK.search(tally.error))
 
 
-def _counted(
-    subject: Subject,
-    reason: Reason,
-    layer: Layer,
-    story: str,
-    tally: Tally,
-    cause: Subject | None = None,
-    severity: Severity = Severity.WARNING,
-    command: Command = (),
-) -> Counted:
-    return Counted(
-        Finding(subject, reason, severity, layer, story, tally.first.time, cause, command=command), tally
-    )
-
-
 def _reconcile_finding(controller: str, subject: Subject, tally: Tally, cause: Subject | None) -> Counted:
     known, _ = classify(controller, tally.error)
     terminating = known.reason is Reason.NAMESPACE_TERMINATING
-    command = kubectl("describe namespace {}", subject.namespace).command if terminating else ()
+    step = kubectl("describe namespace {}", subject.namespace) if terminating else NO_STEP
     final = "The controller does not try again until the object changes" * tally.is_terminal
-    message = sentences(f"Its reconcile failed {times(tally)}: {tally.error}", final, known.advice)
-    return _counted(subject, known.reason, known.layer, message, tally, cause, command=command)
+    said = f"Its reconcile failed {times(tally)}: {tally.error}"
+    why = Explanation(known.layer, said, sentences(final, known.advice), step, caused_by=cause)
+    return counted(subject, known.reason, why, tally)
 
 
 def _crd_finding(
@@ -119,7 +105,7 @@ def _crd_finding(
         INSTALL_THE_CRD,
     )
     severity = Severity.CRITICAL if carrier else Severity.WARNING
-    return _counted(crd_subject(name), Reason.CRD_MISSING, Layer.CRD, message, tally, severity=severity)
+    return counted(crd_subject(name), Reason.CRD_MISSING, Explanation(Layer.CRD, message), tally, severity)
 
 
 def _webhook_subject(name: str) -> Subject:
@@ -128,8 +114,9 @@ def _webhook_subject(name: str) -> Subject:
 
 
 def _webhook_finding(name: str, tally: Tally) -> Counted:
-    message = sentences(
+    why = Explanation(
+        Layer.WEBHOOK,
         f"The API server could not call it, {times(tally)}",
         "Check that the controller that serves it runs, and that its Service has a ready endpoint",
     )
-    return _counted(_webhook_subject(name), Reason.WEBHOOK_UNAVAILABLE, Layer.WEBHOOK, message, tally)
+    return counted(_webhook_subject(name), Reason.WEBHOOK_UNAVAILABLE, why, tally)

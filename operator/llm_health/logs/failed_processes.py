@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from llm_health.files import label
 from llm_health.logs.causes import without_particulars
-from llm_health.logs.counted import FAILURES_THAT_MAKE_IT_STUCK, Counted, times
+from llm_health.logs.counted import FAILURES_THAT_MAKE_IT_STUCK, Counted, counted, times
 from llm_health.logs.crashes import Failure, Part
 from llm_health.logs.ledger import Moment, Tally, merged
 from llm_health.logs.process import Origin, Process
 from llm_health.logs.signs import MANAGER_ENDED
-from llm_health.model.findings import Finding, Layer, Reason, Severity, Subject
+from llm_health.model.findings import Explanation, Layer, Reason, Severity, Subject
 from llm_health.model.resources import DEPLOYMENTS, PODS
 from llm_health.text import printable, rfc3339, sentences, some
 
@@ -128,7 +128,7 @@ def _as_one(alike: list[Counted]) -> Counted:
     first, tally = alike[0].finding, merged(each.tally for each in alike)
     others = dict.fromkeys(e.finding.subject.name for e in alike if e.finding.subject != first.subject)
     also = f"So did {some(name.replace('behind ', 'the one in ') for name in others)}" if others else ""
-    return Counted(replace(first, story=sentences(first.story, also), since=tally.first.time), tally)
+    return Counted(replace(first.explained(cause=also), since=tally.first.time), tally)
 
 
 def _program(process: Process, error: str, part: Part) -> Program:
@@ -151,6 +151,5 @@ def _subject(origin: Origin) -> Subject:
 
 
 def _counted(process: Process, program: Program, message: str, tally: Tally) -> Counted:
-    subject = _subject(process.origin)
-    finding = Finding(subject, program.reason, program.severity, program.layer, message, tally.first.time)
-    return Counted(finding, tally)
+    why = Explanation(program.layer, message)
+    return counted(_subject(process.origin), program.reason, why, tally, program.severity)

@@ -27,6 +27,8 @@ class Unreadable(NamedTuple):
     why: str
     # A refusal stands, but an outage passes, and then the question is worth asking again.
     passing: bool = False
+    # What the reader has no right to, in short.
+    forbidden: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,8 +172,8 @@ class Evidence:
         self.pending.pop(query, None)
         self._awaited_since.pop(query, None)
 
-    def unreadable(self) -> set[str]:
-        return {entry.value.why for entry in self._entries.values() if isinstance(entry.value, Unreadable)}
+    def unreadable(self) -> set[Unreadable]:
+        return {entry.value for entry in self._entries.values() if isinstance(entry.value, Unreadable)}
 
     def forget_unused(self, age: float) -> None:
         """An answer from an earlier incident must not explain the next one."""

@@ -1,11 +1,11 @@
 """What we tell people. Every name here is public: alerts and scripts match on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from llm_health.model.steps import Command, with_command
-from llm_health.text import visible
+from llm_health.model.steps import NO_STEP, Command, Step, with_command
+from llm_health.text import sentences, visible
 
 
 class Subject(NamedTuple):
@@ -127,33 +127,65 @@ class Topic(StrEnum):
     CERTIFICATE = "CheckCertificate"
 
 
+class Explanation(NamedTuple):
+    """What was seen, why, and what to do. It stays in parts, so that a better cause can replace a guess."""
+
+    layer: Layer = Layer.UNKNOWN
+    symptom: str = ""
+    cause: str = ""
+    step: Step = NO_STEP
+    # For a page: in our own words alone, and with no age or count that changes all the time.
+    brief: str = ""
+    # The subject of another open finding that explains this one, so that only that one pages.
+    caused_by: Subject | None = None
+    # More waiting will not mend it.
+    hopeless: bool = False
+
+    @property
+    def has_layer(self) -> bool:
+        return self.layer is not Layer.UNKNOWN
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """Whatever text it is given, all that it holds is fit to print."""
+    """Whatever text its explanation holds, all that it renders is fit to print."""
 
     subject: Subject
     reason: Reason
     severity: Severity
-    layer: Layer
-    # Its message, up to the command.
-    story: str
     since: float
-    # The subject of another open finding that explains this one, so that only that one pages.
-    cause: Subject | None = None
-    # How a route finding's message starts, for the finding that takes it over.
-    symptom: str = ""
-    # The cause for a page: in our own words alone, and with no age or count that changes all the time.
-    detail: str = ""
+    why: Explanation
     # The model loses many requests, though it is not down, or is down only for a moment.
     failing: bool = False
     # For a shared finding. A target's are silenced with their target.
     silenced: bool = False
-    command: Command = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "subject", Subject(*map(visible, self.subject)))
-        for name in ("story", "symptom", "detail"):
-            object.__setattr__(self, name, visible(getattr(self, name)))
+
+    def explained(self, **parts: Any) -> "Finding":
+        return replace(self, why=self.why._replace(**parts))
+
+    @property
+    def layer(self) -> Layer:
+        return self.why.layer
+
+    @property
+    def caused_by(self) -> Subject | None:
+        return self.why.caused_by
+
+    @property
+    def command(self) -> Command:
+        return self.why.step.command
+
+    @property
+    def detail(self) -> str:
+        return visible(sentences(self.why.brief))
+
+    @property
+    def story(self) -> str:
+        """Its message, up to the command."""
+        return visible(sentences(self.why.symptom, self.why.cause, self.why.step.advice))
 
     @property
     def message(self) -> str:
@@ -166,7 +198,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class TopicStatus:
-    """The answer on one topic. No finding is not yet good news: that takes `proven`."""
+    """What we know on one topic. No finding is not yet good news: that takes `proven`."""
 
     subject: Subject
     topic: Topic

@@ -171,6 +171,8 @@ class Pod(NamedTuple):
     crash: Crash | None = None
     # That crash is why it is not ready, as opposed to its image or its memory limit.
     crash_loops: bool = False
+    # What the kubelet or the scheduler says about its state.
+    quote: str = ""
 
 
 class Companion(NamedTuple):

@@ -1,5 +1,6 @@
 """What to probe, and what a probe saw."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from urllib.parse import urlsplit
 from llm_health.model.dialects import Dialect
 from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.objects import Headers, Pod
-from llm_health.model.steps import Step
+from llm_health.model.steps import NO_STEP, Step
 from llm_health.model.target import Task
 
 
@@ -91,11 +92,11 @@ class Dial(NamedTuple):
 
 
 class Hop(NamedTuple):
-    """What a request to a model's address in the cluster passes before it reaches the engine."""
+    """Something that a request passes."""
 
     name: str
     layer: Layer
-    next_step: Step
+    step: Step = NO_STEP
 
 
 class Plan(NamedTuple):
@@ -108,6 +109,7 @@ class Plan(NamedTuple):
     # It runs in the cluster, so its engines can be asked directly: at its Service, if that leads to them.
     in_cluster: bool = False
     service: Endpoint | None = None
+    # What a request to its address in the cluster passes before it reaches the engine.
     front: Hop | None = None
     # The names of its replicas start so. Other pods of its own, such as a canary's, may serve something else.
     pod_prefixes: tuple[str, ...] = ("",)
@@ -223,6 +225,15 @@ class Attempt(NamedTuple):
         return self.reason in (Reason.PROBE_UNAUTHORIZED, Reason.PROBE_UNTRUSTED)
 
     @property
+    def conclusive(self) -> bool:
+        return self.outcome is not Outcome.INCONCLUSIVE
+
+    @property
+    def is_secondary(self) -> bool:
+        """Its failure says nothing of the model as a whole."""
+        return self.is_by(EndpointClass.LISTING, EndpointClass.ADAPTER)
+
+    @property
     def never_connected(self) -> bool:
         return self.reason in _NO_CONNECTION
 
@@ -257,6 +268,9 @@ class ReplicaState(StrEnum):
     BUSY = "busy"
     ASLEEP = "asleep"
     UNKNOWN = "unknown"
+
+
+WORKING = (ReplicaState.OK, ReplicaState.BUSY)
 
 
 class Sleep(Enum):
@@ -319,6 +333,27 @@ class Diagnosis(NamedTuple):
     def that_are(self, *states: ReplicaState) -> list[ReplicaCheck]:
         return [check for check in self.replicas if check.state in states]
 
+    @property
+    def failing(self) -> list[ReplicaCheck]:
+        return self.that_are(ReplicaState.FAILING)
+
+    @property
+    def working(self) -> list[ReplicaCheck]:
+        return self.that_are(*WORKING)
+
+    @property
+    def broken(self) -> list[ReplicaCheck]:
+        return self.that_are(ReplicaState.FAILING, ReplicaState.ASLEEP)
+
+    @property
+    def has_way_around(self) -> bool:
+        """Some pods fail, and a request could pass a working pod of each role."""
+        return set() < roles(self.broken) <= roles(self.working)
+
+
+def roles(checks: Iterable[ReplicaCheck]) -> set[bool]:
+    return {check.is_prefill for check in checks}
+
 
 class Round(NamedTuple):
     """One interval's requests to one target."""
@@ -332,6 +367,39 @@ class Round(NamedTuple):
     # While some requests fail: a pod of each role and the route's model list, asked at the same moment.
     pods: tuple[ReplicaCheck, ...] = ()
     listing: Attempt | None = None
+
+    @property
+    def asked(self) -> tuple[Attempt, ...]:
+        return (*self.attempts, *(engine.attempt for engine in self.engines))
+
+    @property
+    def main(self) -> Sequence[Attempt]:
+        return [attempt for attempt in self.attempts if not attempt.is_secondary] or self.attempts
+
+    @property
+    def failures(self) -> list[Attempt]:
+        """The most telling first: an address that was always broken must not hide what broke just now."""
+        failed = (attempt for attempt in self.asked if attempt.failed)
+        return sorted(failed, key=lambda a: (a.is_secondary, not a.address_worked, a.never_connected))
+
+    @property
+    def successes(self) -> list[Attempt]:
+        """A model list that answers beside completions that hang is no endpoint that works."""
+        return [a for a in self.attempts if a.passed and not a.is_by(EndpointClass.LISTING)]
+
+    @property
+    def serves_some(self) -> bool:
+        """Some of its clients get through, or may."""
+        engine_fails = any(engine.attempt.failed for engine in self.engines)
+        elsewhere = not engine_fails and self.may_serve_elsewhere
+        return bool(self.successes) or self.only_public_is_silent or elsewhere
+
+    @property
+    def is_outage(self) -> bool:
+        main_failed = any(not attempt.is_secondary for attempt in self.failures)
+        # The request that our own stall spoiled may be the one that works.
+        spoiled = any(attempt.reason is Reason.PROBE_IMPAIRED for attempt in self.attempts)
+        return main_failed and not (spoiled or self.serves_some)
 
     @property
     def may_serve_elsewhere(self) -> bool:
@@ -348,10 +416,8 @@ class Round(NamedTuple):
     @property
     def only_public_is_silent(self) -> bool:
         """The Gateway answers inside the cluster, so the fault may be in our own DNS or egress."""
-        failed = [a for a in (*self.attempts, *(engine.attempt for engine in self.engines)) if a.failed]
-        reached = [
-            a for a in self.attempts if a.wants_token or (a.passed and not a.is_by(EndpointClass.LISTING))
-        ]
-        reached = [attempt for attempt in reached if not attempt.direct]
+        if not (failed := self.failures):
+            return False
+        reached = [a for a in (*self.successes, *(a for a in self.attempts if a.wants_token)) if not a.direct]
         silent = all(not a.status and a.reason in _SILENCES and not a.internal for a in failed)
-        return bool(failed and reached) and silent and all(attempt.internal for attempt in reached)
+        return silent and {attempt.internal for attempt in reached} == {True}

@@ -17,24 +17,27 @@ INTO_OUR_LOGS = ("|", "llm-health", "logs", "-")
 class Step:
     advice: str = ""
     command: Command = ()
+    # It only leads to a log, and so is no use to someone who has that log already.
+    finds_log: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.advice or self.command)
 
 
 NO_STEP = Step()
+MEND_THE_NAME = Step("Create it, or correct the name in the spec")
 
 
-def kubectl(template: str, *values: str, advice: str = "") -> Step:
+def kubectl(template: str, *values: str, advice: str = "", finds_log: bool = False) -> Step:
     """Each {} of our own `template` takes one value, and stays within its word.
 
     No object has a name that starts with a dash or cannot be printed, so such a value gives no command.
     """
     if any(value.startswith("-") or visible(value) != value for value in values):
-        return Step(advice)
+        return Step(advice, (), finds_log)
     # A value is printable, so it holds no line break.
     words = template.replace(" ", "\n").format(*values).split("\n")
-    return Step(advice, ("kubectl", *words))
+    return Step(advice, ("kubectl", *words), finds_log)
 
 
 def before_the_pipe(command: Command) -> Command:

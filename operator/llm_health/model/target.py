@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from llm_health.model.findings import Layer, Reason, Subject
+from llm_health.model.findings import Explanation, Layer, Reason, Subject
 from llm_health.model.objects import Workload
 from llm_health.model.resources import Resource
-from llm_health.model.steps import NO_STEP, Step
 
 
 class Task(StrEnum):
@@ -74,11 +73,8 @@ class Obstacle(NamedTuple):
     """What is wrong with a target that stands in front of a backend, and is not the backend's fault."""
 
     reason: Reason
-    layer: Layer
-    # In our own words alone, for a page.
-    brief: str
-    cause: str
-    next_step: Step = NO_STEP
+    # Its symptom is in our own words alone, since a page shows it.
+    why: Explanation
     # Requests fail for it. If it `pages` and the target has served, they were wanted too.
     stops_requests: bool = True
     pages: bool = True
@@ -160,6 +156,9 @@ class Target:
     routing: Any = None
     # Its HTTPRoute, where a name is all that ties the two.
     route: Subject | None = None
+
+    def first_failing(self, fault: ConditionClass) -> Condition | None:
+        return next((condition for condition in self.failing if condition.fault is fault), None)
 
     def in_use(self, workloads: Iterable[Workload]) -> list[Workload]:
         """Without those of revisions that get no request, while others do."""

@@ -88,7 +88,7 @@ class Page:
             which = f'{_identity(finding.subject)},reason="{finding.reason}"'
             samples["finding"].append(f'{{{which},severity="{finding.severity}",layer="{finding.layer}"}} 1')
             samples["finding_since_timestamp_seconds"].append(f"{{{which}}} {finding.since:.0f}")
-            if cause := finding.cause:
+            if cause := finding.caused_by:
                 blamed = _labels(
                     cause_kind=cause.kind, cause_namespace=cause.namespace, cause_name=cause.name
                 )
@@ -98,7 +98,7 @@ class Page:
         self, found: Iterable[Problem], owners: Mapping[Subject, Iterable[tuple[str, str]]]
     ) -> None:
         for topic, finding, explained in found:
-            subject, cause = finding.subject, finding.cause
+            subject, cause = finding.subject, finding.caused_by
             labels = _labels(
                 topic=topic,
                 reason=finding.reason,
@@ -143,7 +143,7 @@ class Page:
             ]
             owned = f"{who},{_labels(**owners)}" if owners else who
             samples["objective"].append(f"{{{owned}}} {case.target.options.objective or objective}")
-        if (seconds := case.record.route.first_token) is not None:
+        if (seconds := case.record.route.latency.first_token) is not None:
             samples["probe_first_token_seconds"].append(f"{{{who}}} {seconds:.4f}")
         if verdict.silenced:
             samples["silenced"].append(f"{{{who}}} 1")

@@ -38,7 +38,7 @@ def problems(findings: Iterable[tuple[Topic, Finding]]) -> list[Problem]:
         (f.subject, pages) for topic, f in loud if topic not in _EXPLAIN_NOTHING for pages in (False, f.pages)
     }
     return [
-        Problem(_OWN_TOPICS.get(f.reason, topic.name.lower()), f, (f.cause, f.pages) in causes)
+        Problem(_OWN_TOPICS.get(f.reason, topic.name.lower()), f, (f.caused_by, f.pages) in causes)
         for topic, f in loud
     ]
 

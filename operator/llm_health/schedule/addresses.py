@@ -6,13 +6,15 @@ from fnmatch import fnmatchcase
 
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import Unreadable
+from llm_health.model.findings import Subject
 from llm_health.model.objects import Pod, ServiceSpec
 from llm_health.model.probing import Dial, Endpoint
+from llm_health.model.resources import SERVICES
 from llm_health.text import printable
 
 # The gateway that Knative points its Services at, and where Istio, Kourier and Contour run it.
 _KNATIVE_GATEWAY = re.compile(
-    r"(?:knative-local-gateway|cluster-local-gateway|kourier-internal|envoy)"
+    r"(knative-local-gateway|cluster-local-gateway|kourier-internal|envoy)"
     r"\.([-a-z0-9]+)\.svc(?:\.cluster\.local)?\.?"
 )
 _KNATIVE_INGRESS = (
@@ -32,7 +34,10 @@ def dial_for(
         return Dial(endpoint.host) if context.once else Dial(refusal=spec.why)
     if not spec:
         return Dial()
-    if _is_admins_choice(spec.external_name, endpoint, context):
+    hosts = context.settings.probe.allowed_hosts if spec.external_name else ()
+    if knative_gateway(endpoint, spec, context) or any(
+        fnmatchcase(spec.external_name, h.lower()) for h in hosts
+    ):
         return Dial(spec.external_name)
     if spec.external_name:
         return Dial(
@@ -44,8 +49,14 @@ def dial_for(
     return Dial(spec.cluster_ip or next((pod.address for pod in pods if pod.ready), ""))
 
 
-def _is_admins_choice(name: str, endpoint: Endpoint, context: Context) -> bool:
-    settings, service = context.settings, _KNATIVE_GATEWAY.fullmatch(name)
-    if endpoint.shared and service and service[1] in (*_KNATIVE_INGRESS, *settings.platform_namespaces):
-        return True
-    return bool(name) and any(fnmatchcase(name, host.lower()) for host in settings.probe.allowed_hosts)
+def knative_gateway(
+    endpoint: Endpoint, spec: ServiceSpec | Unreadable | None, context: Context
+) -> Subject | None:
+    service = _KNATIVE_GATEWAY.fullmatch(spec.external_name) if isinstance(spec, ServiceSpec) else None
+    if (
+        endpoint.shared
+        and service
+        and service[2] in (*_KNATIVE_INGRESS, *context.settings.platform_namespaces)
+    ):
+        return SERVICES.subject(service[2], service[1])
+    return None

@@ -9,21 +9,20 @@ from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.evaluator import Evaluator
 from llm_health.detectors.serving.slowness import slow_limit, worth_timing
 from llm_health.model.findings import Reason
-from llm_health.model.objects import Pod
-from llm_health.model.probing import Attempt, Endpoint, Outcome, ReplicaCheck, Round
+from llm_health.model.probing import Attempt, Endpoint, Outcome, Round
 from llm_health.model.target import Task
 from llm_health.probes.client import ModelClient, Tools
 from llm_health.probes.replicas import FIRM, ask_engine, ask_firmly
-from llm_health.schedule import policy
+from llm_health.schedule import choices, pace
+from llm_health.schedule.choices import Engine
 from llm_health.schedule.limiter import ProbeLimiter
+from llm_health.schedule.pace import Job
 from llm_health.schedule.rounds import round_beside_sleepers, send_round, with_comparison
 from llm_health.schedule.workload import MAX_REPLICAS_AT_ONCE, WorkloadReader
 from llm_health.state.case import Case
-from llm_health.state.route_record import RouteRecord, failures, is_outage
+from llm_health.state.route_record import RouteRecord
 
 MAX_REPLICAS_PER_ROUND = 16
-# How long a hard error waits for its diagnosis. A later one still corrects the layer.
-_DIAGNOSIS_GRACE = 1
 
 
 async def _save_nothing() -> None:
@@ -59,7 +58,7 @@ class Prober:
     def hurries(self) -> bool:
         """Whether the next round is to come soon. It takes one of the few places for that, or gives it up."""
         case, hurried = self.case, self._services.limiter.hurried
-        if policy.is_in_doubt(case) and policy.may_ask_more(case):
+        if pace.is_in_doubt(case) and pace.may_ask_more(case):
             return hurried.join(self, case.target.subject.namespace)
         hurried.leave(self)
         return False
@@ -70,7 +69,7 @@ class Prober:
         has_room = (
             each.join(self, case.target.subject.namespace) for each in (limiter.sample, limiter.hurried)
         )
-        if not (policy.may_ask_more(case) and all(has_room)):
+        if not (pace.may_ask_more(case) and all(has_room)):
             return False
         late = min(route.unanswered, key=lambda each: bool(each.task or each.model), default=None)
         if late and case.plan and case.plan.in_cluster and not (route.confirming or self._is_diagnosing):
@@ -87,12 +86,15 @@ class Prober:
         if self._diagnosis:
             await self._diagnosis
 
-    async def probe_route(self, route: RouteRecord) -> None:
+    async def run(self, job: Job) -> None:
+        if job is Job.REPLICAS:
+            await self._probe_replicas()
+            return
         earlier, noted = None, asyncio.Event()
-        if route is not self.case.record.billed:
+        if job is Job.ROUTE:
             earlier, self._last_round = self._last_round, noted
         try:
-            await self._probe_route(route, earlier)
+            await self._probe_route(job, earlier)
         finally:
             noted.set()
             if self._last_round is noted:
@@ -105,7 +107,7 @@ class Prober:
         if not self.case.record.free.confirming:
             self._services.limiter.sample.leave(self)
 
-    async def probe_replicas(self) -> None:
+    async def _probe_replicas(self) -> None:
         record, once = self.case.record, self._services.evaluator.context.once
         # Then the route's own rounds ask them.
         if record.free.all_fail.open and not once and not record.confirming_replica:
@@ -129,10 +131,10 @@ class Prober:
             await self._services.save_state()
         return spent is not None
 
-    async def _probe_route(self, route: RouteRecord, earlier: asyncio.Event | None) -> None:
+    async def _probe_route(self, job: Job, earlier: asyncio.Event | None) -> None:
         case, record, evaluator = self.case, self.case.record, self._services.evaluator
         async with self._services.limiter.round(self, case.target.subject.namespace) as brief:
-            if not (client := self._client(billed=route is record.billed)):
+            if not (client := self._client(billed=job is Job.BILLED)):
                 return
             if client.plan.in_cluster and not client.plan.service:
                 await self._workload.read_pods()
@@ -140,15 +142,15 @@ class Prober:
             if record.asleep:
                 return
             # One that has woken starts a new record.
-            route = route if route is record.billed else record.free
+            route = pace.route_of(case, job)
             if record.sleepers:
                 round_ = await round_beside_sleepers(client, record)
             else:
-                sending = send_round(client, record, route, route.confirming, brief)
+                sending = send_round(client, case, route, route.confirming, brief)
                 compares = client.plan.in_cluster and route.losses.is_partial and not brief and self.hurries()
                 round_ = await (with_comparison(sending, client, record) if compares else sending)
             spared = client.plan.billed or case.target.auth_enabled is False
-            if endpoint := not spared and policy.auth_check(round_, record):
+            if endpoint := not spared and choices.auth_check(round_, record):
                 round_ = round_._replace(anonymous=await client._replace(anonymous=True).ask(endpoint))
         # A success comes back sooner than a time-out, and must not be taken for the older news.
         if earlier:
@@ -159,24 +161,18 @@ class Prober:
 
     async def _look_into(self, route: RouteRecord, round_: Round) -> None:
         """The diagnosis runs beside the retries, so that naming the layer adds no time to a finding."""
-        settings, failure = self._services.tools.settings, next(iter(failures(round_)), None)
-        diagnosed, self._diagnosed = self._diagnosed, None
-        if not (suspect := failure or worth_timing(self.case.target, round_, settings)):
+        case, services = self.case, self._services
+        settings, diagnosed, self._diagnosed = services.tools.settings, self._diagnosed, None
+        if not (suspect := next(iter(round_.failures), None) or worth_timing(case.target, round_, settings)):
             return
-        brief = not self._services.limiter.sample.join(self, self.case.target.subject.namespace)
-        debounce = route.all_fail if is_outage(round_) else route.some_fail
-        # One diagnosis serves a whole confirmation. An open finding gets a new one with each full round.
-        # Where many fail anyway, it takes a second failure in a row to call for one.
-        is_first = not failure or (not debounce.open and debounce.streak == bool(route.losses.diagnosis))
-        is_under_way = diagnosed and suspect.endpoint and diagnosed.model == suspect.endpoint.model
-        if (is_first and not is_under_way) or (debounce.open and not (brief or self._is_diagnosing)):
+        brief = not services.limiter.sample.join(self, case.target.subject.namespace)
+        began_early = bool(diagnosed and suspect.endpoint and diagnosed.model == suspect.endpoint.model)
+        if pace.starts_diagnosis(route, round_, began_early, not (brief or self._is_diagnosing)):
             self._start_diagnosis(suspect, brief)
-        confirms = not debounce.open and debounce.streak + 1 == settings.failure_threshold
-        if self._diagnosis and (not failure or confirms):
-            patient = (
-                not failure or failure.timed_out or failure.shed or self._services.evaluator.context.once
-            )
-            await asyncio.wait([self._diagnosis], timeout=None if patient else _DIAGNOSIS_GRACE)
+        once = services.evaluator.context.once
+        wait = pace.wait_for_diagnosis(route, round_, suspect, settings.failure_threshold, once)
+        if self._diagnosis and wait != 0:
+            await asyncio.wait([self._diagnosis], timeout=wait)
 
     def _start_diagnosis(self, suspect: Attempt, brief: bool) -> None:
         self._cancel_diagnosis()
@@ -214,20 +210,17 @@ class Prober:
         await self._workload.find_sleepers(client)
         record = self.case.record
         most = MAX_REPLICAS_AT_ONCE if self._services.evaluator.context.once else MAX_REPLICAS_PER_ROUND
-        pods: list[Pod | None] = [*policy.choose_replicas(record, most)]
-        pods = pods or [None] * (or_service and not record.sleepers)
-        await asyncio.gather(*(self._ask_replica(client, pod, began, suspect, successes) for pod in pods))
+        if (pods := choices.choose_replicas(record, most)) or (or_service and not record.sleepers):
+            engines = choices.engines(pods, client.plan)
+            await asyncio.gather(*(self._ask_replica(client, e, began, suspect, successes) for e in engines))
 
     async def _ask_replica(
-        self, client: ModelClient, pod: Pod | None, began: float, suspect: Attempt | None, successes: int
+        self, client: ModelClient, engine: Engine, began: float, suspect: Attempt | None, successes: int
     ) -> None:
-        case, name = self.case, pod.name if pod else ""
-        if not (endpoint := Endpoint.to_pod(pod) if pod else client.plan.service):
-            return
+        case, (endpoint, pod) = self.case, engine
         if like := suspect and suspect.endpoint:
-            endpoint = endpoint._replace(
-                model=like.model, task=None if like.task is Task.MODELS else like.task
-            )
+            task = None if like.task is Task.MODELS else like.task
+            endpoint = endpoint._replace(model=like.model, task=task)
         attempt, load = await ask_engine(
             client,
             endpoint,
@@ -236,10 +229,10 @@ class Prober:
             shedding=suspect is not None and suspect.shed,
             limit=client.plan.concurrency if suspect and suspect.timed_out else 0,
         )
+        check = engine.check(attempt, began, load, time.time())
         # Our own stall must not wipe out what we know of it.
-        if attempt.reason is Reason.PROBE_IMPAIRED and not load and name in case.record.replicas:
+        if attempt.reason is Reason.PROBE_IMPAIRED and not load and check.pod in case.record.replicas:
             return
         # It may have been replaced while we waited.
-        if not pod or any(each.name == name and each.created == pod.created for each in case.record.pods):
-            check = ReplicaCheck(name, attempt, load, bool(pod and pod.role == "prefill"), began, time.time())
+        if not pod or any(each.name == pod.name and each.created == pod.created for each in case.record.pods):
             self._services.evaluator.note_replica(case, check)

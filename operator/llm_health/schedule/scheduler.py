@@ -6,15 +6,13 @@ import math
 import random
 import time
 from collections.abc import Callable, Collection
-from enum import Enum, auto
 
-from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.model.findings import Reason, Subject
 from llm_health.model.probing import Attempt, Outcome, Round
-from llm_health.schedule.policy import LEAST_GAP, backoff_after_429, patience, spares_provider
+from llm_health.schedule import pace
+from llm_health.schedule.pace import LEAST_GAP, Job
 from llm_health.schedule.prober import Prober, Services
 from llm_health.state.case import Case
-from llm_health.state.route_record import RouteRecord
 
 # Probes that fall in the same fiftieth of the interval start together, which saves most of the wake-ups.
 _SLOTS = 50
@@ -22,12 +20,6 @@ _FIRST_PROBES_PER_SECOND = 400
 _MISHAP = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, "could not be probed: llm-health met an error")
 
 log = logging.getLogger(__name__)
-
-
-class Job(Enum):
-    ROUTE = auto()
-    BILLED = auto()
-    REPLICAS = auto()
 
 
 class Scheduler:
@@ -52,26 +44,14 @@ class Scheduler:
                 self.forget(subject)
                 continue
             prober = self._probers.setdefault(subject, Prober(self._services, case))
-            new += [
-                (prober, job) for job in Job if self._needs(case, job) and (subject, job) not in self._pending
-            ]
+            needed = (job for job in Job if pace.needs(case, job, self._settings))
+            new += [(prober, job) for job in needed if (subject, job) not in self._pending]
         window = min(self._settings.interval / 2, len(new) / _FIRST_PROBES_PER_SECOND)
         for prober, job in new:
             # The first billed request waits, so that a crash loop of ours spends nothing.
             billed = self._settings.external.interval * random.uniform(0.1, 1)
             wait = billed if job is Job.BILLED else window * random.random()
             self._schedule(prober, job, self._loop.time() + wait, first=job is not Job.BILLED)
-
-    def _needs(self, case: Case, job: Job) -> bool:
-        if job is Job.REPLICAS:
-            return probes_replicas(case, self._settings)
-        return job is Job.ROUTE or case.record.billed is not None
-
-    def _may_ask(self, case: Case, job: Job) -> bool:
-        if job is Job.BILLED:
-            # While the free probe fails, a billed one could only fail with it.
-            return self._may_spend() and not case.record.free.some_fail.open
-        return not spares_provider(case, time.time(), self._settings.external.interval)
 
     def forget(self, subject: Subject) -> None:
         if prober := self._probers.pop(subject, None):
@@ -97,7 +77,7 @@ class Scheduler:
 
     def _start(self, prober: Prober, job: Job, due: float, first: bool) -> None:
         key = (prober.case.target.subject, job)
-        if self._needs(prober.case, job):
+        if pace.needs(prober.case, job, self._settings):
             self._pending[key] = self._loop.create_task(self._run(prober, job, due, first))
         else:
             del self._pending[key]
@@ -111,39 +91,32 @@ class Scheduler:
             self._start(prober, Job.ROUTE, self._loop.time(), first=False)
 
     async def _run(self, prober: Prober, job: Job, due: float, first: bool) -> None:
-        record = prober.case.record
-        route = record.billed if record.billed and job is Job.BILLED else record.free
-        wait = patience(prober.case, self._settings.timeout) if job is Job.ROUTE else None
+        case, settings = prober.case, self._settings
+        wait = pace.patience(case, settings.timeout) if job is Job.ROUTE else None
         overtaking = self._loop.call_later(wait, self._overtake, prober) if wait else None
         try:
-            if job is Job.REPLICAS:
-                await prober.probe_replicas()
-            elif self._may_ask(prober.case, job):
-                await prober.probe_route(route)
+            may_pay = job is not Job.BILLED or self._may_spend()
+            if may_pay and pace.may_ask(case, job, time.time(), settings.external.interval):
+                await prober.run(job)
                 self.last_probe = time.time()
         except Exception:
-            log.exception(
-                "a probe failed on our side", extra={"subject": prober.case.target.subject._asdict()}
-            )
+            log.exception("a probe failed on our side", extra={"subject": case.target.subject._asdict()})
             # Or its last verdict would stand for as long as this goes on.
             if job is not Job.REPLICAS:
-                self._services.evaluator.note_round(prober.case, route, Round(time.time(), (_MISHAP,)))
+                mishap = Round(time.time(), (_MISHAP,))
+                self._services.evaluator.note_round(case, pace.route_of(case, job), mishap)
         finally:
             if overtaking:
                 overtaking.cancel()
         if asyncio.current_task() not in self._overtaken:
-            self._schedule_next(prober, job, route, due, first)
+            self._schedule_next(prober, job, due, first)
 
-    def _schedule_next(self, prober: Prober, job: Job, route: RouteRecord, due: float, first: bool) -> None:
-        record = prober.case.record
-        interval, now = (
-            self._settings.external.interval if job is Job.BILLED else self._settings.interval,
-            self._loop.time(),
-        )
-        hurries = job is Job.ROUTE and prober.hurries()
-        if job is not Job.REPLICAS and (wait := backoff_after_429(route, interval)):
+    def _schedule_next(self, prober: Prober, job: Job, due: float, first: bool) -> None:
+        interval = self._settings.external.interval if job is Job.BILLED else self._settings.interval
+        now, hurries = self._loop.time(), job is Job.ROUTE and prober.hurries()
+        if wait := pace.backoff_after_429(prober.case, job, interval):
             self._schedule(prober, job, now + wait)
-        elif record.confirming_replica if job is Job.REPLICAS else route.needs_retry and not record.asleep:
+        elif pace.needs_retry(prober.case, job):
             self._schedule(prober, job, now + interval / 10, exactly=True)
         elif hurries and interval > LEAST_GAP:
             self._schedule(prober, job, max(due + max(interval / 10, LEAST_GAP), now), exactly=True)

@@ -12,8 +12,8 @@ from llm_health.model.objects import Pod, Service
 from llm_health.model.probing import Attempt, Dial, Endpoint, Load, Outcome, ReplicaCheck, ReplicaState, Sleep
 from llm_health.probes.client import ModelClient
 from llm_health.probes.replicas import ask_sleep
-from llm_health.schedule import policy
-from llm_health.schedule.addresses import dial_for
+from llm_health.schedule import choices
+from llm_health.schedule.addresses import dial_for, knative_gateway
 from llm_health.state.case import Case
 from llm_health.state.probe_record import KnownService
 
@@ -57,13 +57,14 @@ class WorkloadReader:
         record, name = case.record, endpoint.service
         changed, known = case.history.workloads_changed, record.services.get(name)
         stamp: object = (changed, record.free.some_fail.since, case.target.ready)
-        if not known or policy.service_is_due(known, stamp, record, context):
+        if not known or choices.service_is_due(known, stamp, record, context):
             spec = await self._read(SpecOf(Service(case.target.subject.namespace, name)), changed)
             if isinstance(spec, Unreadable) and spec.passing:
                 # The last address stands while the API server is away. With none, the next round asks again.
                 spec = known.spec if known else spec
                 stamp = stamp if known and not isinstance(spec, Unreadable) else ()
             known = record.services[name] = KnownService(spec, stamp, context.now)
+            record.knative_gateway = knative_gateway(endpoint, spec, context) or record.knative_gateway
         return dial_for(endpoint, known.spec, record.pods, context)
 
     async def find_sleepers(self, client: ModelClient) -> None:
@@ -79,10 +80,10 @@ class WorkloadReader:
             if plan.no_ready_replica or any(record.sleep_of(pod.name) is not Sleep.UNREACHED for pod in pods):
                 self._note(None, None)
             elif self._is_due(""):
-                await self._ask(client, None, policy.ways_to_ask_about_sleep(plan, bool(pods)))
+                await self._ask(client, None, choices.ways_to_ask_about_sleep(plan, bool(pods)))
 
     def _is_due(self, name: str) -> bool:
-        return policy.sleep_is_due(self._case.record, name, self._evaluator.context)
+        return choices.sleep_is_due(self._case.record, name, self._evaluator.context)
 
     async def _ask(self, client: ModelClient, pod: Pod | None, endpoints: list[Endpoint]) -> None:
         can_sleep = self._case.record.sleep_of(pod.name if pod else "") in (Sleep.AWAKE, Sleep.ASLEEP)

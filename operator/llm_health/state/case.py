@@ -3,8 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from llm_health.detectors.serving.layer import Location
-from llm_health.model.findings import Subject, Verdict
+from llm_health.model.findings import Explanation, Subject, Verdict
 from llm_health.model.probing import Plan
 from llm_health.model.target import Target
 from llm_health.state.history import History
@@ -27,7 +26,7 @@ class Case:
     # Since when it has been waiting for its controller to do something.
     waiting_since: float | None = None
     # Where its latest failure was, for when the next diagnosis tells nothing.
-    located: Location | None = None
+    located: Explanation = field(default_factory=Explanation)
     # Since when two or more models have been failing at its Gateway.
     gateway_doubted_since: float = 0
     # What is probed instead: its backend, or the model that it was migrated to.
@@ -35,6 +34,11 @@ class Case:
     # Why it could not be planned, or judged in full, the last time.
     plan_error: str = ""
     judge_error: str = ""
+
+    @property
+    def gateway(self) -> Subject | None:
+        gateways = (endpoint.gateway for endpoint in self.plan.endpoints) if self.plan else ()
+        return next(filter(None, gateways), self.record.knative_gateway)
 
     def count_requests(self) -> None:
         """Silenced time is in neither count."""

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from llm_health.model.budget import Budget
 from llm_health.model.evidence import Unreadable
-from llm_health.model.findings import Layer, Reason
+from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.objects import Pod, ServiceSpec
 from llm_health.model.probing import (
     Attempt,
@@ -27,7 +27,7 @@ from llm_health.model.probing import (
 from llm_health.model.target import Target, Task
 from llm_health.state.debounce import Debounce
 from llm_health.state.replica_record import ReplicaRecord, compare_replicas
-from llm_health.state.route_record import RouteRecord, failures
+from llm_health.state.route_record import RouteRecord
 
 T = TypeVar("T")
 # Of each sort, so many addresses are remembered even while they are no longer the target's.
@@ -59,6 +59,8 @@ class ProbeRecord:
     # The same, with the time, when asked whether they sleep.
     sleep: dict[str, tuple[Sleep, float]] = field(default_factory=dict)
     services: dict[str, KnownService] = field(default_factory=dict)
+    # The Service that its own leads to, where Knative stands before it.
+    knative_gateway: Subject | None = None
     # Its free probes are passed on to its provider.
     reaches_provider: bool = False
     # By pod, where they were asked for an adapter that the route failed for.
@@ -93,9 +95,12 @@ class ProbeRecord:
     @property
     def says_ready(self) -> bool:
         """Its readiness is all that it was asked for, and all is well with that."""
-        last = self.free.last
-        asked = (*last.attempts, *(engine.attempt for engine in last.engines)) if last else ()
+        asked = self.free.last.asked if self.free.last else ()
         return self.free.steady and any(each.passed and each.task is Task.READINESS for each in asked)
+
+    @property
+    def is_unguarded(self) -> bool:
+        return any(debounce.open for debounce in self.unguarded.values())
 
     @property
     def confirming_replica(self) -> bool:
@@ -113,7 +118,7 @@ class ProbeRecord:
         # After a single failure, what came just after it is all that we have.
         repeated = route.last_failing and route.last_failing.at > max(start, route.some_fail.since)
         end = route.last_failing.at if route.last_failing and repeated and route.some_fail.open else math.inf
-        by_adapter = route.last_failing and failures(route.last_failing)[0].is_by(EndpointClass.ADAPTER)
+        by_adapter = route.last_failure and route.last_failure.is_by(EndpointClass.ADAPTER)
         asked = self.adapter_checks if by_adapter and self.adapter_checks else self.replicas
         replicas = tuple(filter(None, (checks.during(start, end) for _, checks in sorted(asked.items()))))
         if not self.listing or not (listing := self.listing.during(start, end)):
@@ -159,7 +164,7 @@ class ProbeRecord:
     def interpret(self, attempt: Attempt) -> Attempt:
         """A CA that we never knew is our own gap. One that replaces a CA that we know is an outage."""
         if attempt.reason is Reason.PROBE_UNTRUSTED and attempt.origin in self.verified:
-            detail = f"met a certificate that no longer verifies: {attempt.detail.rpartition(': ')[2]}"
+            detail = f"{attempt.detail}, so it no longer verifies"
             attempt = attempt._replace(outcome=Outcome.FAILED, reason=Reason.TLS_INVALID, detail=detail)
         # The same goes for a gateway that takes no connection.
         if attempt.shared and attempt.unanswered and not attempt.reason and attempt.origin in self.worked:
@@ -194,7 +199,7 @@ class ProbeRecord:
             refused = attempt.status == 401 and not (by_engine and plan.rolling)
             if endpoint.needs_auth:
                 self.expect_auth(guard_of(endpoint))
-            elif refused and not attempt.is_by(EndpointClass.LISTING, EndpointClass.ADAPTER):
+            elif refused and not attempt.is_secondary:
                 # Its owner may take the engine's own key out of the spec.
                 self.expect_auth(guard_of(endpoint, target.generation if by_engine else None))
             if not self.guarded:

@@ -2,10 +2,8 @@
 
 from collections.abc import Collection
 
-from llm_health.model.probing import Outcome, ReplicaCheck, ReplicaState
+from llm_health.model.probing import WORKING, Outcome, ReplicaCheck, ReplicaState
 from llm_health.state.debounce import Debounce
-
-WORKING = (ReplicaState.OK, ReplicaState.BUSY)
 
 
 class ReplicaRecord:

@@ -1,10 +1,15 @@
 """The commands that a message ends with."""
 
+from collections.abc import Callable
+
 from llm_health.kinds import KINDS
-from llm_health.model.findings import Subject
+from llm_health.model.findings import Layer, Subject
+from llm_health.model.resources import SERVICES
 from llm_health.model.steps import NO_STEP, Step, kubectl
 from llm_health.model.target import Target
 from llm_health.settings import Controller
+
+CHECK_AUTH = kubectl("get authpolicies -A", advice="Check Authorino and Limitador, and the route's policy")
 
 
 def describe(subject: Subject) -> Step:
@@ -39,6 +44,8 @@ def pod_logs(target: Target, pod: str) -> Step:
 
 
 def gateway_pods(gateway: Subject) -> Step:
+    if gateway.kind == SERVICES.kind:
+        return kubectl("get pods -n {}", gateway.namespace)
     return kubectl(
         "get pods -n {} -l gateway.networking.k8s.io/gateway-name={}", gateway.namespace, gateway.name
     )
@@ -46,11 +53,33 @@ def gateway_pods(gateway: Subject) -> Step:
 
 def diagnose_log(deployment: Subject) -> Step:
     """We read no logs ourselves: they would leak into tenants' Events."""
-    return kubectl("logs -n {} deployment/{} | llm-health logs -", deployment.namespace, deployment.name)
+    _, _, namespace, name = deployment
+    return kubectl("logs -n {} deployment/{} | llm-health logs -", namespace, name, finds_log=True)
 
 
 def find_deployment(controller: Controller) -> Step:
     advice = "Find its controller, and pipe that log into llm-health logs -"
-    if controller.label:
-        return kubectl("get deployments -A -l {}", controller.label, advice=advice)
-    return kubectl("get deployments -A --field-selector metadata.name={}", controller.name, advice=advice)
+    by, value = (
+        ("-l ", controller.label)
+        if controller.label
+        else ("--field-selector metadata.name=", controller.name)
+    )
+    return kubectl(f"get deployments -A {by}{{}}", value, advice=advice, finds_log=True)
+
+
+def next_step(layer: Layer, target: Target) -> Step:
+    """Where to look, when the layer is all that we know."""
+    _, _, namespace, name = target.subject
+    return _BY_LAYER.get(layer, lambda _: NO_STEP)(target) or kubectl(
+        "llm-health explain {}/{} -n {}", target.resource.name, name, namespace
+    )
+
+
+_BY_LAYER: dict[Layer, Callable[[Target], Step]] = {
+    Layer.AUTH: lambda _: CHECK_AUTH,
+    Layer.ENGINE: lambda target: role_logs(target, "engine"),
+    Layer.ENDPOINT_PICKER: lambda target: role_logs(target, "scheduler"),
+    Layer.WORKLOAD: list_pods,
+    Layer.GATEWAY: lambda target: kubectl("describe httproutes -n {}", target.subject.namespace),
+    Layer.PROVIDER: lambda _: Step("Check the provider's status, and the account and key behind its Secret"),
+}

@@ -1,32 +1,170 @@
-"""Ties a reconcile finding to the shared cause behind it, so that one cause makes one page."""
+"""Ties a target's finding to the cause that it shares with others, so that one cause makes one page."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Flag, auto
 
+from llm_health.detectors.causes.carriers import authorizer_down, carrier_down, waits_for
 from llm_health.detectors.causes.commands import describe
 from llm_health.detectors.causes.duties import deployments_of
 from llm_health.detectors.causes.needs import named_kinds, unmet_needs
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import ControllerPods, DefinitionOf, Unreadable
-from llm_health.model.findings import Layer, Subject, Topic, crd_subject
+from llm_health.model.findings import (
+    Explanation,
+    Finding,
+    Layer,
+    Reason,
+    Serving,
+    Subject,
+    Topic,
+    crd_subject,
+)
 from llm_health.model.objects import Definition
-from llm_health.model.resources import Resource
-from llm_health.model.steps import Step, kubectl
-from llm_health.model.target import Target
+from llm_health.model.resources import ALPHA_POOLS, GATEWAYS, HTTP_ROUTES, POOLS, Resource
+from llm_health.model.steps import MEND_THE_NAME, Step, kubectl
+from llm_health.model.target import ConditionClass
 from llm_health.state.case import Case
 from llm_health.text import sentences
 
+# Where a fault of the Gateway may show. With no engine to ask, as for an external model, it has no layer.
+MAY_BE_THE_GATEWAY = (Layer.GATEWAY, Layer.AUTH, Layer.UNKNOWN)
+# Where a layer is named only because the engine works. What the cluster's objects say beats that.
+_BY_ELIMINATION = (Layer.GATEWAY, Layer.UNKNOWN, Layer.ENDPOINT_PICKER)
+_ON_THE_REQUEST_PATH = (HTTP_ROUTES, GATEWAYS, POOLS, ALPHA_POOLS)
 _NO_SUCH_KIND = re.compile(r"no matches for|could not find the requested resource|CRD", re.IGNORECASE)
+_INSTALL_AGAIN = Step("Install the controller again")
+
+Cause = Callable[[Case, Finding, Context], Explanation | None]
 
 
-class Cause(NamedTuple):
-    # None if no shared finding is open for it.
-    subject: Subject | None
-    layer: Layer
-    sentence: str
-    next_step: Step
-    # For a page. See Finding.detail.
-    brief: str = ""
+def _crd_of_the_route(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    no_route = finding.reason is Reason.ROUTE_MISSING
+    unmet = [*unmet_needs(case.target, context), *context.facts.unmet([(HTTP_ROUTES,)] * no_route)]
+    # A controller that lacks any CRD may delete the route, or never write it.
+    return next((_missing_crd(crd) for crd in unmet if no_route or crd in _ON_THE_REQUEST_PATH), None)
+
+
+def _reference(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    brief = "It names something that does not exist"
+    for condition in case.target.failing:
+        if condition.fault is ConditionClass.REFERENCE and condition.layer in _BY_ELIMINATION:
+            return Explanation(Layer.GATEWAY, "", f"{brief}. {condition}", MEND_THE_NAME, brief)
+    return None
+
+
+def _carrier(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    return waits_for(carrier) if (carrier := carrier_down(case.gateway, context)) else None
+
+
+def _authorizer(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    outage = authorizer_down(case.gateway, context)
+    return finding.why._replace(caused_by=outage.subject) if outage else None
+
+
+def _gateway(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    is_down = case.gateway and context.open_finding(case.gateway, Topic.GATEWAY)
+    return finding.why._replace(caused_by=case.gateway) if is_down else None
+
+
+def _provider(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    """A cause that has no finding of its own would swallow the page."""
+    provider = context.cases.get(case.target.provider) if case.target.provider else None
+    is_down = provider and provider.verdict.serving is Serving.DOWN
+    return finding.why._replace(caused_by=case.target.provider) if is_down else None
+
+
+def _crd(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    for why in map(_missing_crd, unmet_needs(case.target, context)):
+        return why._replace(cause=sentences(*map(str, case.target.failing[:1]), why.cause))
+    return None
+
+
+def _stale_controller(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    """Controllers cache discovery permanently, so one that started before a CRD never learns of it."""
+    target, facts = case.target, context.facts
+    complaints = (*map(str, target.failing), *(event.message for event in facts.warnings.of(target.subject)))
+    complaint = next(filter(_NO_SUCH_KIND.search, complaints), "")
+    needs = [*named_kinds(target, facts), *(crd for choices in target.needs for crd in choices)]
+    wanted = [crd.name for crd in needs if crd.kind in complaint and facts.installed(crd)]
+    for deployment in deployments_of(target, context) if wanted else ():
+        _, _, namespace, name = deployment.subject
+        definition = facts.evidence.ask(DefinitionOf(wanted[0]))
+        pods = facts.evidence.ask(ControllerPods(namespace, deployment.pod_selector))
+        if not isinstance(definition, Definition) or isinstance(pods, Unreadable):
+            continue
+        if any((pod.started or pod.created) <= definition.created for pod in pods):
+            cause = f"The CRD {wanted[0]} is newer than the controller's pod, so restart the controller"
+            step = kubectl("rollout restart -n {} deployment/{}", namespace, name)
+            return Explanation(Layer.CONTROLLER, "", f"{complaint}. {cause}", step)
+    return None
+
+
+def _controller(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    for subject in (deployment.subject for deployment in deployments_of(case.target, context)):
+        if context.open_finding(subject, Topic.CONTROLLER):
+            exists = subject in context.facts.controllers
+            state, step = ("down", describe(subject)) if exists else ("deleted", _INSTALL_AGAIN)
+            cause = f"It waits for its controller, {subject}, which is {state}"
+            return Explanation(Layer.CONTROLLER, "", cause, step, caused_by=subject)
+    return None
+
+
+def _webhook(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    crd = case.target.resource.name
+    names = {crd, *(name for c in context.controllers.values() if crd in c.reconciles for name in c.webhooks)}
+    for hook in (each.subject for each in context.open_findings(Topic.WEBHOOK) if each.subject.name in names):
+        cause = f"Writes to it pass the webhook of {hook}, which does not answer"
+        return Explanation(Layer.WEBHOOK, "", cause, describe(hook), caused_by=hook)
+    return None
+
+
+def _missing_crd(crd: Resource) -> Explanation:
+    return Explanation(
+        Layer.CRD,
+        cause=f"It needs the CRD {crd.name} ({crd.wanted}), which is missing",
+        step=Step("Install it, then restart the controller, which looks for CRDs only when it starts"),
+        brief=f"It needs the CRD {crd.name}, which is missing",
+        caused_by=crd_subject(crd.name),
+    )
+
+
+class Trouble(Flag):
+    """How a finding looks, before its cause is known."""
+
+    ROUTE_PAGES = auto()
+    ROUTE_WARNS = auto()
+    # A working controller would end it.
+    RECONCILE_WAITS = auto()
+    RECONCILE_FAILS = auto()
+    WEBHOOK_FAILS = auto()
+
+
+_ANY = tuple(Layer)
+_NOT_CRD = tuple(layer for layer in Layer if layer is not Layer.CRD)
+# Each cause, with the trouble that it explains and the layers in which that shows. The first found wins.
+CAUSES: tuple[tuple[Cause, Trouble, tuple[Layer, ...]], ...] = (
+    (_crd_of_the_route, Trouble.ROUTE_PAGES, _BY_ELIMINATION),
+    (_reference, Trouble.ROUTE_PAGES, _BY_ELIMINATION),
+    (_carrier, Trouble.ROUTE_PAGES, _BY_ELIMINATION),
+    (_authorizer, Trouble.ROUTE_PAGES, (Layer.AUTH,)),
+    (_gateway, Trouble.ROUTE_PAGES, MAY_BE_THE_GATEWAY),
+    (_provider, Trouble.ROUTE_PAGES, (Layer.PROVIDER, Layer.UNKNOWN)),
+    (_gateway, Trouble.ROUTE_WARNS, (Layer.GATEWAY,)),
+    (_crd, Trouble.RECONCILE_FAILS | Trouble.WEBHOOK_FAILS, _ANY),
+    (_stale_controller, Trouble.RECONCILE_FAILS | Trouble.WEBHOOK_FAILS, _ANY),
+    (_controller, Trouble.RECONCILE_WAITS | Trouble.WEBHOOK_FAILS, _NOT_CRD),
+    (_webhook, Trouble.RECONCILE_WAITS | Trouble.WEBHOOK_FAILS, _NOT_CRD),
+)
+
+
+def with_cause(finding: Finding, trouble: Trouble, case: Case, context: Context) -> Finding:
+    for cause, explains, layers in CAUSES:
+        if trouble in explains and finding.layer in layers and (why := cause(case, finding, context)):
+            brief = why.brief or finding.why.brief
+            return replace(finding, why=why._replace(symptom=finding.why.symptom, brief=brief))
+    return finding
 
 
 def bearing_on(case: Case, context: Context) -> set[Subject | None]:
@@ -34,85 +172,7 @@ def bearing_on(case: Case, context: Context) -> set[Subject | None]:
     target, shared = case.target, context.shared.values()
     near = {
         case.verdict.gateway,
-        *(finding.cause for finding in case.verdict.findings),
+        *(finding.caused_by for finding in case.verdict.findings),
         *(crd_subject(resource.name) for resource in (target.resource, *unmet_needs(target, context))),
     }
-    return near | {answer.finding.cause for answer in shared if answer.finding and answer.subject in near}
-
-
-def shared_cause(target: Target, waits_for_controller: bool, layer: Layer, context: Context) -> Cause | None:
-    """What lies behind a reconcile finding that, taken alone, points to `layer`."""
-    if waits_for_controller:
-        return (
-            None
-            if layer is Layer.CRD
-            else _dead_controller(target, context) or _dead_webhook(target, context)
-        )
-    if needed := unmet_needs(target, context):
-        cause = missing_crd(needed[0])
-        return cause._replace(sentence=sentences(*map(str, target.failing[:1]), cause.sentence))
-    mentions_webhook = any("webhook" in condition.message for condition in target.failing)
-    return _stale_controller(target, context) or (
-        _dead_controller(target, context) or _dead_webhook(target, context) if mentions_webhook else None
-    )
-
-
-def missing_crd(resource: Resource) -> Cause:
-    return Cause(
-        crd_subject(resource.name),
-        Layer.CRD,
-        f"It needs the CRD {resource.name} ({resource.wanted}), which is missing",
-        Step("Install it, then restart the controller, which looks for CRDs only when it starts"),
-        f"It needs the CRD {resource.name}, which is missing",
-    )
-
-
-def _dead_controller(target: Target, context: Context) -> Cause | None:
-    for deployment in deployments_of(target, context):
-        if context.open_finding(deployment.subject, Topic.CONTROLLER):
-            exists = deployment.subject in context.facts.controllers
-            sentence = f"It waits for its controller, {deployment.subject}, which is "
-            sentence, step = (
-                (f"{sentence}down", describe(deployment.subject))
-                if exists
-                else (f"{sentence}deleted", Step("Install the controller again"))
-            )
-            return Cause(deployment.subject, Layer.CONTROLLER, sentence, step)
-    return None
-
-
-def _dead_webhook(target: Target, context: Context) -> Cause | None:
-    controllers = [c for c in context.controllers.values() if target.resource.name in c.reconciles]
-    names = {target.resource.name, *(name for controller in controllers for name in controller.webhooks)}
-    for finding in context.open_findings(Topic.WEBHOOK):
-        if finding.subject.name in names:
-            sentence = f"Writes to it pass the webhook of {finding.subject}, which does not answer"
-            return Cause(finding.subject, Layer.WEBHOOK, sentence, describe(finding.subject))
-    return None
-
-
-def _stale_controller(target: Target, context: Context) -> Cause | None:
-    """Controllers cache discovery permanently, so one that started before a CRD never learns of it."""
-    complaints = [str(c) for c in target.failing] + [
-        w.message for w in context.facts.warnings.of(target.subject)
-    ]
-    complaint = next((text for text in complaints if _NO_SUCH_KIND.search(text)), "")
-    needs = [*named_kinds(target, context.facts), *(r for choices in target.needs for r in choices)]
-    wanted = [
-        resource for resource in needs if resource.kind in complaint and context.facts.installed(resource)
-    ]
-    for deployment in deployments_of(target, context) if wanted else ():
-        subject, ask = deployment.subject, context.facts.evidence.ask
-        definition = ask(DefinitionOf(wanted[0].name))
-        pods = ask(ControllerPods(subject.namespace, deployment.pod_selector))
-        if not isinstance(definition, Definition) or isinstance(pods, Unreadable):
-            continue
-        if any((pod.started or pod.created) <= definition.created for pod in pods):
-            return Cause(
-                None,
-                Layer.CONTROLLER,
-                f"{complaint}. The CRD {wanted[0].name} is newer than the controller's pod,"
-                " so restart the controller",
-                kubectl("rollout restart -n {} deployment/{}", subject.namespace, subject.name),
-            )
-    return None
+    return near | {each.finding.caused_by for each in shared if each.finding and each.subject in near}

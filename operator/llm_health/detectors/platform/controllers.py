@@ -5,15 +5,20 @@ from typing import NamedTuple
 
 from llm_health.detectors.causes.commands import diagnose_log
 from llm_health.detectors.causes.duties import duties, known_deployments
-from llm_health.detectors.causes.pods import pod_state
+from llm_health.detectors.causes.pods import explain_pod
 from llm_health.detectors.context import Context
 from llm_health.kinds import crd_named
-from llm_health.model.evidence import (
-    ControllerPods,
-    LeaseOf,
-    Unreadable,
+from llm_health.model.evidence import ControllerPods, LeaseOf, Unreadable
+from llm_health.model.findings import (
+    Explanation,
+    Finding,
+    Layer,
+    Reason,
+    Severity,
+    Topic,
+    TopicStatus,
+    crd_subject,
 )
-from llm_health.model.findings import Finding, Layer, Reason, Severity, Topic, TopicStatus, crd_subject
 from llm_health.model.objects import ControllerDeployment, Lease, Pod
 from llm_health.model.resources import DEPLOYMENTS, custom_resource
 from llm_health.model.steps import Step, kubectl
@@ -24,13 +29,10 @@ from llm_health.text import sentences, some, span
 _SHORT_RUN = 600
 
 
-class Fault(NamedTuple):
-    symptom: str
+class Outage(NamedTuple):
     # At the latest, if a timestamp shows it.
     since: float | None
-    next_step: Step
-    # For a page. See Finding.detail.
-    brief: str
+    why: Explanation
 
 
 def controller_pods(
@@ -60,7 +62,7 @@ def check_controllers(context: Context, timers: SymptomTimers, trouble: bool) ->
         fault = _fault(deployment, context, closely=trouble or subject in timers)
         since = timers.since(subject, context.now, fault.since) if fault else 0
         if fault and (context.now - since >= context.patience or (context.once and not fault.since)):
-            finding = _finding(deployment, fault, since, context)
+            finding = _finding(deployment, fault.why, since, context)
         yield TopicStatus(subject, Topic.CONTROLLER, finding, not fault, deployment.uid, "apps/v1")
 
 
@@ -74,7 +76,7 @@ def _matters(deployment: ControllerDeployment, context: Context) -> bool:
     return bool(has_other_work) or not controller.reconciles or any(map(facts.installed, kinds))
 
 
-def _finding(deployment: ControllerDeployment, fault: Fault, since: float, context: Context) -> Finding:
+def _finding(deployment: ControllerDeployment, why: Explanation, since: float, context: Context) -> Finding:
     controller = context.controllers[deployment.controller]
     exists = deployment.subject in context.facts.controllers
     carries = controller.carries_requests and exists
@@ -85,23 +87,12 @@ def _finding(deployment: ControllerDeployment, fault: Fault, since: float, conte
         + (", and writes that pass its webhooks may be refused" if controller.webhooks else "")
     )
     missing = [name for name in controller.needs if context.facts.missing(custom_resource(name))]
-    cause = crd_subject(missing[0]) if missing and exists and wants_crds(deployment, context) else None
-    return Finding(
-        deployment.subject,
-        Reason.CONTROLLER_DOWN,
-        Severity.CRITICAL if carries else Severity.WARNING,
-        Layer.CRD if cause else Layer.CONTROLLER,
-        sentences(
-            fault.symptom,
-            f"It exits without {some(missing)}" if cause else "",
-            effect,
-            fault.next_step.advice,
-        ),
-        since,
-        cause,
-        detail=sentences(fault.brief, effect),
-        command=fault.next_step.command,
-    )
+    why = why._replace(cause=effect, brief=sentences(why.brief, effect))
+    if missing and exists and wants_crds(deployment, context):
+        cause = sentences(f"It exits without {some(missing)}", effect)
+        why = why._replace(layer=Layer.CRD, cause=cause, caused_by=crd_subject(missing[0]))
+    severity = Severity.CRITICAL if carries else Severity.WARNING
+    return Finding(deployment.subject, Reason.CONTROLLER_DOWN, severity, since, why)
 
 
 def is_in_doubt(deployment: ControllerDeployment, context: Context) -> bool:
@@ -122,42 +113,38 @@ def wants_crds(deployment: ControllerDeployment, context: Context) -> bool:
     return any(exits_again_and_again(pod, context, restarts=1) for pod in pods)
 
 
-def _fault(deployment: ControllerDeployment, context: Context, closely: bool) -> Fault | None:
+def _fault(deployment: ControllerDeployment, context: Context, closely: bool) -> Outage | None:
     subject = deployment.subject
     if deleted := context.facts.deleted_controllers.get(subject):
-        said = "It was deleted, and objects that it reconciles remain"
-        return Fault(said, deleted[1], Step("Install it again, or delete those objects"), "It was deleted")
+        said, step = "It was deleted", Step("Install it again, or delete those objects")
+        return _outage(deleted[1], f"{said}, and objects that it reconciles remain", step, said)
     if not deployment.desired:
         step = kubectl("scale -n {} deployment/{} --replicas 1", subject.namespace, subject.name)
-        return Fault("It is scaled to zero replicas", None, step, "It is scaled to zero replicas")
+        return _outage(None, "It is scaled to zero replicas", step, "It is scaled to zero replicas")
     found = controller_pods(deployment, context, closely)
     pods = [] if isinstance(found, Unreadable) else found
     if pods and all(exits_again_and_again(pod, context) for pod in pods):
         pod = pods[0]
         said = f"It restarts in a loop: pod {pod.name} has restarted {pod.restarts} times"
         said += f": {pod.crash.quote}" if pod.crash and pod.crash.is_cause else ""
-        return Fault(
-            said,
-            (pod.last_crash or context.now) - pod.last_run,
-            diagnose_log(subject),
-            f"Pod {pod.name} restarts in a loop",
-        )
+        since = (pod.last_crash or context.now) - pod.last_run
+        return _outage(since, said, diagnose_log(subject), f"Pod {pod.name} restarts in a loop")
     if not deployment.available:
-        why = (
-            found.why
-            if isinstance(found, Unreadable)
-            else f"Pod {pods[0].name} {pod_state(pods[0])}"
-            if pods
-            else ""
-        )
-        said = sentences("It has no available replica", why)
+        said, unread = "It has no available replica", found.why if isinstance(found, Unreadable) else ""
+        why = explain_pod(pods[0], subject.namespace) if pods else Explanation(cause=unread, brief=unread)
         step = kubectl("describe pods -n {} -l {}", subject.namespace, deployment.pod_selector)
-        return Fault(said, deployment.unavailable_since, step, said.partition(": ")[0])
+        return _outage(
+            deployment.unavailable_since, sentences(said, why.cause), step, sentences(said, why.brief)
+        )
     if name := context.controllers[deployment.controller].lease:
         query, ask = LeaseOf(subject.namespace, name), context.facts.evidence.ask
         # A Lease lapses in silence, so what was read before the trouble says nothing.
         lease = ask(query, after=subject) if closely else ask(query, until=deployment.revision)
         if isinstance(lease, Lease) and lease.overdue > 0:
             said = f"Its pod runs, but its Lease {name} lapsed {span(lease.overdue)} ago, so no replica leads"
-            return Fault(said, lease.expiry, diagnose_log(subject), f"Its Lease {name} has lapsed")
+            return _outage(lease.expiry, said, diagnose_log(subject), f"Its Lease {name} has lapsed")
     return None
+
+
+def _outage(since: float | None, symptom: str, step: Step, brief: str) -> Outage:
+    return Outage(since, Explanation(Layer.CONTROLLER, symptom, "", step, brief))

@@ -8,6 +8,7 @@ from llm_health.detectors.platform.controllers import wants_crds
 from llm_health.kinds import crd_named
 from llm_health.kinds.controllers import LLM_CONTROLLER
 from llm_health.model.findings import (
+    Explanation,
     Finding,
     Layer,
     Reason,
@@ -19,6 +20,7 @@ from llm_health.model.findings import (
 )
 from llm_health.model.objects import Presence, WatchFailure
 from llm_health.model.resources import LLM_SERVICES
+from llm_health.model.steps import Step
 from llm_health.state.case import Case
 from llm_health.text import count, elapsed, sentences, some
 
@@ -35,7 +37,7 @@ def check_crds(context: Context, needy: Collection[Case]) -> Iterator[TopicStatu
         for resource in unmet_needs(case.target, context):
             users.setdefault(resource.name, []).append(case.target.subject.path)
     # A down target's finding names its cause, and then that cause must page.
-    fatal = {f.cause for case in needy if (f := case.verdict.route_finding)}
+    fatal = {f.caused_by for case in needy if (f := case.verdict.route_finding)}
     for name, presence in context.facts.crds.items():
         subject = crd_subject(name)
         finding = None if presence.version else _missing(name, presence, users.get(name, []), fatal, context)
@@ -68,19 +70,15 @@ def _missing(
         if presence.serves_instead
         else f"The CRD {name} ({wanted}) is not installed"
     )
-    return Finding(
-        crd_subject(name),
-        Reason.CRD_MISSING,
-        Severity.CRITICAL if carries or crd_subject(name) in fatal else Severity.WARNING,
+    why = Explanation(
         Layer.CRD,
-        sentences(
-            symptom,
-            *(reason for reason, applies in reasons.items() if applies),
-            "Install it from the release that ships it, then restart the controllers that use it",
-        ),
-        presence.since,
-        detail=sentences(symptom, f"It is needed by {count(len(users), 'object')}" if users else ""),
+        symptom,
+        sentences(*(reason for reason, applies in reasons.items() if applies)),
+        Step("Install it from the release that ships it, then restart the controllers that use it"),
+        sentences(symptom, f"It is needed by {count(len(users), 'object')}" if users else ""),
     )
+    severity = Severity.CRITICAL if carries or crd_subject(name) in fatal else Severity.WARNING
+    return Finding(crd_subject(name), Reason.CRD_MISSING, severity, presence.since, why)
 
 
 def _why_required(name: str, context: Context) -> str:
@@ -105,14 +103,17 @@ def check_watches(context: Context) -> Iterator[TopicStatus]:
         finding = None
         if failure and _is_news(failure, context):
             where = f" in {some(sorted(failure.namespaces))}" if "" not in failure.namespaces else ""
-            message = sentences(
+            why = Explanation(
+                Layer.MONITOR,
                 f"llm-health cannot watch {resource.name}{where}: {failure.why}",
                 "Their reconcile state is unknown, and probes go on for those already seen",
-                "Grant its account list and watch on them" if failure.forbidden else "Check the API server",
+                Step(
+                    "Grant its account list and watch on them"
+                    if failure.forbidden
+                    else "Check the API server"
+                ),
             )
-            finding = Finding(
-                subject, Reason.WATCH_FAILING, Severity.WARNING, Layer.MONITOR, message, failure.since
-            )
+            finding = Finding(subject, Reason.WATCH_FAILING, Severity.WARNING, failure.since, why)
         proven = resource in context.facts.listed and not failure
         presence = context.facts.crds.get(resource.name)
         yield TopicStatus(

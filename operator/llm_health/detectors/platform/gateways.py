@@ -4,12 +4,23 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from llm_health.detectors.causes.commands import gateway_pods
-from llm_health.detectors.causes.outages import MAY_BE_THE_GATEWAY, carrier_down
+from llm_health.detectors.causes.carriers import carrier_down
+from llm_health.detectors.causes.commands import CHECK_AUTH, gateway_pods
+from llm_health.detectors.causes.table import MAY_BE_THE_GATEWAY
 from llm_health.detectors.context import Context
-from llm_health.detectors.serving.layer import CHECK_AUTH
+from llm_health.detectors.serving.words import in_brief
 from llm_health.detectors.silences import gateway_is_silenced
-from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity, Subject, Topic, TopicStatus
+from llm_health.model.findings import (
+    Explanation,
+    Finding,
+    Layer,
+    Reason,
+    Serving,
+    Severity,
+    Subject,
+    Topic,
+    TopicStatus,
+)
 from llm_health.model.probing import Certificate, ReplicaState
 from llm_health.model.resources import GATEWAYS
 from llm_health.model.steps import kubectl
@@ -28,12 +39,12 @@ def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[TopicSta
             behind[case.verdict.gateway].append(case)
     for subject, members in behind.items():
         gateway = context.facts.gateways.get(subject)
-        identity = (gateway.uid if gateway else "", GATEWAYS.api_version())
+        identity = (gateway.uid if gateway else "", GATEWAYS.api_version() if subject.group else "v1")
         serves = any(case.verdict.serving is Serving.OK for case in members)
         finding = _down(subject, members, context)
         yield TopicStatus(subject, Topic.GATEWAY, finding, serves and not finding, *identity)
 
-        certificates = {case.record.free.certificate for case in members}
+        certificates = {case.record.free.certificates.first_to_end for case in members}
         expiring = [found for found in certificates if found and _ends_soon(found, context.now)]
         finding = _expiring(subject, min(expiring, key=lambda c: c.not_after), context) if expiring else None
         yield TopicStatus(subject, Topic.CERTIFICATE, finding, any(certificates) and not finding, *identity)
@@ -52,11 +63,11 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     # An external model has no engine to ask, but providers do not fail together.
     providers_differ = len({case.target.provider for case in troubled} - {None}) > 1
     proofs = [
-        finding
+        case
         for case, finding in troubled.items()
         if finding.layer is not Layer.UNKNOWN or (providers_differ and case.target.provider)
     ]
-    doubted_since = sorted(finding.since for finding in proofs)[1] if len(proofs) > 1 else 0
+    doubted_since = sorted(troubled[case].since for case in proofs)[1] if len(proofs) > 1 else 0
     is_open = context.open_finding(gateway, Topic.GATEWAY)
     for case in members:
         case.gateway_doubted_since = doubted_since
@@ -70,24 +81,19 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         paths += [case.target.subject.path for case in members if _is_about_to_follow(case)]
     if len(paths) < share * probed:
         return None
-    first = min(proofs, key=lambda finding: finding.since)
+    earliest = min(proofs, key=lambda case: troubled[case].since)
+    first = troubled[earliest]
     how_many = f"{len(paths)} of the {probed} models behind it fail before they reach the model server"
-    step = CHECK_AUTH if first.layer is Layer.AUTH else gateway_pods(gateway)
-    story = sentences(f"{how_many}: {some(sorted(paths))}", f"For one, {first.symptom}", step.advice)
-    loud = {case.target.subject for case in members if not case.verdict.silenced}
-    cause = carrier_down(gateway, context)
-    return Finding(
-        gateway,
-        Reason.GATEWAY_DOWN,
-        Severity.CRITICAL,
-        Layer.GATEWAY if first.layer is Layer.UNKNOWN else first.layer,
-        story,
-        first.since,
-        cause,
-        detail=sentences(how_many, first.detail.partition(".")[0]),
-        command=step.command,
-        silenced=not any(finding.subject in loud for finding in failing),
+    why = Explanation(
+        first.layer if first.why.has_layer else Layer.GATEWAY,
+        f"{how_many}: {some(sorted(paths))}",
+        f"For one, {first.why.symptom}",
+        CHECK_AUTH if first.layer is Layer.AUTH else gateway_pods(gateway),
+        sentences(how_many, in_brief(earliest.record.route.last_failure)),
+        carrier_down(gateway, context),
     )
+    silenced = all(case.verdict.silenced for case in troubled)
+    return Finding(gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, first.since, why, silenced=silenced)
 
 
 def _fail_beside_one_that_works(troubled: Collection[Case], members: list[Case]) -> bool:
@@ -111,7 +117,7 @@ def _conclusive(case: Case) -> bool:
     """One that has never served says nothing of its Gateway."""
     if case.verdict.serving is Serving.DOWN:
         return any(finding.severity is Severity.CRITICAL for finding in case.verdict.findings)
-    return case.record.free.doubt is None
+    return case.record.free.inconclusive.attempt is None
 
 
 def _ends_soon(certificate: Certificate, now: float) -> bool:
@@ -121,20 +127,12 @@ def _ends_soon(certificate: Certificate, now: float) -> bool:
 
 def _expiring(gateway: Subject, certificate: Certificate, context: Context) -> Finding:
     end, life = certificate.not_after, certificate.not_after - certificate.not_before
-    story = sentences(
-        f"Its certificate ends at {rfc3339(end)}"
-        + (f", in {span(end - context.now)}" if end > context.now else ""),
-        "Its renewal is overdue, and clients will refuse to connect",
-    )
-    since = end - min(_WEEK, life / 10)
-    return Finding(
-        gateway,
-        Reason.CERTIFICATE_EXPIRING,
-        Severity.WARNING,
+    why = Explanation(
         Layer.GATEWAY,
-        story,
-        since,
-        detail=f"It ends at {rfc3339(end)}.",
-        command=kubectl("get certificates,certificaterequests -n {}", gateway.namespace).command,
-        silenced=gateway_is_silenced(gateway, context),
+        f"Its certificate ends at {rfc3339(end)}" + f", in {span(end - context.now)}" * (end > context.now),
+        "Its renewal is overdue, and clients will refuse to connect",
+        kubectl("get certificates,certificaterequests -n {}", gateway.namespace),
+        f"It ends at {rfc3339(end)}",
     )
+    since, silenced = end - min(_WEEK, life / 10), gateway_is_silenced(gateway, context)
+    return Finding(gateway, Reason.CERTIFICATE_EXPIRING, Severity.WARNING, since, why, silenced=silenced)

@@ -6,7 +6,16 @@ from llm_health.detectors.causes.duties import duties, known_deployments
 from llm_health.detectors.context import Context
 from llm_health.detectors.platform.controllers import is_in_doubt
 from llm_health.model.evidence import DefinitionOf, HooksNamed, ServiceFault, Unreadable
-from llm_health.model.findings import Finding, Layer, Reason, Severity, Topic, TopicStatus, crd_subject
+from llm_health.model.findings import (
+    Explanation,
+    Finding,
+    Layer,
+    Reason,
+    Severity,
+    Topic,
+    TopicStatus,
+    crd_subject,
+)
 from llm_health.model.objects import Definition, Hook
 from llm_health.model.steps import kubectl
 from llm_health.state.timers import SymptomTimers
@@ -65,17 +74,14 @@ def _webhook_finding(hook: Hook, fault: str, context: Context, timers: SymptomTi
         if converts
         else "The API server refuses the writes that this webhook guards"
     )
-    service = hook.services[0]
-    return Finding(
-        hook.subject,
-        Reason.WEBHOOK_UNAVAILABLE,
-        Severity.WARNING,
+    why = Explanation(
         Layer.WEBHOOK,
-        sentences(f"Its {'conversion' if converts else 'admission'} webhook cannot answer: {fault}", effect),
-        since,
-        detail=sentences(f"It cannot answer: {fault}", effect),
-        command=kubectl("get services,endpointslices,pods -n {}", service.namespace).command,
+        f"Its {'conversion' if converts else 'admission'} webhook cannot answer: {fault}",
+        effect,
+        kubectl("get services,endpointslices,pods -n {}", hook.services[0].namespace),
+        sentences(f"It cannot answer: {fault}", effect),
     )
+    return Finding(hook.subject, Reason.WEBHOOK_UNAVAILABLE, Severity.WARNING, since, why)
 
 
 def _server_is_away(hook: Hook, context: Context) -> bool:

@@ -4,31 +4,28 @@ from jsonschema import Draft4Validator, ValidationError
 
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import DefinitionOf, Unreadable
-from llm_health.model.findings import Layer
-from llm_health.model.steps import NO_STEP, Step
+from llm_health.model.findings import Explanation, Layer
+from llm_health.model.steps import Step
 from llm_health.model.target import Successor
 from llm_health.text import printable
 
 
-def schema_objection(successor: Successor, context: Context) -> tuple[Layer, str, Step] | None:
-    """The layer, the cause and the next step, if there is more to say than that the object is absent."""
+def schema_objection(successor: Successor, context: Context) -> Explanation | None:
+    """None unless there is more to say than that the object is absent."""
     crd = successor.reference.resource.name
     definition = context.facts.evidence.ask(DefinitionOf(crd))
     if isinstance(definition, Unreadable):
-        return Layer.CONTROLLER, definition.why, NO_STEP
+        return Explanation(Layer.CONTROLLER, cause=definition.why)
     errors = Draft4Validator(definition.spec_schema).iter_errors(successor.spec) if definition else ()
     error = min(filter(_is_refusal, errors), key=_field, default=None)
     if not error:
         return None
     field = _field(error)
     objection = f"The CRD {crd} refuses what the migration writes: {field} {_complaint(error)}"
+    advice = "Upgrade the CRD to the release of the controller"
     if source := successor.copied_from.get(field):
-        return (
-            Layer.CRD,
-            objection,
-            Step(f"That value comes from this object's {source}: fix the object, not the CRD"),
-        )
-    return Layer.CRD, objection, Step("Upgrade the CRD to the release of the controller")
+        advice = f"That value comes from this object's {source}: fix the object, not the CRD"
+    return Explanation(Layer.CRD, "", objection, Step(advice))
 
 
 def _is_refusal(error: ValidationError) -> bool:

@@ -13,7 +13,7 @@ from llm_health.kinds.kind import ServesAs
 from llm_health.model.findings import Reason
 from llm_health.model.objects import WarningEvent
 from llm_health.model.resources import EXTERNAL_PROVIDERS
-from llm_health.model.target import Condition, ConditionClass, Target
+from llm_health.model.target import ConditionClass
 from llm_health.state.case import Case
 from llm_health.state.history import (
     FLIPS_THAT_MAKE_FLAPPING,
@@ -52,7 +52,7 @@ def symptoms(case: Case, context: Context) -> Iterator[Symptom]:
     yield from _missing_references(case, context)
     if target.stopped:
         yield Symptom(Reason.RECONCILE_NOT_OBSERVED, timers.since("stop", now, target.spec_written), "stop")
-    if error := first_failing(target, ConditionClass.ERROR):
+    if error := target.first_failing(ConditionClass.ERROR):
         yield Symptom(Reason.RECONCILE_FAILING, timers.since("error", now, error.since), error)
     elif warning := _repeated_warning(case, context):
         yield Symptom(Reason.RECONCILE_FAILING, warning.first, warning)
@@ -71,10 +71,6 @@ def _awaits_status(case: Case, context: Context) -> bool:
     )
 
 
-def first_failing(target: Target, fault: ConditionClass) -> Condition | None:
-    return next((condition for condition in target.failing if condition.fault is fault), None)
-
-
 def _unmigrated(case: Case, context: Context) -> Iterator[Symptom]:
     facts, history = context.facts, case.history
     references = [successor.reference for successor in case.target.successors]
@@ -90,7 +86,7 @@ def _unmigrated(case: Case, context: Context) -> Iterator[Symptom]:
 
 def _missing_references(case: Case, context: Context) -> Iterator[Symptom]:
     target, facts, timers = case.target, context.facts, case.history.timers
-    if condition := first_failing(target, ConditionClass.REFERENCE):
+    if condition := target.first_failing(ConditionClass.REFERENCE):
         yield Symptom(
             Reason.REFERENCE_MISSING, timers.since("reference", context.now, condition.since), condition
         )

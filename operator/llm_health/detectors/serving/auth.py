@@ -1,6 +1,6 @@
 """A route that should want a credential, and generates without one."""
 
-from llm_health.model.findings import Finding, Layer, Reason, Severity
+from llm_health.model.findings import Explanation, Finding, Layer, Reason, Severity
 from llm_health.model.probing import MODEL
 from llm_health.model.steps import kubectl
 from llm_health.state.case import Case
@@ -19,24 +19,14 @@ def judge_auth(case: Case) -> Finding | None:
         expected = "Its annotation security.opendatahub.io/enable-auth says that it should refuse them"
     elif endpoint._replace(needs_auth=True) in plan.endpoints:
         expected = "An AuthPolicy covers its route"
-    step = plan.front.next_step if plan.front else kubectl("get authpolicies -A")
-    story = sentences(
-        f"{printable(endpoint.url + header, 260)} generates output for requests without a credential",
-        expected,
-        "Anyone who can reach that address can use the model",
-        step.advice,
-    )
-    subject = target.subject
-    return Finding(
-        subject,
-        Reason.AUTH_NOT_ENFORCED,
-        Severity.WARNING,
+    why = Explanation(
         Layer.AUTH,
-        story,
-        debounce.since,
-        detail=sentences(expected),
-        command=step.command,
+        f"{printable(endpoint.url + header, 260)} generates output for requests without a credential",
+        sentences(expected, "Anyone who can reach that address can use the model"),
+        plan.front.step if plan.front else kubectl("get authpolicies -A"),
+        expected,
     )
+    return Finding(target.subject, Reason.AUTH_NOT_ENFORCED, Severity.WARNING, debounce.since, why)
 
 
 def auth_is_enforced(case: Case) -> bool:

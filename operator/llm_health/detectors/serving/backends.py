@@ -3,15 +3,15 @@
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from llm_health.detectors.causes.outages import authorizer_down, waits_for
+from llm_health.detectors.causes.carriers import authorizer_down, waits_for
 from llm_health.detectors.context import Context
 from llm_health.detectors.reconcile.references import may_exist
 from llm_health.detectors.serving.providers import judge_as
 from llm_health.detectors.serving.words import State
 from llm_health.kinds import KINDS
 from llm_health.model.evidence import Names, Unreadable
-from llm_health.model.findings import Finding, Layer, Reason, Serving, Severity, Subject
-from llm_health.model.steps import Step
+from llm_health.model.findings import Explanation, Finding, Layer, Reason, Serving, Severity, Subject
+from llm_health.model.steps import MEND_THE_NAME
 from llm_health.model.target import Obstacle, Target
 from llm_health.state.case import Case
 from llm_health.text import printable, sentences
@@ -40,7 +40,7 @@ def obstacle_of(case: Case, context: Context) -> Obstructed | None:
     # Its status may have failed for the backend's sake until that turned Ready.
     changes = (target.ready_changed, backend_ready, obstacle.since)
     proof = max(filter(None, changes), default=None) if obstacle.since or not target.ready else None
-    return Obstructed(obstacle, case.history.timers.since(obstacle.brief, context.now, proof))
+    return Obstructed(obstacle, case.history.timers.since(obstacle.why.symptom, context.now, proof))
 
 
 def _no_backend(target: Target, context: Context) -> Obstacle | None:
@@ -54,17 +54,12 @@ def _no_backend(target: Target, context: Context) -> Obstacle | None:
     )
     names = sorted(name for found in lists if not isinstance(found, Unreadable) for name in found)
     alike = get_close_matches(wanted[0].name[:253], names, 1) if len(names) <= _MAX_NAMES_COMPARED else []
-    return Obstacle(
-        Reason.REFERENCE_MISSING,
-        Layer.CONTROLLER,
-        "Its backend does not exist",
-        sentences(
-            f"It names the {printable(str(wanted[0].subject))}", *(f"There is one named {n}" for n in alike)
-        ),
-        Step("Create it, or correct the name in the spec"),
-        # Whoever deleted it wants no more requests to reach it.
-        pages=False,
+    cause = sentences(
+        f"It names the {printable(str(wanted[0].subject))}", *(f"There is one named {n}" for n in alike)
     )
+    why = Explanation(Layer.CONTROLLER, "Its backend does not exist", cause, MEND_THE_NAME)
+    # Whoever deleted it wants no more requests to reach it.
+    return Obstacle(Reason.REFERENCE_MISSING, why, pages=False)
 
 
 def judge_front(case: Case, backend: Case | None, context: Context) -> State:
@@ -78,8 +73,7 @@ def judge_front(case: Case, backend: Case | None, context: Context) -> State:
         return _stopped_by(found, case, context)
     gateway = target.gateway or (backend.verdict.gateway if backend else None)
     if target.ready and (outage := authorizer_down(gateway, context, or_unknown=True)):
-        cause = waits_for(outage.subject)
-        return _down(case, Layer.AUTH, cause.sentence, cause.next_step, outage.since, True, outage.subject)
+        return _down(case, waits_for(outage.subject)._replace(layer=Layer.AUTH), outage.since, pages=True)
     return behind
 
 
@@ -94,22 +88,15 @@ def _stopped_by(found: Obstructed, case: Case, context: Context) -> State:
     # Its other conditions keep their time, so a Ready that is younger than they are has fallen.
     fell = case.history.was_ready or (target.ready_changed or 0) > (target.first_reconciled or 0) + 1
     pages = obstacle.pages and fell
-    step = Step(sentences(obstacle.cause, obstacle.next_step.advice), obstacle.next_step.command)
-    return _down(
-        case,
-        obstacle.layer,
-        obstacle.brief,
-        step,
-        since,
-        pages,
-        _first_hit(case, obstacle, context) if pages else None,
-    )
+    why, first = obstacle.why, _first_hit(case, obstacle, context) if pages else None
+    why = why._replace(cause=sentences(why.symptom, why.cause), brief=why.symptom, caused_by=first)
+    return _down(case, why, since, pages)
 
 
 def _first_hit(case: Case, obstacle: Obstacle, context: Context) -> Subject | None:
     """One subscription may stop many, and only one of a namespace is to page. None for that one."""
     subject, now = case.target.subject, context.now
-    key = (subject.namespace, obstacle.brief, obstacle.next_step)
+    key = (subject.namespace, obstacle.why.symptom, obstacle.why.step)
     first, seen = context.first_hit.get(key, (subject, now))
     if first != subject and now - seen < context.patience / 2:
         return first
@@ -118,20 +105,8 @@ def _first_hit(case: Case, obstacle: Obstacle, context: Context) -> Subject | No
     return None
 
 
-def _down(
-    case: Case, layer: Layer, brief: str, step: Step, since: float, pages: bool, cause: Subject | None = None
-) -> State:
-    symptom = "Its clients cannot reach its model"
-    finding = Finding(
-        case.target.subject,
-        Reason.ROUTE_ERROR if layer is Layer.AUTH else Reason.ROUTE_MISSING,
-        Severity.CRITICAL if pages else Severity.WARNING,
-        layer,
-        sentences(symptom, brief, step.advice),
-        since,
-        cause,
-        symptom,
-        sentences(brief),
-        command=step.command,
-    )
-    return State(Serving.DOWN, finding)
+def _down(case: Case, why: Explanation, since: float, pages: bool) -> State:
+    reason = Reason.ROUTE_ERROR if why.layer is Layer.AUTH else Reason.ROUTE_MISSING
+    severity = Severity.CRITICAL if pages else Severity.WARNING
+    why = why._replace(symptom="Its clients cannot reach its model")
+    return State(Serving.DOWN, Finding(case.target.subject, reason, severity, since, why))

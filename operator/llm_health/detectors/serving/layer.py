@@ -1,158 +1,111 @@
-"""Which layer a failing probe sits in, from what the probes around it saw."""
+"""Which hop of a request's path is at fault: the one that is left when the others are cleared."""
 
-from typing import NamedTuple
-
-from llm_health.detectors.causes.commands import gateway_pods, list_pods, pod_logs, role_logs
+from llm_health.detectors.causes.commands import gateway_pods, next_step, pod_logs
 from llm_health.detectors.causes.pods import cause_in_pods
 from llm_health.detectors.context import Context
-from llm_health.model.findings import Layer, Reason, Topic
-from llm_health.model.probing import (
-    Attempt,
-    Diagnosis,
-    EndpointClass,
-    Hop,
-    Plan,
-    ReplicaCheck,
-    ReplicaState,
-)
-from llm_health.model.steps import NO_STEP, Step, kubectl
+from llm_health.model.findings import Explanation, Layer, Reason, Topic
+from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Hop, Plan
+from llm_health.model.steps import Step, kubectl
 from llm_health.model.target import Target, Task
-from llm_health.state.replica_record import WORKING
-from llm_health.text import some
+from llm_health.text import sentences, some
 
+GATEWAY, PICKER = Hop("the gateway", Layer.GATEWAY), Hop("the endpoint picker", Layer.ENDPOINT_PICKER)
+ENGINE, _PROVIDER = Hop("the engine", Layer.ENGINE), Hop("the provider", Layer.PROVIDER)
+_SERVICE = Hop("its Service", Layer.WORKLOAD)
 # KServe sends only these through the endpoint picker.
 _PICKED = (Task.CHAT, Task.COMPLETION)
-
-_BEFORE_THE_POOL = (Layer.GATEWAY, Layer.AUTH)
-_NAMED_BY_THE_REPLY = {
+_SIGNED = {
     Layer.ENDPOINT_PICKER: "That reply is the endpoint picker's own: it has no pod to choose, or sheds load",
     Layer.AUTH: "That reply is the auth filter's own, and says that it cannot do its work",
 }
-CHECK_AUTH = kubectl("get authpolicies -A", advice="Check Authorino and Limitador, and the route's policy")
+_RENEW = Step("Renew or correct the certificate. If it has a new private CA, add that to probe.caFile")
 
 
-class Location(NamedTuple):
-    layer: Layer
-    cause: str = ""
-    next_step: Step = NO_STEP
-    # For a page. See Finding.detail.
-    brief: str = ""
+def eliminate(path: list[Hop], engine_works: bool, list_works: bool | None) -> list[Hop]:
+    """A request straight to the engine passes only the last hop, and /v1/models meets only the first."""
+    if engine_works:
+        path = path[:1] if list_works is False else path[:-1] or path
+    return path[1:] or path if list_works else path
 
 
-_GATEWAY = Location(Layer.GATEWAY, "The gateway is at fault: the engine answers when asked directly")
-_GATEWAY_OR_PICKER = Location(
-    Layer.UNKNOWN, "The engine answers when asked directly, so it is the gateway or the endpoint picker"
-)
+def blame(suspects: list[Hop], evidence: str) -> Explanation:
+    if len(suspects) > 1:
+        return Explanation(cause=f"It is {' or '.join(hop.name for hop in suspects)}: {evidence}")
+    name, layer, step = suspects[0]
+    return Explanation(layer, cause=f"{name[0].upper()}{name[1:]} is at fault: {evidence}", step=step)
 
 
-def locate(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, context: Context) -> Location:
-    found, gateway = (
-        _by_probes(failure, diagnosis, target, plan),
-        failure.endpoint.gateway if failure.endpoint else None,
-    )
+def locate(
+    failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, context: Context
+) -> Explanation:
+    gateway = failure.endpoint and failure.endpoint.gateway
     # The models that had a full diagnosis stand for those that did not.
-    if found is _GATEWAY_OR_PICKER and gateway and context.open_finding(gateway, Topic.GATEWAY):
-        found = _GATEWAY
-    found = found._replace(brief=found.cause)
-    if found.layer in (Layer.WORKLOAD, Layer.UNKNOWN):
+    gateway_is_down = bool(gateway and context.open_finding(gateway, Topic.GATEWAY))
+    why = _by_probes(failure, diagnosis, target, plan, gateway_is_down)
+    why = why._replace(brief=why.cause)
+    if why.layer in (Layer.WORKLOAD, Layer.UNKNOWN):
         pods = cause_in_pods(target, context)
-        if pods.layer and (found.layer is Layer.WORKLOAD or not diagnosis.replicas):
-            return Location(pods.layer, pods.sentence, pods.next_step, pods.brief)
-        if not pods.layer and pods.sentence:
-            found = found._replace(cause=f"{found.cause}. {pods.sentence}")
-    step = found.next_step or next_step(found.layer, target)
-    if found.layer is Layer.GATEWAY and not gateway and not found.next_step:
-        step = kubectl("describe {} -n {}", plan.route_kind, target.subject.namespace)
+        if not pods.has_layer:
+            why = why._replace(cause=sentences(why.cause, pods.cause))
+        elif why.has_layer or not diagnosis.replicas:
+            return pods
     if failure.reason is Reason.TLS_INVALID:
-        step = Step("Renew or correct the certificate. If it has a new private CA, add that to probe.caFile")
+        return why._replace(step=_RENEW)
+    step = next_step(why.layer, target)
+    if why.layer is Layer.GATEWAY and not gateway:
+        step = kubectl("describe {} -n {}", plan.route_kind, target.subject.namespace)
     # A Gateway that gives no status at all has more wrong with it than one route.
-    elif found.layer is Layer.GATEWAY and gateway and not (diagnosis.listing or failure).status:
+    elif why.layer is Layer.GATEWAY and gateway and not (diagnosis.listing or failure).status:
         step = gateway_pods(gateway)
-    return found._replace(next_step=step)
+    return why._replace(step=why.step or step)
 
 
-def next_step(layer: Layer, target: Target) -> Step:
-    _, _, namespace, name = target.subject
-    steps = {
-        Layer.AUTH: CHECK_AUTH,
-        Layer.ENGINE: role_logs(target, "engine"),
-        Layer.ENDPOINT_PICKER: role_logs(target, "scheduler"),
-        Layer.WORKLOAD: list_pods(target),
-        Layer.GATEWAY: kubectl("describe httproutes -n {}", namespace),
-        Layer.PROVIDER: Step("Check the provider's status, and the account and key behind its Secret"),
-    }
-    return steps.get(layer) or kubectl(
-        "llm-health explain {}/{} -n {}", target.resource.name, name, namespace
-    )
+def _path(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> list[Hop]:
+    """The hops that the request may have got to."""
+    if failure.direct or failure.is_by(EndpointClass.SERVICE):
+        # Only a pod that works tells a Service from its engines.
+        service = [_SERVICE] * any(check.pod for check in diagnosis.working)
+        return [plan.front, ENGINE] if plan.front else [*service, ENGINE]
+    if failure.never_connected:
+        return [GATEWAY]
+    picker = [PICKER] * (plan.has_picker and failure.task in _PICKED)
+    return [GATEWAY, *picker, ENGINE if plan.in_cluster else _PROVIDER]
 
 
-def _by_probes(failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan) -> Location:
-    failing = diagnosis.that_are(ReplicaState.FAILING, ReplicaState.ASLEEP)
-    working = diagnosis.that_are(*WORKING)
-    listed = diagnosis.listing is not None and diagnosis.listing.passed
-    direct = failure.direct
-    stopped_short = failure.never_connected and failure.layer is None and not direct
+def _by_probes(
+    failure: Attempt, diagnosis: Diagnosis, target: Target, plan: Plan, gateway_is_down: bool
+) -> Explanation:
+    path, broken, working = _path(failure, diagnosis, plan), diagnosis.broken, diagnosis.working
     # Then a pod that fails beside one that works is not the cause.
-    turned_away = stopped_short or failure.layer is Layer.ENDPOINT_PICKER or diagnosis.listing_is_broken
-
-    if failure.layer in _BEFORE_THE_POOL:
-        return Location(failure.layer, _NAMED_BY_THE_REPLY.get(failure.layer, ""))
-    if plan.no_ready_replica and not working and not stopped_short:
-        return Location(Layer.WORKLOAD, "Its workload has no ready replica")
-    if failing and not (turned_away and working):
-        others = f", while {some(check.name for check in working)} answered" if working else ""
-        names = some(check.name for check in failing)
-        cause = f"The engine is at fault: asked directly, {names} {failing[0].detail}{others}"
-        return Location(Layer.ENGINE, cause, pod_logs(target, failing[0].pod))
+    turned_away = ENGINE not in path or failure.layer is Layer.ENDPOINT_PICKER or diagnosis.listing_is_broken
+    if failure.layer not in (Layer.GATEWAY, Layer.AUTH):
+        if plan.no_ready_replica and not working and ENGINE in path:
+            return Explanation(Layer.WORKLOAD, cause="Its workload has no ready replica")
+        if broken and not (turned_away and working):
+            others = f", while {some(check.name for check in working)} answered" * bool(working)
+            said = f"asked directly, {some(check.name for check in broken)} {broken[0].detail}{others}"
+            return blame([ENGINE._replace(step=pod_logs(target, broken[0].pod))], said)
     if failure.layer:
-        return Location(failure.layer, _NAMED_BY_THE_REPLY.get(failure.layer, ""))
-    if failure.is_by(EndpointClass.SERVICE) or direct:
-        return _without_gateway(working, plan.front)
-    picked = plan.has_picker and failure.task in _PICKED and not stopped_short
-    if working and picked and listed:
-        return Location(
-            Layer.ENDPOINT_PICKER,
-            "The endpoint picker is at fault: the engine generates when asked directly,"
-            " and /v1/models, which bypasses the picker, answers through the same route",
-        )
-    if working:
-        return (
-            _GATEWAY_OR_PICKER
-            if picked and not (diagnosis.listing and diagnosis.listing.failed)
-            else _GATEWAY
-        )
-    if stopped_short:
-        return Location(Layer.GATEWAY, "No request gets as far as the Gateway's routes")
-    return _without_engines(failure, diagnosis, listed, plan)
+        return Explanation(failure.layer, cause=_SIGNED.get(failure.layer, ""))
+    listing = diagnosis.listing
+    list_works = listing.passed if listing and listing.conclusive else False if gateway_is_down else None
+    # With no engine to ask, one list that passes beside errors may be luck. Beside a hang it is not.
+    suspects = eliminate(path, bool(working), list_works if working or failure.timed_out else None)
+    return blame(suspects, _evidence(path, suspects, diagnosis))
 
 
-def _without_gateway(working: list[ReplicaCheck], front: Hop | None) -> Location:
-    """The request that failed went to its address in the cluster."""
-    if front and working:
-        cause = f"The fault is in {front.name}: the engine answers when asked directly"
-        return Location(front.layer, cause, front.next_step)
-    if front:
-        return Location(Layer.UNKNOWN, f"It is the engine or {front.name}")
-    if pods := some(engine.name for engine in working if engine.pod):
-        return Location(Layer.WORKLOAD, f"Its Service is at fault: {pods} answers when asked directly")
-    return Location(Layer.ENGINE, "The engine is at fault: that request passed no gateway")
-
-
-def _without_engines(failure: Attempt, diagnosis: Diagnosis, listed: bool, plan: Plan) -> Location:
-    if not plan.in_cluster:
-        return Location(Layer.UNKNOWN, "The fault may be the gateway's or the provider's")
+def _evidence(path: list[Hop], suspects: list[Hop], diagnosis: Diagnosis) -> str:
     status = max((check.attempt.status for check in diagnosis.replicas), default=None)
-    blind = (
-        "the workload has not answered yet" if status is None else "the workload cannot be reached from here"
-    )
-    blind = f"the workload answered {status} when asked directly" if status else blind
-    if listed and plan.has_picker and failure.task in _PICKED:
-        return Location(
-            Layer.UNKNOWN, f"/v1/models answers, so it is the engine or the endpoint picker, but {blind}"
-        )
-    if listed and failure.reason is Reason.ROUTE_TIMEOUT:
-        return Location(
-            Layer.ENGINE,
-            "The engine is at fault: it lists its models through the same route, but generates nothing",
-        )
-    return Location(Layer.UNKNOWN, f"The layer is unknown, since {blind}")
+    unasked = {None: "the workload has not answered yet", 0: "the workload cannot be reached from here"}
+    engine = unasked.get(status, f"the workload answered {status} when asked directly")
+    listed = path[0] not in suspects
+    bypass = ", which bypasses the picker," * (PICKER in path)
+    said = {
+        "that request passed no gateway": path == [ENGINE],
+        "no request gets as far as its routes": path == [GATEWAY],
+        "the engine answers when asked directly": diagnosis.working,
+        f"/v1/models{bypass} answers through the same route": listed,
+        "only a request through the gateway reaches the provider": _PROVIDER in path,
+        engine: ENGINE in suspects,
+    }
+    return ", and ".join([words for words, holds in said.items() if holds][: 2 if listed else 1])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from llm_health.detectors.serving.words import State
-from llm_health.model.findings import Layer, Reason, Serving, Subject
+from llm_health.model.findings import Finding, Layer, Reason, Serving, Subject
 from llm_health.state.case import Case
 from llm_health.text import some
 
@@ -16,17 +16,20 @@ def judge_provider(provider: Subject, models: Sequence[Case]) -> State:
     # A name that was retired is that one model's fault, and so is anything while another gets through.
     findings = [f for f in down if f.layer is Layer.PROVIDER and f.reason is not Reason.MODEL_NOT_SERVED]
     # A provider that cannot be reached says nothing itself, and shows only in what its models have in common.
-    unexplained = [f for f in down if f.layer is Layer.UNKNOWN and f.cause in (None, provider)]
+    unexplained = [f for f in down if f.layer is Layer.UNKNOWN and f.caused_by in (None, provider)]
     findings = findings or (unexplained if len(unexplained) > 1 else [])
     if serves or not findings:
         return State(Serving.OK if serves else Serving.UNKNOWN)
     first = min(findings, key=lambda finding: finding.since)
-    story = f"Its models fail ({some(sorted(finding.subject.name for finding in findings))}). {first.story}"
-    return State(Serving.DOWN, replace(first, subject=provider, story=story, cause=None, failing=False))
+    said = f"Its models fail ({some(sorted(finding.subject.name for finding in findings))})"
+    why = first.why._replace(symptom=f"{said}. {first.why.symptom}", caused_by=None)
+    return State(Serving.DOWN, Finding(provider, first.reason, first.severity, first.since, why))
 
 
 def judge_as(legacy: Subject, migrated: Case) -> State:
     verdict, finding = migrated.verdict, migrated.verdict.route_finding
     if finding:
-        finding = replace(finding, subject=legacy, cause=finding.cause or migrated.target.subject)
+        finding = replace(finding, subject=legacy).explained(
+            caused_by=finding.caused_by or migrated.target.subject
+        )
     return State(verdict.serving, finding)

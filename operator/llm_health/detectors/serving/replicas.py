@@ -1,18 +1,22 @@
 """Replicas that fail beside others that work."""
 
 from collections import Counter
-from collections.abc import Sequence
+from typing import NamedTuple
 
 from llm_health.detectors.causes.commands import pod_logs
-from llm_health.detectors.context import Context
-from llm_health.detectors.serving.layer import Location
-from llm_health.detectors.serving.words import State, route_finding
-from llm_health.model.findings import Layer, Reason, Serving, Severity
-from llm_health.model.probing import Plan, ReplicaCheck, ReplicaState
+from llm_health.detectors.serving.failures import is_flaky
+from llm_health.detectors.serving.probed import Probed, Said
+from llm_health.model.findings import Explanation, Layer, Reason
+from llm_health.model.probing import WORKING, ReplicaCheck, ReplicaState
 from llm_health.settings import Probe
 from llm_health.state.case import Case
-from llm_health.state.replica_record import WORKING
 from llm_health.text import some
+
+
+class Split(NamedTuple):
+    failing: list[ReplicaCheck]
+    working: list[ReplicaCheck]
+    since: float
 
 
 def probes_replicas(case: Case, settings: Probe) -> bool:
@@ -36,25 +40,46 @@ def count_replicas(case: Case) -> Counter[ReplicaState]:
     return states
 
 
-def failing_replicas(case: Case, plan: Plan, context: Context) -> State | None:
-    record = case.record
-    if not (failing := record.failing_replicas) or not probes_replicas(case, context.settings.probe):
+def at_fault(probed: Probed) -> Split | None:
+    """The same whether or not the picker happens to send our probes to the pod that fails."""
+    route, losses = probed.route, probed.route.losses
+    if not probes_replicas(probed.case, probed.context.settings.probe):
         return None
-    others = (checks for _, checks in sorted(record.replicas.items()) if checks not in failing)
-    working = [checks.latest for checks in others if checks.latest.state in WORKING]
-    since = min(checks.failing.since for checks in failing)
-    return replica_state(case, [checks.last_failure or checks.latest for checks in failing], working, since)
+    if is_flaky(probed):
+        return _by_shares(probed, losses.since) if losses.since else None
+    if not route.some_fail.open:
+        return _confirmed(probed.case)
+    if probed.failure.why.layer is not Layer.ENGINE:
+        return None
+    split = Split(probed.diagnosis.failing, probed.diagnosis.working, route.some_fail.since)
+    return _confirmed(probed.case) or (split if all(split) else None)
 
 
-def replica_state(
-    case: Case, failing: Sequence[ReplicaCheck], working: Sequence[ReplicaCheck], since: float
-) -> State:
+def _confirmed(case: Case) -> Split | None:
+    if not (failing := case.record.failing_replicas):
+        return None
+    others = (each.latest for _, each in sorted(case.record.replicas.items()) if each not in failing)
+    working = [check for check in others if check.state in WORKING]
+    since = min(each.failing.since for each in failing)
+    return Split([each.last_failure or each.latest for each in failing], working, since)
+
+
+def _by_shares(probed: Probed, since: float) -> Split | None:
+    if not (diagnosis := probed.route.losses.diagnosis):
+        return _confirmed(probed.case)
+    said = probed.case.verdict.route_finding
+    # It takes many requests to clear the other pods, and until then what we said stands.
+    stands = said and said.reason is Reason.REPLICA_FAILING and diagnosis.that_are(ReplicaState.UNKNOWN)
+    only_some = diagnosis.has_way_around or (stands and diagnosis.failing)
+    return Split(diagnosis.failing, diagnosis.working, since) if only_some else None
+
+
+def replica_failure(probed: Probed) -> Said:
+    split = at_fault(probed)
+    assert split
+    failing, working, since = split
     others = f", while {some(check.name for check in working)} {'works' if len(working) == 1 else 'work'}"
-    symptom = f"Asked directly, {some(check.name for check in failing)} {failing[0].detail}"
-    at = Location(
-        Layer.ENGINE, "Requests that are sent there fail", pod_logs(case.target, failing[0].pod), symptom
-    )
-    symptom += others if working else ""
-    return State(
-        Serving.DEGRADED, route_finding(case, Reason.REPLICA_FAILING, Severity.WARNING, since, symptom, at)
-    )
+    brief = f"Asked directly, {some(check.name for check in failing)} {failing[0].detail}"
+    cause, step = "Requests that are sent there fail", pod_logs(probed.case.target, failing[0].pod)
+    why = Explanation(Layer.ENGINE, brief + others * bool(working), cause, step, brief)
+    return Said(Reason.REPLICA_FAILING, since, why)

@@ -2,21 +2,23 @@
 
 import math
 
-from llm_health.detectors.context import Context
-from llm_health.detectors.serving.layer import Location, next_step
-from llm_health.detectors.serving.words import State, route_finding
-from llm_health.model.findings import Layer, Reason, Serving, Severity
-from llm_health.model.probing import Attempt, Plan, Round
+from llm_health.detectors.causes.commands import next_step
+from llm_health.detectors.serving.layer import ENGINE, GATEWAY, PICKER, blame, eliminate
+from llm_health.detectors.serving.probed import Probed, Said
+from llm_health.model.findings import Explanation, Layer, Reason
+from llm_health.model.probing import Attempt, Hop, Round
 from llm_health.model.target import Target
 from llm_health.settings import Probe
 from llm_health.state.case import Case
-from llm_health.state.route_record import Timing
+from llm_health.state.signals import Timing
 from llm_health.text import span
 
 # A route that takes this many times as long as its engines is slow, whatever the limit.
 MANY_TIMES = 10
 # Under this many seconds, nobody is woken by a ratio.
 _LEAST_DELAY = 1
+# Only a routed request has its cache moved from a prefill pod.
+_HANDOVER = Hop("the handover from the prefill pod", Layer.UNKNOWN)
 
 
 def slow_limit(target: Target, settings: Probe) -> float:
@@ -50,38 +52,32 @@ def too_slow(case: Case, round_: Round, settings: Probe) -> Timing | None:
     return None
 
 
-def slow(case: Case, plan: Plan, context: Context) -> State | None:
-    route, limit = case.record.route, slow_limit(case.target, context.settings.probe)
-    if not route.slow.open or not route.proven:
-        return None
-    timing = route.last_slow
+def is_slow(probed: Probed) -> bool:
+    return probed.route.latency.slow.open and probed.route.proven
+
+
+def delay(probed: Probed) -> Said:
+    latency, target = probed.route.latency, probed.case.target
+    limit = slow_limit(target, probed.context.settings.probe)
     symptom = f"The first token keeps taking longer than {span(limit)}"
-    if timing.route <= limit:
+    if latency.last_slow.route <= limit:
         symptom = f"The first token keeps taking over {MANY_TIMES} times as long as the engine needs"
-    layer, cause = _where(timing, plan, any(pod.role == "prefill" for pod in case.record.pods))
-    at = Location(layer, cause, next_step(layer, case.target), symptom)
-    finding = route_finding(case, Reason.ROUTE_SLOW, Severity.WARNING, route.slow.since, symptom, at)
-    return State(Serving.DEGRADED, finding)
+    why = _where(latency.last_slow, probed)
+    why = why._replace(symptom=symptom, step=next_step(why.layer, target), brief=symptom)
+    return Said(Reason.ROUTE_SLOW, latency.slow.since, why)
 
 
-def _where(timing: Timing, plan: Plan, has_prefill: bool) -> tuple[Layer, str]:
-    if timing.engine is None:
-        return Layer.UNKNOWN, ""
-    if timing.engine > timing.route / 2:
-        return Layer.ENGINE, "The engine is as slow when asked directly"
-    said = f"It last took {span(timing.route)} through the route, and {span(timing.engine)} directly"
-    if plan.endpoints and plan.endpoints[0].direct:
-        return Layer.UNKNOWN, said
-    if timing.listing is not None and timing.listing > timing.route / 2:
-        return Layer.GATEWAY, f"{said}. /v1/models is as slow through the route"
-    # Only a routed request has its cache moved from a prefill pod.
-    if has_prefill:
-        return Layer.UNKNOWN, f"{said}. It may be the endpoint picker, or the handover from the prefill pod"
-    if not plan.has_picker:
-        return Layer.GATEWAY, said
-    if timing.listing is None:
-        return Layer.UNKNOWN, said
-    return (
-        Layer.ENDPOINT_PICKER,
-        f"{said}. /v1/models, which bypasses the picker, took {span(timing.listing)}",
-    )
+def _where(timing: Timing, probed: Probed) -> Explanation:
+    route, engine, listing = timing
+    if engine is None:
+        return Explanation()
+    if engine > route / 2:
+        return blame([ENGINE], "it is as slow when asked directly")
+    said = f"it last took {span(route)} through the route, and {span(engine)} directly"
+    if any(endpoint.direct for endpoint in probed.plan.endpoints[:1]):
+        return Explanation(cause=said.capitalize())
+    handover = [_HANDOVER] * any(pod.role == "prefill" for pod in probed.case.record.pods)
+    path = [GATEWAY, *[PICKER] * probed.plan.has_picker, *handover, ENGINE]
+    if listing is None:
+        return blame(eliminate(path, True, None), said)
+    return blame(eliminate(path, True, listing <= route / 2), f"{said}. /v1/models took {span(listing)}")

@@ -1,7 +1,7 @@
 """Which of the planned endpoints are tried in each interval."""
 
 from llm_health.model.probing import Endpoint, EndpointClass, Round
-from llm_health.schedule.policy import choose_endpoints
+from llm_health.schedule.choices import choose_endpoints
 from llm_health.state.route_record import RouteRecord
 from tests.detectors.world import GENERATED, HUNG
 

@@ -1,12 +1,23 @@
-"""What to probe next, and when. Each answer follows from the target's record alone."""
+"""Which endpoints and pods to ask next. Each answer follows from the target's record alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from llm_health.detectors.context import Context
 from llm_health.model.findings import Reason
 from llm_health.model.objects import Pod
-from llm_health.model.probing import Attempt, Endpoint, EndpointClass, Plan, ReplicaState, Round, Sleep
+from llm_health.model.probing import (
+    UNROUTED,
+    Attempt,
+    Endpoint,
+    EndpointClass,
+    Load,
+    Plan,
+    ReplicaCheck,
+    Round,
+    Sleep,
+)
 from llm_health.model.target import Task
 from llm_health.state.case import Case
 from llm_health.state.probe_record import KnownService, ProbeRecord
@@ -15,11 +26,23 @@ from llm_health.state.route_record import RouteRecord, Seen
 # A Gateway's certificate or listeners may change, so an address that was closed is tried again now and then.
 ROUNDS_BETWEEN_TRIALS = 10
 ROUNDS_BETWEEN_AUTH_CHECKS = 5
-MAX_BACKOFF_INTERVALS = 10
 _MAX_ASKED_FIRST = 8
-# However short the interval and the time-out, extra rounds are this many seconds apart.
-LEAST_GAP = 2
 _NEVER, _HANGING = Seen(0, False, False, 0), Seen(math.inf, True, False, 0)
+
+
+class Engine(NamedTuple):
+    """One to ask directly. With no pod, it is the workload Service."""
+
+    endpoint: Endpoint
+    pod: Pod | None = None
+
+    @classmethod
+    def of(cls, pod: Pod) -> "Engine":
+        return cls(Endpoint.to_pod(pod), pod)
+
+    def check(self, attempt: Attempt, at: float, load: Load | None = None, ended: float = 0) -> ReplicaCheck:
+        name, role = (self.pod.name, self.pod.role) if self.pod else ("", "")
+        return ReplicaCheck(name, attempt, load, role == "prefill", at, ended)
 
 
 def usable_endpoints(plan: Plan, record: ProbeRecord) -> list[Endpoint]:
@@ -147,34 +170,48 @@ def choose_replicas(record: ProbeRecord, most: int) -> list[Pod]:
     return [*first, *(pod for pod in pods if pod not in first)][:most]
 
 
-def pods_to_compare(record: ProbeRecord, turn: int) -> list[Pod]:
-    """One of each role, in turn."""
+def hops_to_compare(plan: Plan, record: ProbeRecord) -> tuple[list[Engine], list[Endpoint]]:
+    """A pod of each role, in turn, and the model list where that tells the gateway from the picker."""
     roles = ([pod for pod in record.pods if pod.ready and pod.role == role] for role in ("engine", "prefill"))
-    return [pods[turn % len(pods)] for pods in roles if pods]
+    pods = [pods[record.comparisons % len(pods)] for pods in roles if pods]
+    failure = record.free.last_failure
+    routed = [failure.endpoint] if failure and failure.endpoint and not failure.direct else []
+    lists = [endpoint._replace(task=Task.MODELS) for endpoint in routed if plan.has_picker]
+    return engines(pods, plan), lists
 
 
-def may_ask_more(case: Case) -> bool:
-    """More requests than usual would load no busy engine, cost nothing, and could change the verdict."""
-    record, route, finding = case.record, case.record.free, case.verdict.route_finding
-    busy = route.slow.open or route.slow.streak or (finding and finding.reason is Reason.ENGINE_SATURATED)
-    busy = busy or any(checks.latest.state is ReplicaState.BUSY for checks in record.replicas.values())
-    hindered = route.doubt and route.doubt.reason in (Reason.PROBE_THROTTLED, Reason.PROBE_IMPAIRED)
-    spared = case.starting or record.sleepers or record.reaches_provider
-    return not (busy or hindered or spared or route.beyond_bad_luck)
+def engines(pods: Iterable[Pod], plan: Plan) -> list[Engine]:
+    """With no pod, its Service stands in."""
+    service = [Engine(plan.service)] if plan.service else []
+    return [Engine.of(pod) for pod in pods] or service
 
 
-def is_in_doubt(case: Case) -> bool:
-    """It has lost a request of late, or its neighbours lose theirs at the Gateway."""
-    route = case.record.free
-    return route.losses.in_doubt or route.all_fail.streak > 0 or bool(case.gateway_doubted_since)
+def behind_auth(round_: Round, case: Case, plan: Plan) -> Round | Engine:
+    """Where we lack the route's token or CA, the engine to ask instead. Else the round as it counts."""
+    attempts = round_.attempts
+    # What stands before its engine may take no connection, while its pod does.
+    unreached = not plan.service and all(attempt.unanswered and not attempt.failed for attempt in attempts)
+    if any(a.generated for a in attempts) or not (unreached or any(a.shut_out for a in attempts)):
+        return round_
+    # TLS and auth come before routing, so they must not hide a route that is known to be gone.
+    if plan.no_route and case.target.ready is False and not any(a.passed for a in attempts if a.direct):
+        return Round(round_.at, (UNROUTED,))
+    settled = round_.failures and not round_.may_serve_elsewhere
+    instead = engines((pod for pod in case.record.pods if pod.ready and not plan.service), plan)
+    if settled or not instead or (plan.endpoints[0].direct and not unreached):
+        return round_
+    # To ask again would double the time that a hang takes to find.
+    if asked := next((attempt for attempt in attempts if attempt.direct and not unreached), None):
+        routed = tuple(attempt for attempt in attempts if attempt is not asked)
+        return round_ if asked.passed else Round(round_.at, routed, (ReplicaCheck("", asked, at=round_.at),))
+    return instead[0]
 
 
-def patience(case: Case, timeout: float) -> float | None:
-    """After so long without an answer, the next round starts beside the last. None if that gains little."""
-    route, timeout = case.record.free, case.target.options.timeout or timeout
-    wait = max(timeout / 5, 1.5 * route.usual_first_token, 2 * LEAST_GAP)
-    # The first round also learns the model's name, its task and its usual pace.
-    return wait if route.rounds and wait < timeout / 2 else None
+def other_adapters(plan: Plan, chosen: Sequence[Endpoint]) -> list[Endpoint]:
+    """Those at the address of the one whose turn it is."""
+    adapters = [each for each in plan.endpoints if each.endpoint_class is EndpointClass.ADAPTER]
+    urls = [each.url for each in chosen if each.endpoint_class is EndpointClass.ADAPTER][:1]
+    return [each for each in adapters if each.url in urls and each not in chosen and plan.every_adapter]
 
 
 def _trial_is_due(tried_at: float, context: Context) -> bool:
@@ -193,29 +230,6 @@ def ways_to_ask_about_sleep(plan: Plan, has_pods: bool) -> list[Endpoint]:
 
 
 def service_is_due(known: KnownService, stamp: object, record: ProbeRecord, context: Context) -> bool:
-    last = record.free.last
-    asked = (*last.attempts, *(engine.attempt for engine in last.engines)) if last else ()
+    asked = record.free.last.asked if record.free.last else ()
     silent = any(each.endpoint and each.endpoint.service and not each.status for each in asked)
     return known.stamp != stamp or (silent and _trial_is_due(known.read_at, context))
-
-
-def spares_provider(case: Case, now: float, billed_interval: float) -> bool:
-    """Free probes that reach the provider keep the pace of billed ones."""
-    route, finding = case.record.free, case.verdict.route_finding
-    if not (case.record.reaches_provider and route.last):
-        return False
-    # While something before it is down, the provider gets none of them.
-    if finding and finding.cause not in (None, case.target.provider):
-        return False
-    # An old success must not vouch for the Gateway.
-    if case.gateway_doubted_since and (route.last.at < case.gateway_doubted_since or route.confirming):
-        return False
-    return now - route.last.at < billed_interval / (10 if route.some_fail.streak else 1)
-
-
-def backoff_after_429(route: RouteRecord, interval: float) -> float:
-    doubt = route.doubt
-    if not doubt or doubt.reason is not Reason.PROBE_THROTTLED:
-        return 0
-    wait = max(doubt.retry_after, interval * 2.0 ** min(route.doubt_rounds, 4))
-    return min(wait, MAX_BACKOFF_INTERVALS * interval)
