@@ -155,7 +155,7 @@ class Inventory:
         yield from (item.subject._replace(namespace="") for item in versions if isinstance(item, Config))
         before, after = (set(item.published if isinstance(item, Route) else ()) for item in versions)
         for model in before ^ after:
-            for route in self.facts.routes.publishing(model):
+            for route in self.facts.routes.of(model):
                 yield route.owner or route.subject
 
     def sweep(self, feed: Feed, scope: str, keep: Collection[Subject]) -> None:

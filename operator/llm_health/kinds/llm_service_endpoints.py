@@ -213,7 +213,7 @@ def _shared_names(routes: list[Route], facts: Facts) -> set[str]:
         name
         for route in routes
         for name in route.published
-        if any(other.subject not in own for other in facts.routes.publishing(name))
+        if any(other.subject not in own for other in facts.routes.of(name))
     }
 
 

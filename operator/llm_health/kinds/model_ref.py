@@ -82,9 +82,14 @@ def _failure(message: str) -> Obstacle:
     return Obstacle(Reason.RECONCILE_FAILING, Explanation(Layer.CONTROLLER, "Its reconcile fails", message))
 
 
+def _naming(subject: Subject, kind: Resource, facts: Facts) -> list[Companion]:
+    found = (each for each in facts.companions.of(subject) if each.subject.kind == kind.kind)
+    return sorted(found, key=lambda each: each.subject)
+
+
 def _ungoverned(subject: Subject, facts: Facts) -> Obstacle:
     """Its status says only that one of the two is missing."""
-    naming = {kind: facts.companions.naming(subject, kind) for kind in (SUBSCRIPTIONS, POLICIES)}
+    naming = {kind: _naming(subject, kind, facts) for kind in (SUBSCRIPTIONS, POLICIES)}
     lacking = [kind for kind, found in naming.items() if all(each.unattended for each in found)]
     sure = len(lacking) == 1 or (lacking and all(facts.sees(kind, "") for kind in lacking))
     names = [kind.kind for kind in lacking or naming]
@@ -115,7 +120,7 @@ def _behind(message: str) -> Obstacle:
 
 def _unusable(subject: Subject, kind: Resource, facts: Facts) -> Obstacle | None:
     """Its controller counts a subscription or a policy whatever state that is in."""
-    found = [each for each in facts.companions.naming(subject, kind) if not each.unattended]
+    found = [each for each in _naming(subject, kind, facts) if not each.unattended]
     if not found or not all(each.faults[subject] for each in found):
         return None
     first = found[0].subject

@@ -1,6 +1,6 @@
 """The cluster as we last saw it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 from llm_health.model.evidence import Evidence
@@ -19,89 +19,36 @@ from llm_health.model.objects import (
 from llm_health.model.resources import Resource
 from llm_health.model.target import Target
 
-Owned = TypeVar("Owned", bound=Route | Workload | WarningEvent)
+T = TypeVar("T")
 
 
-class OwnerIndex(Generic[Owned]):
-    """Objects by their own name, and by the target that they belong to."""
+class Index(Generic[T]):
+    """Objects by their own name, and by each of the keys that `keys` gives for them."""
 
-    def __init__(self) -> None:
-        self._items: dict[Subject, Owned] = {}
-        self._by_owner: dict[Subject | None, tuple[Owned, ...]] = {}
+    def __init__(self, keys: Callable[[T], Iterable[Subject | str | None]]) -> None:
+        self._keys = keys
+        self._items: dict[Subject, T] = {}
+        self._by_key: dict[Subject | str, dict[Subject, T]] = {}
 
-    def __setitem__(self, subject: Subject, item: Owned) -> None:
+    def __setitem__(self, subject: Subject, item: T) -> None:
         self.pop(subject, None)
         self._items[subject] = item
-        if item.owner:
-            self._by_owner[item.owner] = (*self._by_owner.get(item.owner, ()), item)
+        for key in filter(None, self._keys(item)):
+            self._by_key.setdefault(key, {})[subject] = item
 
-    def pop(self, subject: Subject, default: None) -> Owned | None:
+    def pop(self, subject: Subject, default: None) -> T | None:
         item = self._items.pop(subject, default)
-        if item and item.owner:
-            siblings = tuple(other for other in self._by_owner.pop(item.owner) if other is not item)
-            if siblings:
-                self._by_owner[item.owner] = siblings
+        for key in filter(None, self._keys(item)) if item else ():
+            del self._by_key[key][subject]
+            if not self._by_key[key]:
+                del self._by_key[key]
         return item
 
-    def get(self, subject: Subject) -> Owned | None:
+    def get(self, subject: Subject) -> T | None:
         return self._items.get(subject)
 
-    def of(self, owner: Subject) -> tuple[Owned, ...]:
-        return self._by_owner.get(owner, ())
-
-
-class RouteIndex(OwnerIndex[Route]):
-    """Routes by the published model names too."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._by_model: dict[str, set[Subject]] = {}
-
-    def __setitem__(self, subject: Subject, item: Route) -> None:
-        super().__setitem__(subject, item)
-        for model in item.published:
-            self._by_model.setdefault(model, set()).add(subject)
-
-    def pop(self, subject: Subject, default: None) -> Route | None:
-        item = super().pop(subject, default)
-        for model in item.published if item else ():
-            self._by_model[model].discard(subject)
-            if not self._by_model[model]:
-                del self._by_model[model]
-        return item
-
-    def publishing(self, model: str) -> Iterator[Route]:
-        return (self._items[subject] for subject in self._by_model.get(model, ()))
-
-
-class CompanionIndex:
-    """Companions by their own name, and by the targets that they name."""
-
-    def __init__(self) -> None:
-        self._items: dict[Subject, Companion] = {}
-        self._by_target: dict[Subject, set[Subject]] = {}
-
-    def __setitem__(self, subject: Subject, item: Companion) -> None:
-        self.pop(subject, None)
-        self._items[subject] = item
-        for target in item.faults:
-            self._by_target.setdefault(target, set()).add(subject)
-
-    def pop(self, subject: Subject, default: None) -> Companion | None:
-        item = self._items.pop(subject, default)
-        for target in item.faults if item else ():
-            self._by_target[target].discard(subject)
-            if not self._by_target[target]:
-                del self._by_target[target]
-        return item
-
-    def get(self, subject: Subject) -> Companion | None:
-        return self._items.get(subject)
-
-    def naming(self, target: Subject, kind: Resource) -> list[Companion]:
-        return [
-            self._items[each] for each in sorted(self._by_target.get(target, ())) if each.kind == kind.kind
-        ]
+    def of(self, key: Subject | str) -> tuple[T, ...]:
+        return tuple(self._by_key.get(key, {}).values())
 
 
 class Facts:
@@ -116,10 +63,11 @@ class Facts:
         # When a candidate that we do not believe last came or changed.
         self.stranger_changed: float = 0
         self.configs: dict[Subject, Config] = {}
-        self.routes = RouteIndex()
-        self.companions = CompanionIndex()
-        self.workloads = OwnerIndex[Workload]()
-        self.warnings = OwnerIndex[WarningEvent]()
+        # A route is also found by each model name that it publishes.
+        self.routes = Index[Route](lambda route: (route.owner, *route.published))
+        self.companions = Index[Companion](lambda companion: companion.faults.keys())
+        self.workloads = Index[Workload](lambda workload: [workload.owner])
+        self.warnings = Index[WarningEvent](lambda event: [event.owner])
         # A CRD that is in neither state for certain has no entry.
         self.crds: dict[str, Presence] = {}
         # The CRDs that we know only because a condition or an Event names their kind.
