@@ -5,6 +5,7 @@ from dataclasses import replace
 from llm_health.detectors.causes.needs import MAX_RETRY_PAUSE
 from llm_health.detectors.causes.pods import crashes
 from llm_health.detectors.evaluator import Evaluator
+from llm_health.detectors.reconcile.symptoms import goes_on
 from llm_health.kinds import KINDS, crd_named
 from llm_health.logs.counted import Counted
 from llm_health.logs.ledger import Tally
@@ -38,10 +39,7 @@ def join_logs(found: list[Counted], evaluator: Evaluator) -> list[Finding]:
 
 
 def _goes_on(tally: Tally, evaluator: Evaluator) -> bool:
-    """Retries double their pause, so the next is due within the time that the failure has lasted."""
-    context, lasted = evaluator.context, tally.last.time - tally.first.time
-    pause = max(context.settings.stuck.after, min(1.1 * lasted, MAX_RETRY_PAUSE))
-    return context.now - tally.last.time <= pause
+    return goes_on(tally.first.time, tally.last.time, evaluator.context)
 
 
 def _with_log(known: Finding, logged: Counted, lead: str) -> Finding:

@@ -15,21 +15,11 @@ _TASKS = (Task.COMPLETION, Task.CHAT, Task.EMBEDDING, Task.RERANK, Task.MODELS)
 
 
 def _duration(value: str, most: float = float("inf")) -> float | None:
-    try:
-        seconds = parse_duration(value)
-    except ValueError:
-        return None
+    seconds = parse_duration(value)
     return seconds if 0 < seconds <= most else None
 
 
-def _objective(value: str) -> float | None:
-    try:
-        return parse_objective(value)
-    except ValueError:
-        return None
-
-
-# Each reader gives None for a value that it refuses.
+# For a value that it refuses, a reader gives None or raises ValueError.
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "probe": (lambda value: {"true": True, "false": False}.get(value.lower()), '"true" or "false"'),
     "silence-until": (moment, "an RFC 3339 time such as 2030-01-31T18:00:00Z"),
@@ -39,7 +29,7 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
         lambda value: value if value.isprintable() and 0 < len(value) <= MAX_MODEL_NAME else None,
         "a model name",
     ),
-    "objective": (_objective, "a share such as 99.9% or 0.999"),
+    "objective": (parse_objective, "a share such as 99.9% or 0.999"),
     "task": ({task.value: task for task in _TASKS}.get, "one of " + ", ".join(_TASKS)),
 }
 
@@ -69,7 +59,11 @@ def read_options(body: Body) -> Options:
             complaints.append(f"{key} is not one of {', '.join(_READERS)}")
             continue
         read, expected = _READERS[name]
-        if (parsed := read(value.strip())) is None:
+        try:
+            parsed = read(value.strip())
+        except ValueError:
+            parsed = None
+        if parsed is None:
             complaints.append(f'{key} is "{printable(value, 40)}", and must be {expected}')
         else:
             values[name.replace("-", "_")] = parsed

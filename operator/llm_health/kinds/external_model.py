@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 from llm_health.kinds.fields import Body, items, number, text, word
 from llm_health.kinds.gateway_api import (
     count_comparisons,
-    is_private,
     listener_addresses,
+    path_endpoints,
     require_few_endpoints,
-    safe_to_resolve,
     why_no_route,
 )
-from llm_health.kinds.kind import Kind, label_reader, observed_generation, readiness
+from llm_health.kinds.kind import Kind, label_reader, readiness
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
 from llm_health.model.objects import Route
-from llm_health.model.probing import Endpoint, EndpointClass, Plan
+from llm_health.model.probing import Plan
 from llm_health.model.resources import EXTERNAL_MODELS, EXTERNAL_PROVIDERS, GATEWAYS, HTTP_ROUTES
 from llm_health.model.target import Reference, Target, Task
 
@@ -37,7 +36,6 @@ def _describe(body: Body) -> dict[str, Any]:
     tasks = {_FORMATS.get(text(ref, "apiFormat"), Task.CHAT) for ref in used}
     return {
         **readiness(body, {"Ready": Layer.CONTROLLER}),
-        "observed_generation": observed_generation(body),
         "references": tuple(providers),
         "needs": ((EXTERNAL_PROVIDERS,), (HTTP_ROUTES,), (GATEWAYS,)),
         "provider": providers[0].subject if len(providers) == 1 else None,
@@ -57,20 +55,10 @@ def plan(target: Target, facts: Facts) -> Plan:
     comparisons = count_comparisons(routes, 0, facts)
     found = list(dict.fromkeys(address for route in routes for address in listener_addresses(route, facts)))
     require_few_endpoints(len(found))
-    path = _path(target, routes)
-    endpoints = [
-        Endpoint(
-            EndpointClass.PATH,
-            url=address.origin + path,
-            dial=safe_to_resolve(address.host, facts.gateways[address.gateway], namespace),
-            gateway=address.gateway,
-            internal=is_private(address.host),
-            task=routing.task,
-        )
-        for address in [e for e in found if e.origin.startswith("https")] or found
-    ]
+    by_path = path_endpoints(found, _path(target, routes), namespace, facts)
+    endpoints = tuple(endpoint._replace(task=routing.task) for endpoint in by_path)
     no_route = why_no_route(routes, namespace, facts)
-    return Plan(tuple(endpoints), routing.model, no_route=no_route, billed=True, comparisons=comparisons)
+    return Plan(endpoints, routing.model, no_route=no_route, billed=True, comparisons=comparisons)
 
 
 def _path(target: Target, routes: Iterable[Route]) -> str:

@@ -3,13 +3,13 @@
 from typing import Any
 
 from llm_health.kinds.fields import Body
-from llm_health.kinds.kind import Kind, ServesAs, observed_generation, readiness
+from llm_health.kinds.kind import Kind, ServesAs, readiness
 from llm_health.model.findings import Layer
 from llm_health.model.resources import EXTERNAL_PROVIDERS
 
 
 def _describe(body: Body) -> dict[str, Any]:
-    return {**readiness(body, {"Ready": Layer.CONTROLLER}), "observed_generation": observed_generation(body)}
+    return readiness(body, {"Ready": Layer.CONTROLLER})
 
 
 KIND = Kind(EXTERNAL_PROVIDERS, _describe, serves_as=ServesAs.USERS)

@@ -1,7 +1,7 @@
 """Gateways and HTTPRoutes, and the addresses that they add up to."""
 
 import ipaddress
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from llm_health.kinds.kind import Kind
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
 from llm_health.model.objects import Gateway, Listener, Match, Parent, Route
+from llm_health.model.probing import Endpoint, EndpointClass
 from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
 from llm_health.text import printable
 
@@ -152,6 +153,16 @@ def listener_addresses(route: Route, facts: Facts) -> Iterator[ListenerAddress]:
                 port = "" if listener.port == _DEFAULT_PORTS[listener.scheme] else f":{listener.port}"
                 authority = f"[{host}]" if ":" in host else host
                 yield ListenerAddress(f"{listener.scheme}://{authority}{port}", host, gateway.subject)
+
+
+def path_endpoints(
+    addresses: Sequence[ListenerAddress], path: str, namespace: str, facts: Facts
+) -> Iterator[Endpoint]:
+    """Only those with TLS, if any has it."""
+    secure = [address for address in addresses if address.origin.startswith("https")]
+    for origin, host, gateway in dict.fromkeys(secure or addresses):
+        dial = safe_to_resolve(host, facts.gateways[gateway], namespace)
+        yield Endpoint(EndpointClass.PATH, origin + path, dial, gateway, internal=is_private(host))
 
 
 def admits(gateway: Gateway, routes: Iterable[Route], origin: str) -> bool:

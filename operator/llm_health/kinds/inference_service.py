@@ -8,13 +8,7 @@ from llm_health.kinds import knative
 from llm_health.kinds.annotations import asks_for_auth, asks_to_stop
 from llm_health.kinds.errors import abridged
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text, word
-from llm_health.kinds.gateway_api import (
-    count_comparisons,
-    is_private,
-    listener_addresses,
-    safe_to_resolve,
-    why_no_route,
-)
+from llm_health.kinds.gateway_api import count_comparisons, listener_addresses, path_endpoints, why_no_route
 from llm_health.kinds.kind import Kind, PodRules, last_write, readiness
 from llm_health.kinds.llm_service_addresses import is_http
 from llm_health.model.facts import Facts
@@ -268,17 +262,8 @@ def _outside(target: Target, routes: list[Route], inside: Endpoint, facts: Facts
         # The host of an OpenShift Route may be the tenant's choice.
         origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         return [Endpoint(EndpointClass.PATH, origin + path, "", needs_auth=guarded)]
-    return [
-        Endpoint(
-            EndpointClass.PATH,
-            each.origin + path,
-            safe_to_resolve(host, facts.gateways[each.gateway], target.subject.namespace),
-            each.gateway,
-            internal=is_private(host),
-            needs_auth=guarded,
-        )
-        for each in dict.fromkeys([each for each in found if each.origin.startswith("https")] or found)
-    ]
+    by_path = path_endpoints(found, path, target.subject.namespace, facts)
+    return [endpoint._replace(needs_auth=guarded) for endpoint in by_path]
 
 
 def _role(labels: Any) -> str:

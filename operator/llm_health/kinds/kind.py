@@ -136,7 +136,7 @@ def _digest(status: Any) -> int:
 
 
 def readiness(body: Body, layers: Mapping[str, Layer], never_errors: Container[str] = ()) -> dict[str, Any]:
-    """Ready, and the failing conditions among `layers`, which lists them from the deepest up to Ready."""
+    """What its status says. `layers` lists the conditions that count, from the deepest up to Ready."""
     found = conditions(body, "status")
     ready = found.get("Ready")
     failing: dict[tuple[str, str], Condition] = {}
@@ -150,6 +150,7 @@ def readiness(body: Body, layers: Mapping[str, Layer], never_errors: Container[s
     return {
         "ready": {"True": True, "False": False, "Unknown": False}.get(text(ready, "status")),
         "ready_changed": moment(ready, "lastTransitionTime"),
+        "observed_generation": _observed_generation(body),
         "first_reconciled": min(filter(None, times), default=None),
         "failing": tuple(failing.values()),
     }
@@ -179,7 +180,7 @@ def label_reader(key: str) -> Callable[[Body], str]:
     return lambda body: text(body, "metadata", "labels", key)
 
 
-def observed_generation(body: Body) -> int | None:
+def _observed_generation(body: Body) -> int | None:
     """KServe keeps it on the status, Open Data Hub on each condition. None if there is no status."""
     if not dig(body, "status"):
         return None

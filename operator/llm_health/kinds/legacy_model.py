@@ -49,11 +49,8 @@ def _is_migrated(body: Body) -> bool:
 
 
 def _successors(body: Body, anthropic: bool) -> tuple[Successor, ...]:
-    namespace, name, spec = (
-        word(body, "metadata", "namespace"),
-        text(body, "metadata", "name"),
-        body.get("spec"),
-    )
+    namespace, name = word(body, "metadata", "namespace"), text(body, "metadata", "name")
+    spec = body.get("spec")
     provider = {
         "provider": text(spec, "provider"),
         "endpoint": text(spec, "endpoint"),

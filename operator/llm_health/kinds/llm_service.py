@@ -4,7 +4,7 @@ from typing import Any
 
 from llm_health.kinds.annotations import asks_for_auth, asks_to_stop
 from llm_health.kinds.fields import Body, conditions, dig, items, number, text, word
-from llm_health.kinds.kind import NAMES_AN_ERROR, Kind, PodRules, observed_generation, readiness
+from llm_health.kinds.kind import NAMES_AN_ERROR, Kind, PodRules, readiness
 from llm_health.kinds.llm_configs import KEDA_PATHS, idle_replicas
 from llm_health.kinds.llm_service_addresses import is_http, parse_address
 from llm_health.kinds.llm_service_endpoints import ENGINE_PORT, MAX_ADAPTERS, Routing, child_name, plan
@@ -60,7 +60,6 @@ def _describe(body: Body) -> dict[str, Any]:
     ]
     return {
         **readiness(body, _CONDITIONS, never_errors=_AUTOSCALERS),
-        "observed_generation": observed_generation(body),
         "stopped": asks_to_stop(body),
         "reported_stopped": text(conditions(body, "status").get("Ready"), "reason") == "Stopped",
         "never_built": _never_built(body),

@@ -83,10 +83,8 @@ def plan(target: Target, facts: Facts) -> Plan:
             endpoint for endpoint in endpoints if shared.isdisjoint(_names(endpoint, model))
         ] or endpoints
     else:
-        endpoints = [service]
-        endpoints += [
-            endpoints[0]._replace(endpoint_class=EndpointClass.ADAPTER, model=adapter) for adapter in adapters
-        ]
+        by_adapter = (service._replace(endpoint_class=EndpointClass.ADAPTER, model=each) for each in adapters)
+        endpoints = [service, *by_adapter]
     workloads = facts.workloads.of(target.subject)
     engines = [workload for workload in workloads if workload.runs_engine]
     return Plan(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from llm_health.kinds.errors import abridged
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, text, word
-from llm_health.kinds.kind import Kind, ServesAs, observed_generation, readiness
+from llm_health.kinds.kind import Kind, ServesAs, readiness
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Explanation, Layer, Reason, Subject
 from llm_health.model.objects import Companion
@@ -47,7 +47,6 @@ def _describe(body: Body) -> dict[str, Any]:
     ungoverned = text(found.get("GovernanceAttached"), "status") == "False"
     return {
         **readiness(body, {"Ready": Layer.CONTROLLER}),
-        "observed_generation": observed_generation(body),
         "backends": tuple(Reference(each, namespace, name) for each in _BACKENDS.get(kind, ()) if name),
         "gateway": GATEWAYS.subject(text(status, "httpRouteGatewayNamespace"), gateway) if gateway else None,
         "routing": Standing(

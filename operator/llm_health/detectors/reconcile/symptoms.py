@@ -113,11 +113,14 @@ def _repeated_warning(case: Case, context: Context) -> WarningEvent | None:
     for event in events[1:]:
         if run.first - event.last <= after:
             run = run._replace(first=min(run.first, event.first), repeats=run.repeats + event.repeats)
-    # Retries double their pause, so the next is due within the time that the run has lasted.
-    lasted = run.last - run.first
-    goes_on = context.now - run.last <= max(after, min(1.1 * lasted, MAX_RETRY_PAUSE))
+    lasted = run.repeats >= 3 and run.last - run.first >= after
     fixed = case.history.became_ready > run.last
-    return run if run.repeats >= 3 and lasted >= after and goes_on and not fixed else None
+    return run if lasted and goes_on(run.first, run.last, context) and not fixed else None
+
+
+def goes_on(first: float, last: float, context: Context) -> bool:
+    """Retries double their pause, so the next is due within the time that the failure has lasted."""
+    return context.now - last <= max(context.settings.stuck.after, min(1.1 * (last - first), MAX_RETRY_PAUSE))
 
 
 def _unready(case: Case, context: Context) -> Iterator[Symptom]:
