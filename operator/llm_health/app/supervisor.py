@@ -55,7 +55,7 @@ class Supervisor:
             watch.stop()
 
     async def _align(self) -> None:
-        inventory = self._inventory
+        inventory, connection, timeout = self._inventory, self._api.connection, self._settings.watch.timeout
         versions = {feed: feed.version(inventory.facts) for feed in inventory.feeds}
         outdated = [feed for feed, version in versions.items() if not self._is_current(feed, version)]
         # All are opened together, so that the inventory never looks complete with some still to come.
@@ -65,11 +65,7 @@ class Supervisor:
                 self._watches.pop(feed).stop()
             if version := versions[feed]:
                 inventory.open(feed, scopes[feed])
-                connection, timeout, pace = (
-                    self._api.connection,
-                    self._settings.watch.timeout,
-                    self._paces[feed],
-                )
+                pace = self._paces[feed]
                 self._watches[feed] = Watch(connection, feed, version, scopes[feed], inventory, timeout, pace)
             else:
                 inventory.close(feed)

@@ -11,8 +11,7 @@ from llm_health.cli.exit_status import Exit, exit_status
 from llm_health.cli.json_output import finding_json, print_json
 from llm_health.cli.rights import with_runnable_commands
 from llm_health.cli.table import print_report, worst_first
-from llm_health.cluster.api import Api, ApiError
-from llm_health.cluster.connection import Connection
+from llm_health.cluster.api import Api, ApiError, suppress_status
 from llm_health.errors import CouldNotLook
 from llm_health.kinds.fields import text
 from llm_health.model.findings import (
@@ -75,24 +74,13 @@ class Status(NamedTuple):
 
 
 async def _find_operator(api: Api) -> str:
-    try:
+    services = []
+    with suppress_status(403):
         services = [s async for s in api.each(SERVICES.path(), labels="app.kubernetes.io/name=llm-health")]
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        services = []
     found = ["{namespace}/{name}".format_map(service["metadata"]) for service in services]
     if len(found) > 1:
         raise CouldNotLook(f"several operators run: {some(found)}; choose one with --operator")
     return found[0] if found else DEFAULT_OPERATOR
-
-
-class _Keyed(Api):
-    """For the operator's pages alone. The API server keeps the user's own credential to itself."""
-
-    def __init__(self, connection: Connection, key: str) -> None:
-        super().__init__(connection)
-        self._session.headers[KEY_HEADER] = key
 
 
 async def _read_key(api: Api, home: str, name: str) -> tuple[str, str]:
@@ -113,7 +101,8 @@ async def _ask_leader(api: Api, operator: str, namespace: str) -> dict[str, Any]
     home, _, name = operator.partition("/")
     path = f"{SERVICES.path(home, f'{name}:metrics')}/proxy/status"
     key, if_refused = await _read_key(api, home, f"{name}-metrics")
-    keyed = _Keyed(api.connection, key)
+    # For the operator's pages alone. The API server keeps the user's own credential to itself.
+    keyed = Api(api.connection, headers={KEY_HEADER: key})
     try:
         for _ in range(_TRIES):
             page = await keyed.request("GET", path, params={"namespace": namespace})
@@ -175,16 +164,13 @@ async def _with_messages(
 ) -> tuple[list[Finding], list[str]]:
     """Read with the user's own rights. Also gives the namespaces whose Events they may not read."""
     homes = {finding.subject.namespace or FALLBACK_NAMESPACE for finding in findings}
-    closed = []
+    closed: list[str] = []
 
     async def read(home: str) -> list[Event]:
-        try:
+        with suppress_status(403):
             return await read_events(api, home)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            closed.append(home or "all namespaces")
-            return []
+        closed.append(home or "all namespaces")
+        return []
 
     lists = await asyncio.gather(*map(read, homes if namespace or len(homes) < 10 else [""]))
     events = sorted((event for found in lists for event in found), key=lambda event: event.last)

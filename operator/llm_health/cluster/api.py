@@ -1,6 +1,7 @@
 """Requests to the API server. Objects stay plain dicts, since we keep only a few fields of each."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -50,14 +51,27 @@ class ApiError(Exception):
         return cls(0, f"the API server does not answer ({printable(str(error)) or 'timed out'})")
 
 
+@contextmanager
+def suppress_status(status: int) -> Iterator[None]:
+    """Like `suppress(ApiError)`, for one status alone."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != status:
+            raise
+
+
 def _may_wait(error: ApiError) -> bool:
     return bool(retry.is_retry_after_response(error)) and error.retry_after <= MAX_RETRY_AFTER
 
 
 class Api:
-    def __init__(self, connection: Connection, timeout: float = 10) -> None:
+    def __init__(
+        self, connection: Connection, timeout: float = 10, headers: Mapping[str, str] | None = None
+    ) -> None:
         self.connection = connection
         self._session = connection.session()
+        self._session.headers.update(headers or {})
         self._timeout = aiohttp.ClientTimeout(connect=timeout, sock_read=timeout, total=6 * timeout)
 
     async def close(self) -> None:
@@ -116,13 +130,10 @@ class Api:
             raise ApiError.silence(error) from None
 
     async def get(self, path: str, *, metadata_only: bool = False) -> dict[str, Any] | None:
-        try:
-            accept = _METADATA_ONLY.format("") if metadata_only else "application/json"
+        accept = _METADATA_ONLY.format("") if metadata_only else "application/json"
+        with suppress_status(404):
             return await self.request("GET", path, accept=accept)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     async def each(
         self, path: str, *, labels: str = "", fields: str = "", metadata_only: bool = False

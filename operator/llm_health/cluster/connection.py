@@ -27,10 +27,6 @@ _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 log = logging.getLogger(__name__)
 
 
-class NoCluster(CouldNotLook):
-    """Its text says in one line why there is no cluster to talk to."""
-
-
 def proxy_for(server: str, proxies: Mapping[str, str]) -> str | None:
     """`proxies` are HTTPS_PROXY, NO_PROXY and the like, by the first word of their names."""
     if not (proxy := proxies.get(server.partition(":")[0])):
@@ -88,7 +84,7 @@ class Connection:
         found = any(Path(file).expanduser().is_file() for file in files.split(os.pathsep))  # noqa: ASYNC240
         in_pod = not found and not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ
         if not found and not in_pod:
-            raise NoCluster(f"no kubeconfig at {files}; set KUBECONFIG or pass --kubeconfig")
+            raise CouldNotLook(f"no kubeconfig at {files}; set KUBECONFIG or pass --kubeconfig")
         connection = cls("" if in_pod else files, context)
         await connection._load()
         return connection
@@ -131,15 +127,16 @@ class Connection:
         except CouldNotLook:
             raise
         except ConfigException as error:
-            raise NoCluster(f"cannot use {source}: {printable(str(error).partition(' in ')[0])}") from None
+            raise CouldNotLook(f"cannot use {source}: {printable(str(error).partition(' in ')[0])}") from None
         # The loader raises whatever it trips on, and its text may quote a line that holds a key.
         except Exception as error:
-            raise NoCluster(f"cannot use {source}: not a valid kubeconfig ({type(error).__name__})") from None
+            why = f"not a valid kubeconfig ({type(error).__name__})"
+            raise CouldNotLook(f"cannot use {source}: {why}") from None
 
     def _adopt(self, configuration: Any, namespace: str) -> None:
         server = configuration.host.rstrip("/")
         if self.server and server != self.server:
-            raise NoCluster(f"{self._files} now names another server")
+            raise CouldNotLook(f"{self._files} now names another server")
         certificate = Path(configuration.cert_file).read_bytes() if configuration.cert_file else b""
         if certificate != self._certificate:
             tls: ssl.SSLContext = RESTClientObject(configuration).ssl_context

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import singledispatchmethod
 from typing import Any, TypeVar
 
-from llm_health.cluster.api import ApiError
+from llm_health.cluster.api import ApiError, suppress_status
 from llm_health.cluster.source import NotCollected, Source
 from llm_health.kinds import KINDS
 from llm_health.kinds.annotations import silence_until
@@ -132,14 +132,11 @@ class Gatherer:
 
     async def _awaiting_node(self, namespace: str) -> set[str]:
         names = set()
-        try:
+        with suppress_status(403):
             for reason in NODE_IS_COMING:
                 fields = f"involvedObject.kind=Pod,reason={reason}"
                 async for event in self._source.each(CORE_EVENTS, namespace, fields=fields):
                     names.add(text(event, "involvedObject", "name"))
-        except ApiError as error:
-            if error.status != 403:
-                raise
         return names
 
     @_read.register

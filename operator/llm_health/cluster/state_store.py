@@ -2,7 +2,7 @@
 
 import base64
 
-from llm_health.cluster.api import Api, ApiError
+from llm_health.cluster.api import Api, suppress_status
 from llm_health.kinds.fields import dig
 from llm_health.model.resources import CONFIG_MAPS
 from llm_health.settings import LeaderElection
@@ -25,9 +25,7 @@ class StateStore:
 
     async def write(self, content: bytes) -> None:
         body = {"metadata": {"name": self._name}, "binaryData": {_KEY: base64.b64encode(content).decode()}}
-        try:
+        with suppress_status(404):
             await self._api.request("PUT", CONFIG_MAPS.path(self._namespace, self._name), body)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            await self._api.request("POST", CONFIG_MAPS.path(self._namespace), body)
+            return
+        await self._api.request("POST", CONFIG_MAPS.path(self._namespace), body)

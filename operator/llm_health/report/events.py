@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from llm_health.cluster.api import Api, ApiError
+from llm_health.cluster.api import Api, ApiError, suppress_status
 from llm_health.kinds.fields import Body, moment, number, text
 from llm_health.kinds.warning_events import REPORTER
 from llm_health.model.findings import Reason, Severity, Subject, Topic, TopicStatus
@@ -111,12 +111,8 @@ class EventWriter:
 
     async def _write(self, event: Event) -> None:
         if event.path:
-            try:
+            with suppress_status(404):
                 await self._api.request("PATCH", event.path, _series(event))
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-            else:
                 return None
         home = event.about.subject.namespace
         if home and event.reason != Reason.NAMESPACE_TERMINATING:
@@ -134,12 +130,9 @@ class EventWriter:
 
     async def _create(self, event: Event, namespace: str) -> None:
         body = self._body(event, namespace)
-        try:
+        # An earlier try arrived, and only its answer was lost.
+        with suppress_status(409):
             await self._api.request("POST", EVENTS.path(namespace), body)
-        except ApiError as error:
-            # An earlier try arrived, and only its answer was lost.
-            if error.status != 409:
-                raise
         event.path = EVENTS.path(namespace, body["metadata"]["name"])
 
     def _body(self, event: Event, namespace: str) -> dict[str, Any]:
