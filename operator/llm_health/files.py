@@ -24,12 +24,16 @@ MAX_BYTES = 32 << 30
 MAX_LAYERS = 4
 CHUNK = 1 << 20
 
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+
+
+class TooMuch(Exception):
+    """A file's reader is past one of its limits. Its text says which."""
 
 
 class File(NamedTuple):
@@ -39,10 +43,6 @@ class File(NamedTuple):
     stream: "io.BufferedReader[Any]"
     # It was named itself, and not found in a folder or an archive.
     given: bool
-
-    @property
-    def label(self) -> str:
-        return label(self.name)
 
 
 def label(name: str) -> str:
@@ -60,10 +60,10 @@ def is_pipe(path: str) -> bool:
         return False
 
 
-def why_unread(error: Exception) -> str:
+def _unread(name: str, error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
-        return f"cannot be read: {error.strerror}"
-    return "is cut short or damaged, and was read as far as it goes"
+        return f"{label(name)} cannot be read: {error.strerror}"
+    return f"{label(name)} is cut short or damaged, and was read as far as it goes"
 
 
 @contextmanager
@@ -134,8 +134,8 @@ class Walk:
     def _noting(self, name: str) -> Iterator[None]:
         try:
             yield
-        except DAMAGE as error:
-            self.problems.append(f"{label(name)} {why_unread(error)}")
+        except _DAMAGE as error:
+            self.problems.append(_unread(name, error))
 
     def files(self, content: IO[bytes] | None = None) -> Iterator[File]:
         """`content` stands in for a path that cannot be opened again."""
@@ -146,9 +146,23 @@ class Walk:
         else:
             yield from self._opened(self._path, given=True)
 
+    def read_each(self, read: Callable[[File], str], content: IO[bytes] | None = None) -> list[str]:
+        """Gives all problems, as sentences. `read` gives what is wrong with one file, if anything."""
+        problems = []
+        for file in self.files(content):
+            try:
+                if problem := read(file):
+                    problems.append(f"{label(file.name)} {problem}")
+            except _DAMAGE as error:
+                problems.append(_unread(file.name, error))
+            except TooMuch as error:
+                said = f"{label(file.name)} is too much at once: {error}. Give it in parts"
+                raise CouldNotLook(said) from None
+        return problems + self.problems
+
     def _folder(self) -> Iterator[File]:
         def note(error: OSError) -> None:
-            self.problems.append(f"{label(error.filename)} {why_unread(error)}")
+            self.problems.append(_unread(error.filename, error))
 
         for folder, folders, names in os.walk(self._path, onerror=note):
             folders.sort()

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from llm_health.files import TooMuch
 from llm_health.logs import ledger as limits
 from llm_health.logs.formats import go_record, unfolded
-from llm_health.logs.ledger import TooMuch
 from llm_health.logs.lines import MAX_LINE
 from tests.logs.reading import NOW, read
 from tests.logs.samples import FORMATS, START, TERMINATING, entry, failures, klog_folded, log, plain, success

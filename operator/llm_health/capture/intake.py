@@ -11,7 +11,7 @@ from llm_health.capture.store import Capture, Type, type_of
 from llm_health.capture.times import latest_time
 from llm_health.errors import CouldNotLook
 from llm_health.kinds import KINDS, KNOWN_CRDS
-from llm_health.kinds.fields import Body, dig, text
+from llm_health.kinds.fields import Body, dig, maps, text
 from llm_health.kinds.pods import NODE_IS_COMING
 from llm_health.model import resources
 from llm_health.model.resources import CORE_EVENTS, CRDS, DEPLOYMENTS, EVENTS, LEASES, PODS, Resource
@@ -134,8 +134,8 @@ class Intake:
         if not (name := text(group, "metadata", "name")):
             return
         served = self._capture.served = self._capture.served or {}
-        for version in _maps(group.get("versions")):
-            for resource in _maps(version.get("resources")):
+        for version in maps(group, "versions"):
+            for resource in maps(version, "resources"):
                 served.setdefault(f"{text(resource, 'resource')}.{name}", []).append(text(version, "version"))
 
 
@@ -146,10 +146,6 @@ def _listed_type(name: str, end: ListEnd) -> Type | None:
         if name.removesuffix(".yaml").endswith((f"/{each.group or 'core'}/{each.plural}", f"/{each.name}")):
             return type_
     return None
-
-
-def _maps(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _version(body: Body) -> tuple[int, str]:
@@ -170,7 +166,7 @@ def _trimmed(body: dict[str, Any]) -> dict[str, Any]:
     for key in ("labels", "annotations"):
         pairs = metadata[key].items() if isinstance(metadata.get(key), dict) else ()
         metadata[key] = {k: v for k, v in pairs if isinstance(v, str) and not k.startswith("kubectl.")}
-    metadata["managedFields"] = [each | {"fieldsV1": None} for each in _maps(metadata.get("managedFields"))]
+    metadata["managedFields"] = [each | {"fieldsV1": None} for each in maps(metadata, "managedFields")]
     metadata["finalizers"] = metadata["finalizers"] if isinstance(metadata.get("finalizers"), list) else []
     if text(body, "kind") == PODS.kind:
         body = body | {"spec": {key: dig(body, "spec", key) for key in ("nodeName", "schedulingGates")}}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import IO, NamedTuple
 
 from llm_health.capture.documents import Unparsed, holds_objects, read_whole
@@ -10,10 +11,9 @@ from llm_health.capture.pod_logs import PodLogs
 from llm_health.capture.store import Capture
 from llm_health.capture.times import stamped_times
 from llm_health.errors import CouldNotLook
-from llm_health.files import DAMAGE, File, Walk, is_pipe, label, open_path, spooled, why_unread
+from llm_health.files import File, Walk, is_pipe, label, open_path, spooled
 from llm_health.kinds import KINDS
 from llm_health.kinds.controllers import controller_table, known_homes, parse_controller
-from llm_health.logs.ledger import TooMuch
 from llm_health.logs.reader import LogReader
 from llm_health.model.findings import Subject
 from llm_health.model.resources import DEPLOYMENTS
@@ -60,22 +60,11 @@ class _Path:
     def _each(self, read: Callable[[File], str]) -> None:
         if self._copy:
             self._copy.seek(0)
-        walk = Walk(self.name, self._on_read)
-        for file in walk.files(self._copy):
-            try:
-                problem = read(file)
-            except Unparsed as error:
-                problem = str(error)
-            except DAMAGE as error:
-                problem = why_unread(error)
-            except TooMuch as error:
-                raise CouldNotLook(f"{file.label} is too much at once: {error}. Give it in parts") from None
-            self.problems += [f"{file.label} {problem}"] * bool(problem)
-        self.problems += walk.problems
+        self.problems += Walk(self.name, self._on_read).read_each(read, self._copy)
 
-    def read_objects(self, intake: Intake) -> None:
-        def read(file: File) -> str:
-            folder, _, name = file.name.rpartition("/")
+    def _read_file(self, intake: Intake, file: File) -> str:
+        folder, _, name = file.name.rpartition("/")
+        try:
             if name == "timestamp":
                 written = read_whole(file)[-_TIMESTAMP_BYTES:].decode(errors="replace")
                 if not (times := stamped_times(written)):
@@ -87,19 +76,19 @@ class _Path:
                 self.found += intake.add_file(file.name, content)
             else:
                 self.has_logs = True
-            return ""
+        except Unparsed as error:
+            return str(error)
+        return ""
 
+    def read_objects(self, intake: Intake) -> None:
         intake.latest, before = 0, intake.objects
-        self._each(read)
+        self._each(partial(self._read_file, intake))
         self.latest, self.found = intake.latest, self.found + intake.objects - before
 
     def read_logs(self, logs: PodLogs) -> None:
-        def read(file: File) -> str:
-            return logs.read(file, only_sections=holds_objects(file))
-
         logs.reader.latest, before, crash_logs = 0, logs.reader.understood, logs.crash_logs
         if self.has_logs:
-            self._each(read)
+            self._each(logs.read)
         self.latest = max(self.latest, logs.reader.latest)
         self.found += logs.reader.understood - before + logs.crash_logs - crash_logs
         if not (self.found or self.problems):

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 
+from llm_health.capture.documents import holds_objects
 from llm_health.capture.selectors import selector
 from llm_health.capture.store import Capture
 from llm_health.files import File
@@ -75,8 +76,10 @@ class PodLogs:
         named = file.given or any(name in "/".join(near.split("/")[-2:]) for name in self._controllers)
         return origin if named or file.stream.peek(5).startswith(b"[pod/") else None
 
-    def read(self, file: File, only_sections: bool) -> str:
-        """Gives what is wrong with it, if anything. `only_sections` is for a dump, with objects between."""
+    def read(self, file: File) -> str:
+        """Gives what is wrong with it, if anything."""
+        # A dump has objects between its logs.
+        only_sections = holds_objects(file)
         if not (origin := self._origin(file)):
             return ""
         tails: dict[Container, deque[str]] = defaultdict(lambda: deque(maxlen=TAIL_LINES))

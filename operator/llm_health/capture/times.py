@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from llm_health.kinds.fields import Body, dig, moment, number
+from llm_health.kinds.fields import Body, maps, moment, number
 
 # Go's default form, as `oc` writes it, or RFC 3339.
 _LINE = re.compile(r"(\d{4}-\d\d-\d\d)[ T]([\d:.]{8,18}) ?(Z|[-+]\d\d:?\d\d)")
@@ -20,11 +20,6 @@ def latest_time(body: Body) -> float:
     return max(filter(None, _past_times(body)), default=0)
 
 
-def _listed(body: Body, *path: str) -> list[Body]:
-    found = dig(body, *path)
-    return found if isinstance(found, list) else []
-
-
 def _past_times(body: Body) -> Iterator[float | None]:
     metadata = body.get("metadata")
     yield from (moment(metadata, "creationTimestamp"), moment(body, "spec", "renewTime"))
@@ -32,10 +27,8 @@ def _past_times(body: Body) -> Iterator[float | None]:
     yield moment(body, "series", "lastObservedTime")
     if deleted := moment(metadata, "deletionTimestamp"):
         yield deleted - max(0, number(metadata, "deletionGracePeriodSeconds") or 0)
-    yield from (moment(manager, "time") for manager in _listed(body, "metadata", "managedFields"))
-    yield from (
-        moment(each, key) for each in _listed(body, "status", "conditions") for key in _CONDITION_TIMES
-    )
-    for container in _listed(body, "status", "containerStatuses"):
+    yield from (moment(manager, "time") for manager in maps(body, "metadata", "managedFields"))
+    yield from (moment(each, key) for each in maps(body, "status", "conditions") for key in _CONDITION_TIMES)
+    for container in maps(body, "status", "containerStatuses"):
         yield moment(container, "state", "running", "startedAt")
         yield from (moment(container, state, "terminated", "finishedAt") for state in ("state", "lastState"))

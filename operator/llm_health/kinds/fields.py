@@ -44,6 +44,12 @@ def items(value: Any, *path: str, limit: int = MAX_ITEMS) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
+def maps(value: Any, *path: str) -> list[dict[str, Any]]:
+    """The entries of a list that are maps, however many. A capture's reader has limits of its own."""
+    found = dig(value, *path)
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
 def words(value: Any, *path: str) -> tuple[str, ...]:
     return tuple(filter(None, map(word, items(value, *path))))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from llm_health.files import TooMuch
 from llm_health.kinds.fields import MAX_TEXT, text
 from llm_health.kinds.warning_events import CONFLICT
 from llm_health.logs.causes import DEAD_WEBHOOK, classify
@@ -27,10 +28,6 @@ _SUCCEEDED = re.compile(
 _NEW_PASS = re.compile(r"(?i)starting (the )?reconcil\w+$")
 # A controller that has just started is refused by its own webhook, until its pod is an endpoint again.
 _WEBHOOK_WARMS_UP = 30
-
-
-class TooMuch(Exception):
-    pass
 
 
 class Moment(NamedTuple):

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from llm_health.files import TooMuch
 from llm_health.logs.crashes import parsed
 from llm_health.logs.formats import Record, plain, unfolded
-from llm_health.logs.ledger import Ledger, Moment, TooMuch
+from llm_health.logs.ledger import Ledger, Moment
 from llm_health.logs.process import Origin, Process
 
 MAX_PROCESSES = 20_000
