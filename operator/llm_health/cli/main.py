@@ -3,9 +3,8 @@
 import io
 import re
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -22,24 +21,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-class Output(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-
-
-class CheckOutput(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    JUNIT = "junit"
-    MARKDOWN = "markdown"
-
-
-class ReportOutput(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    MARKDOWN = "markdown"
 
 
 def _check_operator(service: str | None) -> str | None:
@@ -67,7 +48,8 @@ Names = Annotated[
     list[str] | None, typer.Argument(metavar="[NAME | KIND/NAME]...", help="Only these targets.")
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look everywhere.")]
-Format = Annotated[Output, typer.Option("--output", "-o", help="How to print the result.")]
+_OUTPUT = typer.Option("--output", "-o", help="How to print the result.")
+Format = Annotated[Literal["table", "json"], _OUTPUT]
 # Taken and ignored, so that one alias can give every command the same flags.
 Unused = Annotated[str | None, typer.Option(hidden=True)]
 AllowBilled = Annotated[
@@ -112,11 +94,11 @@ def _root(
 def run(config: Config = None, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
     """Run the operator: watch, probe, and publish Events and metrics."""
     from llm_health.app.operator import operate
-    from llm_health.cli.session import Access, with_cluster
+    from llm_health.cli.session import with_cluster
     from llm_health.report.journal import configure_logging
 
     configure_logging()
-    with_cluster(Access(config, kubeconfig, context), operate)
+    with_cluster(operate, config, kubeconfig, context)
 
 
 @app.command()
@@ -134,9 +116,7 @@ def check(
         ),
     ] = None,
     allow_billed: AllowBilled = False,
-    output: Annotated[
-        CheckOutput, typer.Option("--output", "-o", help="How to print the result.")
-    ] = CheckOutput.TABLE,
+    output: Annotated[Literal["table", "json", "junit", "markdown"], _OUTPUT] = "table",
     captures: Captures = None,
     at: At = None,
     config: Config = None,
@@ -150,7 +130,7 @@ def check(
     """
     from llm_health.cli.captures import From
     from llm_health.cli.check import Check
-    from llm_health.cli.session import Access, with_cluster
+    from llm_health.cli.session import with_cluster
     from llm_health.settings import load
 
     limit = None if wait is None else _seconds("--wait", wait)
@@ -158,7 +138,7 @@ def check(
     _check_capture_flags(captures, at, {"--wait": wait, "--allow-billed": allow_billed})
     if captures:
         raise typer.Exit(command.run_on_capture(From(captures, at), load(config)))
-    raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
+    raise typer.Exit(with_cluster(command.run, config, kubeconfig, context))
 
 
 def _seconds(flag: str, duration: str) -> float:
@@ -175,7 +155,7 @@ def explain(
     target: Annotated[str, typer.Argument(metavar="KIND/NAME", help="Such as llmisvc/chat.")],
     namespace: Namespace = None,
     allow_billed: AllowBilled = False,
-    output: Format = Output.TABLE,
+    output: Format = "table",
     captures: Captures = None,
     at: At = None,
     config: Config = None,
@@ -188,14 +168,14 @@ def explain(
     """
     from llm_health.cli.captures import From
     from llm_health.cli.explain import Explain
-    from llm_health.cli.session import Access, with_cluster
+    from llm_health.cli.session import with_cluster
     from llm_health.settings import load
 
-    command = Explain(target, namespace, allow_billed, output is Output.JSON)
+    command = Explain(target, namespace, allow_billed, output == "json")
     _check_capture_flags(captures, at, {"--allow-billed": allow_billed})
     if captures:
         raise typer.Exit(command.run_on_capture(From(captures, at), load(config)))
-    raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
+    raise typer.Exit(with_cluster(command.run, config, kubeconfig, context))
 
 
 @app.command()
@@ -209,17 +189,17 @@ def status(
             metavar="NS/NAME", callback=_check_operator, help="The operator's Service, if it is not found."
         ),
     ] = None,
-    output: Format = Output.TABLE,
+    output: Format = "table",
     config: Config = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
     """Show what the operator sees now. It sends no probe, and exits as check does."""
-    from llm_health.cli.session import Access, with_cluster
+    from llm_health.cli.session import with_cluster
     from llm_health.cli.status import Status
 
-    command = Status(names or [], namespace, all_namespaces, operator, output is Output.JSON)
-    raise typer.Exit(with_cluster(Access(config, kubeconfig, context), command.run))
+    command = Status(names or [], namespace, all_namespaces, operator, output == "json")
+    raise typer.Exit(with_cluster(command.run, config, kubeconfig, context))
 
 
 @app.command()
@@ -234,9 +214,7 @@ def report(
         Path | None, typer.Option(metavar="FILE", help="A bearer token, instead of $PROMETHEUS_TOKEN.")
     ] = None,
     ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The CA of its certificate.")] = None,
-    output: Annotated[
-        ReportOutput, typer.Option("--output", "-o", help="How to print the result.")
-    ] = ReportOutput.TABLE,
+    output: Annotated[Literal["table", "json", "markdown"], _OUTPUT] = "table",
     config: Unused = None,
     kubeconfig: Unused = None,
     context: Unused = None,
@@ -247,11 +225,11 @@ def report(
     """
     import asyncio
 
-    from llm_health.cli.report import Report
+    from llm_health.cli.report import print_history
 
     if not 1 <= (seconds := _seconds("--since", since)) <= _LONGEST_REPORT:
         raise CouldNotLook("bad --since: it must be from 1s to 400d")
-    asyncio.run(Report(prometheus, seconds, namespace or "", token_file, ca_file, output).run())
+    asyncio.run(print_history(prometheus, seconds, namespace or "", token_file, ca_file, output))
 
 
 @app.command()
@@ -260,7 +238,7 @@ def logs(
         list[str],
         typer.Argument(metavar="FILE...", help="A log, a folder or an archive; - is standard input."),
     ],
-    output: Format = Output.TABLE,
+    output: Format = "table",
     config: Config = None,
     kubeconfig: Unused = None,
     context: Unused = None,
@@ -272,7 +250,7 @@ def logs(
     from llm_health.cli.logs import diagnose_logs
     from llm_health.settings import load
 
-    raise typer.Exit(diagnose_logs(files, load(config), output is Output.JSON))
+    raise typer.Exit(diagnose_logs(files, load(config), output == "json"))
 
 
 def main() -> None:

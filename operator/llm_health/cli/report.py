@@ -4,8 +4,9 @@ import json
 import os
 import time
 from collections import defaultdict
+from contextlib import aclosing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -30,38 +31,28 @@ _INCIDENTS = ("Start", "Length", "Subject", "Reason", "Layer", "Cause")
 _LEGEND = "Timeline: X an outage, ! a warning, - neither, ? no data."
 
 
-class Report(NamedTuple):
-    url: str
-    seconds: float
-    namespace: str
-    token_file: Path | None
-    ca_file: Path | None
-    output: str
+async def print_history(
+    url: str, seconds: float, namespace: str, token_file: Path | None, ca_file: Path | None, output: str
+) -> None:
+    async with aclosing(Prometheus(url, _token(token_file), ca_file)) as prometheus:
+        summary = await summarize(prometheus, namespace, seconds, time.time())
+    if not summary.watched:
+        raise CouldNotLook(f"this Prometheus has no data from llm-health for the last {span(seconds)}")
+    {"json": _print_json, "markdown": _print_markdown}.get(output, _print_tables)(summary)
 
-    async def run(self) -> None:
-        prometheus = Prometheus(self.url, self._token(), self.ca_file)
+
+def _token(path: Path | None) -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "")
+    if path:
         try:
-            summary = await summarize(prometheus, self.namespace, self.seconds, time.time())
-        finally:
-            await prometheus.close()
-        if not summary.watched:
-            raise CouldNotLook(
-                f"this Prometheus has no data from llm-health for the last {span(self.seconds)}"
-            )
-        {"json": _print_json, "markdown": _print_markdown}.get(self.output, _print_tables)(summary)
-
-    def _token(self) -> str:
-        token = os.environ.get(TOKEN_VARIABLE, "")
-        if self.token_file:
-            try:
-                with self.token_file.open(encoding="utf-8-sig", errors="replace") as file:
-                    token = file.read(MAX_TOKEN_BYTES + 1)
-            except OSError as error:
-                raise CouldNotLook(f"cannot read {self.token_file}: {error.strerror}") from None
-        token = token.strip()
-        if len(token) > MAX_TOKEN_BYTES or not (token.isascii() and token.isprintable()):
-            raise CouldNotLook("the token must be one line of ASCII, of at most 16 KiB")
-        return token
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                token = file.read(MAX_TOKEN_BYTES + 1)
+        except OSError as error:
+            raise CouldNotLook(f"cannot read {path}: {error.strerror}") from None
+    token = token.strip()
+    if len(token) > MAX_TOKEN_BYTES or not (token.isascii() and token.isprintable()):
+        raise CouldNotLook("the token must be one line of ASCII, of at most 16 KiB")
+    return token
 
 
 def _notes(summary: Summary) -> list[str]:

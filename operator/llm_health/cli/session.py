@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import uvloop
 
@@ -15,16 +15,15 @@ from llm_health.settings import Settings
 T = TypeVar("T")
 
 
-class Access(NamedTuple):
-    config: Path | None
-    kubeconfig: Path | None
-    context: str | None
-
-
-def with_cluster(access: Access, command: Callable[[Api, Settings], Awaitable[T]]) -> T:
+def with_cluster(
+    command: Callable[[Api, Settings], Awaitable[T]],
+    config: Path | None,
+    kubeconfig: Path | None,
+    context: str | None,
+) -> T:
     async def connected() -> T:
-        settings = settings_file.load(access.config)
-        api = Api(await Connection.open(access.kubeconfig, access.context))
+        settings = settings_file.load(config)
+        api = Api(await Connection.open(kubeconfig, context))
         try:
             return await command(api, settings)
         except ApiError as error:

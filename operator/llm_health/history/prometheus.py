@@ -46,7 +46,7 @@ class Prometheus:
         )
         self._token = token
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
     async def at(self, query: str, time: float) -> list[Series]:
