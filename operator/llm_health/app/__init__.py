@@ -1,1 +1,1 @@
-"""Joins gathering, deciding and reporting: continuously in `monitor`, and once in `look`."""
+"""Joins gathering, deciding and reporting: continuously in `monitor`, and once in `scan`."""

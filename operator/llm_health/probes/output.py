@@ -28,7 +28,6 @@ class Output:
     streamed: bool = False
     # It has more events than we read.
     overlong: bool = False
-    is_json: bool = False
     error: str = ""
 
 
@@ -41,8 +40,8 @@ def parse_json(body: bytes | bytearray) -> Any:
 
 def read_output(body: bytes | bytearray) -> Output:
     whole = parse_json(body) if body.lstrip()[:1] in (b"{", b"[") else None
-    output = Output(is_json=whole is not None, finished=whole is not None)
-    for end, event in [(len(body), whole)] if output.is_json else _events(body, output):
+    output = Output(finished=whole is not None)
+    for end, event in _events(body, output) if whole is None else [(len(body), whole)]:
         choice = _first(dig(event, "choices"))
         finish = text(choice, "finish_reason")
         bad_finish = f"finish_reason: {finish}" if finish in _BAD_FINISHES else ""

@@ -31,8 +31,8 @@ def status_page(evaluator: Evaluator, namespace: str) -> bytes:
             "severity": f.severity,
             "layer": f.layer,
             "since": f.since,
+            "detail": f.detail,
         }
-        | {"detail": f.detail}
         for f in evaluator.findings()
         if namespace in ("", f.subject.namespace) or f.subject in shared
     ]
