@@ -22,6 +22,9 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 
+# The Go programs that tests start are short-lived, and would spend a third of their time collecting garbage.
+os.environ.setdefault("GOGC", "800")
+
 pytest_plugins = ["tests.crd_sets", "tests.schedule"]
 
 

@@ -81,7 +81,7 @@ FINDINGS = {
     "headers-only": ("down", "RouteTimeout", "answered 200, then gave no output"),
     "lost-adapter": ("degraded", "ModelNotServed", "for adapter sql"),
     "plain-404": ("down", "RouteError", "route not found"),
-    "flaky": ("degraded", "RouteFlaky", "In the latest failure, POST"),
+    "flaky": ("degraded", "RouteFlaky", "For example, POST"),
     "no-token": ("unknown", "ProbeUnauthorized", "ServiceAccount llm-health-probe"),
     "forbidden": ("unknown", "ProbeUnauthorized", "ServiceAccount llm-health-probe"),
     "throttled": ("unknown", "ProbeThrottled", "backing off"),

@@ -44,15 +44,20 @@ def _rules():
     ]
 
 
+@cache
+def _is_read(metric):
+    return re.search(rf"\b{re.escape(metric)}\{{", str(_rules()))
+
+
 def _series(scrapes):
-    read, table = str(_rules()), {}
+    table = {}
     for at, page in scrapes.items():
         for line in page.splitlines():
             series, _, value = line.rpartition(" ")
             table.setdefault(series, {})[at] = value
     for series, samples in table.items():
         metric, _, labels = series.removesuffix("}").partition("{")
-        if re.search(rf"\b{re.escape(metric)}\{{", read):
+        if _is_read(metric):
             words = (
                 samples.get(at, "stale" if at - SCRAPE in samples else "_") for at in range(0, END, SCRAPE)
             )

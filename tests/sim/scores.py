@@ -25,6 +25,13 @@ def marks(world, alerts):
     story = world.story
     for alert in (alert for alert in alerts if alert.pages):
         yield Mark("page is true", _is_true(alert, world), story.seed, alert.name)
+    # A fault that hits two or more models is one cause, whichever way we divide it.
+    pages = [alert for alert in alerts if alert.pages]
+    shared = [model for model in story.models if any(not fault.model for fault in story.faults_of(model))]
+    if pages and len(shared) > 1:
+        yield Mark(
+            "shared cause is one page", len(pages) == 1 and not pages[0].gap, story.seed, shared[0].name
+        )
     for model in story.models:
         said = [each for each in world.said if each.name == model.name and each.kind != "ExternalProvider"]
         own = [alert for alert in alerts if alert.name == model.name or alert.name not in world.models]
@@ -83,8 +90,8 @@ def _of_a_fault(world, model, faults, said, alerts):
         yield "total hang pages in 3.5 min", paged <= 3.5 * MINUTE + 30 - start % 30
     if loss >= 0.3 * _NEARLY and is_spared(start, 8):
         yield "loss of 30% pages in 8 min", paged <= 8 * MINUTE
-    if pages:
-        yield "one cause is one page", len(pages) == 1 and not pages[0].gap
+    if pages and faults[0].model:
+        yield "a model's fault is one page", len(pages) == 1 and not pages[0].gap
     if loss >= 0.1 * _NEARLY and is_spared(start, 15):
         yield (
             "loss of 10% is found in 15 min",

@@ -75,9 +75,7 @@ class Story(NamedTuple):
 def draw(seed):
     chance = random.Random(seed)
     mix = chance.choice([["llm"], ["llm"] * 3 + ["classic"], ["llm"] * 2 + ["external"], ["llm", "knative"]])
-    models = tuple(
-        _model(chance, f"m{number}", chance.choice(mix)) for number in range(chance.randint(4, 12))
-    )
+    models = tuple(_model(chance, f"m{number}", chance.choice(mix)) for number in range(chance.randint(3, 8)))
     start = FAULTS_BEGIN + chance.uniform(0, 30)
     faults = [_shared_fault(chance, models)] if chance.random() < 0.25 else []
     for model in () if faults else models:

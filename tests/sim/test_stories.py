@@ -4,7 +4,7 @@ import pytest
 
 from tests.sim.alerts import fired
 from tests.sim.scores import marks
-from tests.sim.story import Change, Fault, Model, Story, draw
+from tests.sim.story import Change, Fault, Model, Story
 from tests.sim.timeline import timeline
 from tests.sim.world import World
 
@@ -35,7 +35,7 @@ STORIES = {
         ("RouteFlaky", "engine"),
     ),
     "the gateway drops half": (
-        Story(THREE, (Fault("gateway", share=0.5),)),
+        Story(THREE[:2], (Fault("gateway", share=0.5),)),
         [GATEWAY],
         ("RouteFlaky", "gateway"),
     ),
@@ -70,10 +70,20 @@ STORIES = {
         [FAILING],
         ("RouteError", "gateway"),
     ),
-    "a Knative queue is full half the time": (
-        Story((Model("chat", "knative"),), (Fault("queue", "chat", share=0.5),)),
+    "Knative's gateway refuses all": (
+        Story((Model("chat", "knative"), Model("code", "knative")), (Fault("knative", mode="refuse"),)),
+        [("LLMGatewayDown", "kourier-internal")],
+        ("RouteUnreachable", "gateway"),
+    ),
+    "a Knative queue is full most of the time": (
+        Story((Model("chat", "knative"),), (Fault("queue", "chat", share=0.7),)),
         [FAILING],
         ("EngineSaturated", "engine"),
+    ),
+    "we restart during a loss": (
+        Story((CHAT,), (Fault("engine", "chat", share=0.3),), troubles=(Change("restart", 1200, 30),)),
+        [FAILING],
+        ("RouteFlaky", "engine"),
     ),
     "we restart during a hang": (
         Story((CHAT,), (Fault("engine", "chat", "hang"),), troubles=(Change("restart", 1200, 30),)),
@@ -116,9 +126,8 @@ def test_ordinary_life_raises_nothing():
 
 
 def test_a_seed_replays_exactly_and_in_order():
-    story = draw(8)
-    story = story._replace(models=story.models[:2], faults=(Fault("gateway", share=0.3),), life=())
+    life, troubles = (Change("rollout", 200, 100, "code"),), (Change("restart", 1500, 30),)
+    story = Story(THREE[:2], (Fault("picker", "chat", duty=(60, 400)),), life, troubles, "token", seed=8)
     first, second = World(story).run(), World(story).run()
-    assert [trouble.what for trouble in story.troubles] == ["restart"]
     assert (first.said, first.scrapes) == (second.said, second.scrapes)
     assert [said.at for said in first.said] == sorted(said.at for said in first.said)

@@ -51,7 +51,12 @@ class World(logging.Handler):
     def run(self):
         log = logging.getLogger("llm_health")
         quiet = patch.multiple(log, handlers=[self], propagate=False)
-        with self.clock.in_charge(self.story.seed), patch("llm_health.app.supervisor.Watch", Watch), quiet:
+        # Our stalls last longer than this, and the usual beat would take a tenth of the run.
+        beat, watch = (
+            patch("llm_health.probes.stalls._BEAT", 2),
+            patch("llm_health.app.supervisor.Watch", Watch),
+        )
+        with self.clock.in_charge(self.story.seed), beat, watch, quiet:
             log.setLevel(logging.INFO)
             self.api = ApiServer(grants_tokens=self.story.auth == "token")
             self.cluster = Cluster(self.story, self.api)

@@ -18,7 +18,7 @@ FORMAT_1 = b"""{"version": 1, "savedAt": 9.5, "trust": 7,
                "crds": [["gateways.gateway.networking.k8s.io", null]]},
   "targets": {"uid-1": {"guarded": [1], "worked": ["http://a.example.com"], "verified": ["https://b.example.com"],
                         "token_worked": true, "served": true, "outages": [[1.0, 3.0]], "recurring": true,
-                        "billed": [[500000, 6]], "revision": 4,
+                        "losing_since": 2.0, "loses_many": true, "billed": [[500000, 6]], "revision": 4,
                         "dialects": [[["", null], ["chat", true, "max_tokens", 1, false, ""]]]}}}"""
 MEMORY = TargetMemory(
     guarded=(1,),
@@ -28,6 +28,8 @@ MEMORY = TargetMemory(
     served=True,
     outages=((1, 3),),
     recurring=True,
+    losing_since=2,
+    loses_many=True,
     billed=((500000, 6),),
     revision=4,
     dialects=((("", None), Dialect(Task.CHAT)),),

@@ -129,7 +129,6 @@ class Inventory:
             store[item.subject] = item
         if isinstance(old or item, ControllerDeployment):
             self._note_candidate(subject)
-            return
         if isinstance(old or item, Gateway):
             self.evaluator.note_gateway(subject)
         for changed in filter(None, (subject, *self._concerned(old, item))):

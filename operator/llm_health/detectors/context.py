@@ -54,6 +54,11 @@ class Context:
         """How long a controller or webhook may be away, as in a restart."""
         return min(60, self.settings.stuck.after)
 
+    @property
+    def next_revisit(self) -> float:
+        """When to judge again what only time can change. By default that is in five seconds."""
+        return self.now + min(self.settings.probe.interval / 6, self.patience / 12)
+
     def startup(self, target: Target) -> float:
         return target.options.startup or self.settings.stuck.startup
 

@@ -47,8 +47,6 @@ _WARMING_UP = 503
 _TOKENS_THAT_PROVE_NO_AUTH = 2
 # Judging thousands at every tick would stall the loop so often that no time-out could be believed.
 MAX_REVISITS_PER_TICK = 500
-# While nothing changes but the time, a target in trouble is judged so often in each probe interval.
-_REVISITS_PER_INTERVAL = 6
 
 
 class Evaluator:
@@ -114,6 +112,7 @@ class Evaluator:
 
     def note_wide_change(self) -> None:
         self._stale.add_all()
+        self._news = True
 
     def note_gateway(self, gateway: Subject) -> None:
         self._stale.add_behind(gateway)
@@ -201,10 +200,10 @@ class Evaluator:
             self._minute, self._platform.gateways_changed = int(now // 60), True
             lasting = (s for s, c in self.cases.items() if c.verdict.object_finding or c.verdict.auth_finding)
             self._due |= dict.fromkeys(lasting)
-        was_open = self._open_shared()
-        if self._platform.check(self._with_due(self._requeued)):
-            self.note_wide_change()
-        if self._open_shared() != was_open or self._news or self.context.once:
+        self._news |= self.context.once
+        if self._news or self._platform.is_due:
+            self._check_platform()
+        if self._news:
             self._requeued, self._news = dict.fromkeys(self._requeued, now), False
         waiting = takewhile(lambda subject: self._requeued[subject] <= now, self._requeued)
         active = self._with_due(islice(waiting, None if self.context.once else MAX_REVISITS_PER_TICK))
@@ -226,6 +225,12 @@ class Evaluator:
         yield from (answer.finding for answer in self.context.shared.values() if answer.finding)
         for case in self.cases.values():
             yield from case.verdict.findings
+
+    def _check_platform(self) -> None:
+        was_open = self._open_shared()
+        if self._platform.check(self._with_due(self._requeued)):
+            self.note_wide_change()
+        self._news |= self._open_shared() != was_open
 
     def _open_shared(self) -> list[object]:
         return [(key, each.finding.severity) for key, each in self.context.shared.items() if each.finding]
@@ -284,8 +289,7 @@ class Evaluator:
         if not (served and reconciled) or silenced is None:
             self._due[target.subject] = None
         elif any((self._try(case, lambda: self._time_matters(case), lambda: True), case.judge_error)):
-            pause = min(context.settings.probe.interval, context.patience / 2) / _REVISITS_PER_INTERVAL
-            self._requeued[target.subject] = context.now + pause
+            self._requeued[target.subject] = context.next_revisit
 
     def _serving(self, case: Case) -> State:
         target, context = case.target, self.context

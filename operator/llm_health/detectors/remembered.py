@@ -24,6 +24,8 @@ class TargetMemory(NamedTuple):
     served: bool = False
     outages: tuple[tuple[float, float], ...] = ()
     recurring: bool = False
+    losing_since: float | None = None
+    loses_many: bool = False
     billed: tuple[tuple[int, int], ...] = ()
     # How it was asked, and for which spec. Or a chat endpoint that breaks could pass as another task.
     revision: int = 0
@@ -54,6 +56,8 @@ def remember_target(case: Case) -> TargetMemory:
         case.history.served or case.history.was_ready,
         record.free.recurrence.outages,
         record.free.recurrence.open,
+        record.free.losses.since,
+        record.free.losses.many,
         record.budget.hours,
         hints.revision if hints.dialects else 0,
         tuple(hints.dialects.items()),
@@ -70,6 +74,8 @@ def recall_target(case: Case, memory: TargetMemory) -> None:
     (record.billed or record.free).token_worked = memory.token_worked
     if memory.outages:
         record.free.recurrence.outages, record.free.recurrence.open = memory.outages, memory.recurring
+    if memory.losing_since:
+        record.free.losses.since, record.free.losses.many = memory.losing_since, memory.loses_many
     if memory.revision == record.hints.revision:
         record.hints.dialects |= memory.dialects
 

@@ -126,6 +126,8 @@ class Evidence:
         self.pending: dict[Query[Any], Hashable] = {}
         self._awaited_since: dict[Query[Any], float] = {}
         self._gaps: set[str] = set()
+        # How many answers have come.
+        self.stored = 0
 
     def ask(
         self, query: Query[T], *, until: Hashable = None, after: Hashable = None, not_before: float = 0
@@ -167,6 +169,7 @@ class Evidence:
         self, query: Query[T], value: T | Unreadable, stamp: Hashable = None, began: float = math.inf
     ) -> None:
         self._entries[query] = Entry(value, self.clock(), stamp, began)
+        self.stored += 1
         # A slow read may outlast the asking, and only what was asked for is ever forgotten.
         self._last_asked.setdefault(query, self.clock())
         self.pending.pop(query, None)

@@ -63,6 +63,7 @@ class Sample(NamedTuple):
     # What was asked at the same moment: pods, and the route for its model list.
     pods: tuple[ReplicaCheck, ...] = ()
     listing: Attempt | None = None
+    failure: Attempt | None = None
 
 
 class Losses:
@@ -84,6 +85,14 @@ class Losses:
         return Share.of(sample.requests for sample in self.samples)
 
     @property
+    def usual_failure(self) -> Attempt | None:
+        """The latest of the commonest kind. An ordinary error in between must not move the blame."""
+        kinds: dict[object, list[Attempt]] = defaultdict(list)
+        for failure in filter(None, (sample.failure for sample in self.samples)):
+            kinds[failure.reason, failure.status].append(failure)
+        return max(kinds.values(), key=len)[-1] if kinds else None
+
+    @property
     def in_doubt(self) -> bool:
         """More requests would tell more."""
         return bool(self.since or (self.samples and self._since_news < _LOOK_CLOSELY_FOR))
@@ -98,10 +107,12 @@ class Losses:
         rounds = sum(bool(sample.pods) for sample in self.samples)
         young = bool(self.samples) and self.samples[-1].at - self.samples[0].at < 2 * interval
         asking = young or any(sample.pods for sample in self.samples[-3:])
-        return not self.diagnosis and asking and rounds < _MOST_ROUNDS_FOR_A_LAYER
+        # One that we remember from before a restart has waited already.
+        is_new = any(sample.at == self.since for sample in self.samples[:1])
+        return not self.diagnosis and is_new and asking and rounds < _MOST_ROUNDS_FOR_A_LAYER
 
     def add(self, sample: Sample, interval: float) -> None:
-        if not (self.samples or sample.requests.failed):
+        if not (self.samples or self.since or sample.requests.failed):
             return
         self.samples = (*(s for s in self.samples if s.at > sample.at - WINDOW * interval), sample)
         self._clean = 0 if sample.requests.failed else self._clean + sample.requests.sent
@@ -113,14 +124,15 @@ class Losses:
             self.since, self.samples = since, tuple(each for each in self.samples if each.at >= since)
         if sample.fresh.failed and self.since:
             self.many = self.many or bool(self._exceeds(_SOME, MANY))
-        self.many = self.many and self.share.rate >= TOLERABLE
+        # After a restart, we know of the loss before we have any requests.
+        self.many = self.many and (self.share.rate >= TOLERABLE or self.share.sent < WINDOW)
         if sample.requests.failed:
             self.diagnosis = _diagnose(self.samples) or self.diagnosis
 
     def _has_ended(self) -> bool:
         share = self.share
-        if self._clean >= _CLEAN_TO_END or not share.failed:
-            return True
+        if not share.failed or self._clean >= _CLEAN_TO_END:
+            return self._clean >= WINDOW or not self.since
         before = Share(share.failed, share.sent - self._clean)
         recovered = Share(0, self._clean).evidence_below(before) >= 1.5 * _SURE
         return bool(self.since) and (recovered or share.rate < TOLERABLE / 2)

@@ -34,6 +34,8 @@ class RouteRecord:
         self.latency, self.certificates, self.inconclusive = Latency(), Certificates(), Inconclusive()
         self.last: Round | None = None
         self.last_failing: Round | None = None
+        # Of the latest outage that lasted for more than a round.
+        self.outage_failure: Attempt | None = None
         self.rounds = 0
         self.endpoints: dict[Endpoint, Seen] = {}
         # Those that have been asked, and have yet to answer.
@@ -118,6 +120,8 @@ class RouteRecord:
         outage = round_.is_outage and not by_chance
         self._note_outage(outage, not failed or by_chance or round_.serves_some, at, threshold)
         self.recurrence.add(outage or sample.requests.rate == 1, at, settings.interval, threshold - 1)
+        if self.recurrence.rounds > 1:
+            self.outage_failure = failed[0]
 
     def _note_outage(self, outage: bool, serves: bool, at: float, threshold: int) -> None:
         # It served a request between two that failed, so it loses many, and not all.
@@ -156,7 +160,7 @@ class RouteRecord:
         goes_on = samples and samples[-1].requests.rate == 1
         pods = tuple(check for check in round_.pods if check.attempt.conclusive)
         listing = round_.listing if round_.listing and round_.listing.conclusive else None
-        return Sample(round_.at, requests, Share() if goes_on else fresh, pods, listing)
+        return Sample(round_.at, requests, Share() if goes_on else fresh, pods, listing, *round_.failures[:1])
 
     def take_sample(self, at: float, interval: float) -> bool:
         """Whether a round counts for the objective. Quick retries would count one failure thrice."""

@@ -21,7 +21,13 @@ class PlatformChecks:
     def __init__(self, context: Context, on_error: Callable[[Exception, Topic], object]) -> None:
         self._context, self._on_error = context, on_error
         self._timers = {topic: SymptomTimers() for topic in Topic}
-        self.gateways_changed = True
+        self.gateways_changed, self._next, self._stored = True, 0.0, 0
+
+    @property
+    def is_due(self) -> bool:
+        context = self._context
+        has_evidence = context.shared_pending or context.facts.evidence.stored != self._stored
+        return self.gateways_changed or has_evidence or context.now >= self._next
 
     def check(self, troubled: list[Case]) -> bool:
         """Gives whether a new controller is believed."""
@@ -32,6 +38,7 @@ class PlatformChecks:
             for case in troubled
         )
         context.shared_pending = False
+        self._next, self._stored = context.next_revisit, context.facts.evidence.stored
         needy = list(filter(self._lacks_crd, troubled))
         context.facts.evidence.take_gaps()
         believes = self.believe(beside_webhooks(context, trouble))

@@ -42,12 +42,21 @@ def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[TopicSta
         identity = (gateway.uid if gateway else "", GATEWAYS.api_version() if subject.group else "v1")
         serves = any(case.verdict.serving is Serving.OK for case in members)
         finding = _down(subject, members, context)
+        if not finding and context.open_finding(subject, Topic.GATEWAY):
+            _forget_its_losses(subject, members)
         yield TopicStatus(subject, Topic.GATEWAY, finding, serves and not finding, *identity)
 
         certificates = {case.record.free.certificates.first_to_end for case in members}
         expiring = [found for found in certificates if found and _ends_soon(found, context.now)]
         finding = _expiring(subject, min(expiring, key=lambda c: c.not_after), context) if expiring else None
         yield TopicStatus(subject, Topic.CERTIFICATE, finding, any(certificates) and not finding, *identity)
+
+
+def _forget_its_losses(gateway: Subject, members: list[Case]) -> None:
+    """Each model takes its own time to show that they have ended, and the last must not page by itself."""
+    for case in members:
+        if any(finding.caused_by == gateway for finding in case.verdict.findings):
+            case.record.free.forget_flakiness()
 
 
 def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | None:
@@ -73,7 +82,7 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         case.gateway_doubted_since = doubted_since
     if not (doubted_since and any(finding.pages for finding in failing)):
         return None
-    probed = sum(1 for case in members if case.record.free.last and not case.starting and _conclusive(case))
+    probed = sum(case in troubled or _conclusive(case) for case in members)
     # Targets recover one by one, and the last of them must not page on their own.
     share = 0.5 if is_open and not _fail_beside_one_that_works(troubled, members) else 0.8
     paths = [finding.subject.path for finding in failing]
@@ -115,6 +124,8 @@ def _is_about_to_follow(case: Case) -> bool:
 
 def _conclusive(case: Case) -> bool:
     """One that has never served says nothing of its Gateway."""
+    if case.starting or not case.record.free.last:
+        return False
     if case.verdict.serving is Serving.DOWN:
         return any(finding.severity is Severity.CRITICAL for finding in case.verdict.findings)
     return case.record.free.inconclusive.attempt is None

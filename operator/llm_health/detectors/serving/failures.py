@@ -13,6 +13,7 @@ from llm_health.state.case import Case
 from llm_health.text import sentences
 
 _KEEPS_GOING_DOWN = "It keeps going down and coming back"
+_REMEMBERED = "It was losing requests when llm-health last restarted"
 _BUSY = "The engine is busy, not hung"
 _OUR_NETWORK = Explanation(
     cause="Only the Gateway's public address fails, so this may be llm-health's own DNS or egress",
@@ -87,12 +88,12 @@ def flakiness(probed: Probed) -> Said:
     losses, recurrence = probed.route.losses, probed.route.recurrence
     symptom, why = _KEEPS_GOING_DOWN, Explanation(step=next_step(Layer.UNKNOWN, probed.case.target))
     if losses.since:
-        symptom = f"{losses.share.failed:.0f} of the last {losses.share.sent:.0f} requests failed"
-    # We may only remember outages from before our start.
-    if probed.route.last_failing:
+        failed, sent = losses.share
+        symptom = f"{failed:.0f} of the last {sent:.0f} requests failed" if failed else _REMEMBERED
+    if failure := losses.usual_failure if losses.since else probed.route.outage_failure:
         # A pod that works at another moment than the route proves nothing, but one that fails does.
-        why = probed.explain(losses.diagnosis or Diagnosis(tuple(probed.diagnosis.failing))).why
-        symptom += f". In the latest failure, {why.symptom}"
+        why = probed.explain(failure, losses.diagnosis or Diagnosis(tuple(probed.diagnosis.failing))).why
+        symptom += f". For example, {why.symptom}"
     since = losses.since or min((began for began, _ in recurrence.outages), default=probed.context.now)
     brief = sentences(_KEEPS_GOING_DOWN * recurrence.open, why.brief)
     return Said(Reason.ROUTE_FLAKY, since, why._replace(symptom=symptom, brief=brief))

@@ -29,10 +29,11 @@ def eliminate(path: list[Hop], engine_works: bool, list_works: bool | None) -> l
 
 
 def blame(suspects: list[Hop], evidence: str) -> Explanation:
-    if len(suspects) > 1:
-        return Explanation(cause=f"It is {' or '.join(hop.name for hop in suspects)}: {evidence}")
-    name, layer, step = suspects[0]
-    return Explanation(layer, cause=f"{name[0].upper()}{name[1:]} is at fault: {evidence}", step=step)
+    *others, last = (hop.name for hop in suspects)
+    if others:
+        return Explanation(cause=f"It is {', '.join(others)} or {last}: {evidence}")
+    cause = f"{last[0].upper()}{last[1:]} is at fault: {evidence}"
+    return Explanation(suspects[0].layer, cause=cause, step=suspects[0].step)
 
 
 def locate(
@@ -62,6 +63,8 @@ def locate(
 
 def _path(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> list[Hop]:
     """The hops that the request may have got to."""
+    if failure.shared and failure.never_connected and plan.front:
+        return [plan.front]
     if failure.direct or failure.is_by(EndpointClass.SERVICE):
         # Only a pod that works tells a Service from its engines.
         service = [_SERVICE] * any(check.pod for check in diagnosis.working)
@@ -102,7 +105,7 @@ def _evidence(path: list[Hop], suspects: list[Hop], diagnosis: Diagnosis) -> str
     bypass = ", which bypasses the picker," * (PICKER in path)
     said = {
         "that request passed no gateway": path == [ENGINE],
-        "no request gets as far as its routes": path == [GATEWAY],
+        "no request gets as far as its routes": path[-1].layer is Layer.GATEWAY,
         "the engine answers when asked directly": diagnosis.working,
         f"/v1/models{bypass} answers through the same route": listed,
         "only a request through the gateway reaches the provider": _PROVIDER in path,

@@ -40,11 +40,11 @@ class Probed:
     @cached_property
     def failure(self) -> Said:
         """The latest, for a route that fails now."""
-        return self.explain(self.diagnosis)
+        assert self.route.last_failure
+        return self.explain(self.route.last_failure, self.diagnosis)
 
-    def explain(self, diagnosis: Diagnosis) -> Said:
-        case, failure, since = self.case, self.route.last_failure, self.route.some_fail.since
-        assert failure
+    def explain(self, failure: Attempt, diagnosis: Diagnosis) -> Said:
+        case, since = self.case, self.route.some_fail.since
         if self._is_unrouted(failure, diagnosis):
             step, brief = next_step(Layer.GATEWAY, case.target), NO_ROUTE * bool(failure.url)
             why = Explanation(Layer.GATEWAY, told(failure), self.plan.no_route, step, brief)
