@@ -33,7 +33,7 @@ alerts:
     findings: topic="gateway", priority=""
     severity: critical
     for: down
-    summary: The models behind Gateway {{ $labels.target_namespace }}/{{ $labels.name }} are down
+    summary: The models behind {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} are down
     description: *cause
     fix: Restore the Gateway's pods, load balancer, certificate or auth service.
 

@@ -92,7 +92,7 @@ groups:
         for: 2m
         labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
-          summary: "The models behind Gateway {{ $labels.target_namespace }}/{{ $labels.name }} are down"
+          summary: "The models behind {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} are down"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           fix: "Restore the Gateway's pods, load balancer, certificate or auth service."
           reason: "{{ $labels.reason }}"

@@ -83,3 +83,18 @@ def test_a_few_successes_clear_no_pod():
     losses = Losses()
     play(losses, 4, 0.5, (0,), 0)
     assert (losses.share.failed > 0, losses.diagnosis) == (True, None)
+
+
+@pytest.mark.parametrize(("rate", "stands"), [(0.3, True), (0, False)])
+def test_a_loss_from_before_a_restart_stands_only_if_it_goes_on(rate, stands):
+    losses = Losses()
+    losses.recall(1, True, next(_times))
+    seen = play(losses, 2 * INTERVAL // 3, rate)
+    assert (seen[0], seen[-1]) == ((True, True), (stands, stands))
+
+
+def test_an_ordinary_error_is_not_the_usual_failure():
+    losses = Losses()
+    for failure in (UNAVAILABLE, UNAVAILABLE, UNAVAILABLE._replace(status=500)):
+        losses.add(Sample(next(_times), Share(1, 2), Share(1, 2), failure=failure), INTERVAL)
+    assert losses.usual_failure == UNAVAILABLE

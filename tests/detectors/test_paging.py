@@ -113,6 +113,6 @@ def test_outages_that_recur_page_on_after_a_restart(new_world):
 
     after.now = before.now
     after.apply(*llm_stack("llm", "chat", age=DAY))
-    recall_target(after.case("chat"), remember_target(before.case("chat")))
+    recall_target(after.case("chat"), remember_target(before.case("chat")), after.now)
     assert all(play(after, lambda second: False, 1))
     assert not play(after, lambda second: False, 8)[-1]

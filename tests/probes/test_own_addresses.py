@@ -63,6 +63,18 @@ def test_under_knative_only_its_gateway_is_asked(watch, engine, dialled, name, a
     assert (name in dialled) == asked
 
 
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_tenant_cannot_make_up_knatives_gateway(watch, engine, exists):
+    service = objects.knative_service("llm", "chat", age=DAY)
+    revision = objects.revision_deployment(service, age=DAY)
+    alias = objects.service_of(revision, "chat", externalName="envoy.istio-system.svc")
+    real = objects.service_of(revision, "envoy" if exists else "another")
+    real["metadata"]["namespace"] = "istio-system"
+    watched = watch([service, revision, alias, real], {"*": engine})
+    watched.rounds()
+    assert str(watched.world.verdict("chat").gateway) == ("Service istio-system/envoy" if exists else "None")
+
+
 def test_a_service_is_read_once_and_again_when_it_fails(watch, engine, dialled):
     bodies = without_a_route(clusterIP="203.0.113.7")
     watched = watch(bodies, {"*": engine})

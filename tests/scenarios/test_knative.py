@@ -106,7 +106,7 @@ def test_a_gateway_that_takes_no_connection_is_down_only_if_it_once_did(
     knative.stop_listening()
 
     [event] = wait_for(lambda: cluster.events(service, "RouteUnreachable"))
-    assert "The fault is in Knative's gateway" in event["note"]
+    assert "Knative's gateway is at fault" in event["note"]
     assert operator.serving("chat") == "down"
 
 

@@ -73,7 +73,14 @@ class Cluster:
         deployment = objects.revision_deployment(service, replicas=model.replicas, age=DAY)
         name = f"{model.name}-predictor"
         alias = objects.service_of(deployment, model.name, externalName=KNATIVE_GATEWAY)
-        return [service, alias, *self._workload(model, deployment, name, externalName=KNATIVE_GATEWAY)]
+        gateway = objects.service_of(deployment, "kourier-internal", clusterIP="203.0.113.254")
+        gateway["metadata"]["namespace"] = "kourier-system"
+        return [
+            service,
+            alias,
+            gateway,
+            *self._workload(model, deployment, name, externalName=KNATIVE_GATEWAY),
+        ]
 
     def _external(self, model):
         body = objects.external_model(NAMESPACE, model.name, age=DAY)

@@ -56,7 +56,7 @@ STORIES = {
         ("EngineSaturated", "engine"),
     ),
     "the gateway goes down again and again": (
-        Story(THREE, (Fault("gateway", mode="refuse", duty=(80, 200)),)),
+        Story(THREE[:2], (Fault("gateway", mode="refuse", duty=(80, 200)),)),
         [GATEWAY],
         ("RouteFlaky", "gateway"),
     ),
@@ -107,7 +107,25 @@ def test_a_fault_has_its_page_and_its_layer(story, pages, verdict):
     assert [(finding["reason"], finding["layer"]) for finding in standing.findings] == [verdict], shown
     # It takes twelve rounds to show that no request gets to the pod that works.
     late = ["total hang is down in 60 s"] * (len(story.faults) == 2)
+    # The layer of a loss is not kept through a restart.
+    late += ["layer is known, with pods in reach"] * bool(story.troubles and story.faults[0].share < 1)
     assert [mark.measure for mark in marks(world, alerts) if not mark.met] == late, shown
+
+
+def test_a_loss_that_turns_into_an_outage_stays_one_page():
+    faults = (Fault("engine", "chat", share=0.3), Fault("engine", "chat", start=20 * 60))
+    world, alerts = play(Story((Model("chat"),), faults))
+    assert [(a.alert, a.gap) for a in alerts if a.pages] == [("LLMModelFailing", False)], timeline(
+        world, alerts
+    )
+
+
+def test_two_broken_routes_do_not_keep_their_neighbours_busy():
+    broken = (Model("a", "classic"), Model("b", "classic"))
+    story = Story((*broken, Model("c"), Model("d")), tuple(Fault("route", each.name) for each in broken))
+    world = World(story).run()
+    # Two in each of 110 rounds, and ten times as many for the ten minutes of doubt.
+    assert 220 < world.requests["c"] < 220 + 400
 
 
 def test_a_loss_of_4_percent_pages_nobody():

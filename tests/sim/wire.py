@@ -65,7 +65,6 @@ class Wire(Transport):
         plane, cluster, when = world.plane, world.cluster, (world.clock.now, world.chance)
         if request.direct and to.origin.scheme == "https":
             return None, path, Fate(0, refused=True)
-        world.requests += generates
         if pod := cluster.pods.get(address):
             page = path == "/metrics" and Fate(0.01, 200, _METRICS.format(*plane.metrics(pod, when[0])))
             return pod.model, path, page or plane.at_pod(pod, *when, generates=generates)
@@ -79,4 +78,5 @@ class Wire(Transport):
                 return None, path, Fate(0.001, 404)
             name, path = forward.backend.partition("-")[0], forward.path
         model = world.models[name]
+        world.requests[name] += generates
         return model, path, plane.by_route(model, *when, generates=generates, has_token=bool(request.token))

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from collections import deque
+from collections import Counter, deque
 from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
@@ -43,7 +43,7 @@ class World(logging.Handler):
         super().__init__()
         self.story, self.clock, self.chance = story, Clock(), random.Random(story.seed)
         self.models = {model.name: model for model in story.models}
-        self.said, self.scrapes, self.requests = [], {}, 0
+        self.said, self.scrapes, self.requests = [], {}, Counter()
         # By model, and by time: the share of its clients' requests that failed, for those with a fault.
         self.losses = {model.name: {} for model in story.models if story.faults_of(model)}
         self._errors = []

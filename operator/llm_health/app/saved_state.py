@@ -64,7 +64,7 @@ class SavedState:
             return
         for case in evaluator.cases.values():
             if case.history.seen and (memory := self._unclaimed.pop(case.target.uid, None)):
-                recall_target(case, memory)
+                recall_target(case, memory, context.now)
                 if memory.served:
                     evaluator.note_served(case.target.subject, case.target.uid, self._saved_at)
                 evaluator.note_change(case.target.subject)

@@ -64,7 +64,7 @@ def remember_target(case: Case) -> TargetMemory:
     )
 
 
-def recall_target(case: Case, memory: TargetMemory) -> None:
+def recall_target(case: Case, memory: TargetMemory, now: float) -> None:
     """For a case that has been planned."""
     record = case.record
     record.worked = tuple(dict.fromkeys(memory.worked + record.worked))
@@ -75,7 +75,7 @@ def recall_target(case: Case, memory: TargetMemory) -> None:
     if memory.outages:
         record.free.recurrence.outages, record.free.recurrence.open = memory.outages, memory.recurring
     if memory.losing_since:
-        record.free.losses.since, record.free.losses.many = memory.losing_since, memory.loses_many
+        record.free.losses.recall(memory.losing_since, memory.loses_many, now)
     if memory.revision == record.hints.revision:
         record.hints.dialects |= memory.dialects
 

@@ -155,7 +155,7 @@ class Finding:
     severity: Severity
     since: float
     why: Explanation
-    # The model loses many requests, though it is not down, or is down only for a moment.
+    # The model loses many requests, or did so before it went down.
     failing: bool = False
     # For a shared finding. A target's are silenced with their target.
     silenced: bool = False

@@ -7,6 +7,7 @@ from llm_health.model.findings import Reason
 from llm_health.model.probing import Attempt, ReplicaState, Round
 from llm_health.settings import Probe
 from llm_health.state.case import Case
+from llm_health.state.losses import WINDOW
 from llm_health.state.route_record import RouteRecord
 
 MAX_BACKOFF_INTERVALS = 10
@@ -89,10 +90,17 @@ def may_ask_more(case: Case) -> bool:
     return not (busy or route.inconclusive.is_hindered or spared or route.beyond_bad_luck)
 
 
-def is_in_doubt(case: Case) -> bool:
-    """It has lost a request of late, or its neighbours lose theirs at the Gateway."""
+def is_in_doubt(case: Case, now: float, interval: float) -> bool:
+    """It has lost a request of late, or its neighbours have begun to lose theirs at the Gateway."""
     route = case.record.free
-    return route.losses.in_doubt or route.all_fail.streak > 0 or bool(case.gateway_doubted_since)
+    with_neighbours = case.gateway_doubted_since > max(0, now - WINDOW * interval)
+    return route.losses.in_doubt or route.all_fail.streak > 0 or with_neighbours
+
+
+def may_overlap(case: Case, now: float, interval: float) -> bool:
+    """An endpoint that has hung for long makes every round late, and is no news."""
+    is_news = not case.record.free.some_fail.open or is_in_doubt(case, now, interval)
+    return is_news and may_ask_more(case)
 
 
 def patience(case: Case, timeout: float) -> float | None:

@@ -58,7 +58,9 @@ class Prober:
     def hurries(self) -> bool:
         """Whether the next round is to come soon. It takes one of the few places for that, or gives it up."""
         case, hurried = self.case, self._services.limiter.hurried
-        if pace.is_in_doubt(case) and pace.may_ask_more(case):
+        if pace.is_in_doubt(case, time.time(), self._services.tools.settings.interval) and pace.may_ask_more(
+            case
+        ):
             return hurried.join(self, case.target.subject.namespace)
         hurried.leave(self)
         return False
@@ -69,7 +71,9 @@ class Prober:
         has_room = (
             each.join(self, case.target.subject.namespace) for each in (limiter.sample, limiter.hurried)
         )
-        if not (pace.may_ask_more(case) and all(has_room)):
+        if not (
+            pace.may_overlap(case, time.time(), self._services.tools.settings.interval) and all(has_room)
+        ):
             return False
         late = min(route.unanswered, key=lambda each: bool(each.task or each.model), default=None)
         if late and case.plan and case.plan.in_cluster and not (route.confirming or self._is_diagnosing):

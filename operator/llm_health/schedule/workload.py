@@ -8,7 +8,8 @@ from typing import TypeVar
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.evaluator import Evaluator
 from llm_health.model.evidence import Query, SpecOf, Unreadable, WorkloadPods
-from llm_health.model.objects import Pod, Service
+from llm_health.model.findings import Subject
+from llm_health.model.objects import Pod, Service, ServiceSpec
 from llm_health.model.probing import Attempt, Dial, Endpoint, Load, Outcome, ReplicaCheck, ReplicaState, Sleep
 from llm_health.probes.client import ModelClient
 from llm_health.probes.replicas import ask_sleep
@@ -64,8 +65,17 @@ class WorkloadReader:
                 spec = known.spec if known else spec
                 stamp = stamp if known and not isinstance(spec, Unreadable) else ()
             known = record.services[name] = KnownService(spec, stamp, context.now)
-            record.knative_gateway = knative_gateway(endpoint, spec, context) or record.knative_gateway
+            if endpoint.shared:
+                await self._note_gateway(knative_gateway(endpoint, spec, context))
         return dial_for(endpoint, known.spec, record.pods, context)
+
+    async def _note_gateway(self, gateway: Subject | None) -> None:
+        """The tenant chooses the name, so a finding may be about it only if there is such a Service."""
+        record = self._case.record
+        if gateway and gateway != record.knative_gateway:
+            found = await self._read(SpecOf(Service(gateway.namespace, gateway.name)), 0)
+            gateway = gateway if isinstance(found, ServiceSpec) else None
+        record.knative_gateway = gateway
 
     async def find_sleepers(self, client: ModelClient) -> None:
         """A request for output waits in a sleeping vLLM's queue, and crashes older versions."""

@@ -69,7 +69,7 @@ class Sample(NamedTuple):
 class Losses:
     """It holds nothing while nothing fails."""
 
-    __slots__ = ("_clean", "_since_news", "diagnosis", "many", "samples", "since")
+    __slots__ = ("_clean", "_heard", "_since_news", "diagnosis", "many", "samples", "since")
 
     def __init__(self) -> None:
         self.samples: tuple[Sample, ...] = ()
@@ -78,7 +78,12 @@ class Losses:
         self.many = False
         # The last one that was clear about every hop that could be asked.
         self.diagnosis: Diagnosis | None = None
-        self._clean = self._since_news = 0.0
+        # `_heard` is when a request last failed, or we recalled that some did.
+        self._clean = self._since_news = self._heard = 0.0
+
+    def recall(self, since: float, many: bool, now: float) -> None:
+        """From before a restart. It must show again before an alert could fire for it."""
+        self.since, self.many, self._heard = since, many, now
 
     @property
     def share(self) -> Share:
@@ -117,22 +122,22 @@ class Losses:
         self.samples = (*(s for s in self.samples if s.at > sample.at - WINDOW * interval), sample)
         self._clean = 0 if sample.requests.failed else self._clean + sample.requests.sent
         self._since_news = 0 if sample.fresh.failed else self._since_news + sample.requests.sent
-        if self._has_ended():
+        self._heard = sample.at if sample.requests.failed else self._heard
+        if self._has_ended(quiet=sample.at - self._heard >= 2 * interval):
             self.samples, self.since, self.many, self.diagnosis = (), None, False, None
             return
         if sample.fresh.failed and not self.since and (since := self._exceeds(ORDINARY, TOLERABLE)):
             self.since, self.samples = since, tuple(each for each in self.samples if each.at >= since)
         if sample.fresh.failed and self.since:
             self.many = self.many or bool(self._exceeds(_SOME, MANY))
-        # After a restart, we know of the loss before we have any requests.
-        self.many = self.many and (self.share.rate >= TOLERABLE or self.share.sent < WINDOW)
+        self.many = self.many and (self.share.rate >= TOLERABLE or not self.share.failed)
         if sample.requests.failed:
             self.diagnosis = _diagnose(self.samples) or self.diagnosis
 
-    def _has_ended(self) -> bool:
+    def _has_ended(self, quiet: bool) -> bool:
         share = self.share
         if not share.failed or self._clean >= _CLEAN_TO_END:
-            return self._clean >= WINDOW or not self.since
+            return quiet
         before = Share(share.failed, share.sent - self._clean)
         recovered = Share(0, self._clean).evidence_below(before) >= 1.5 * _SURE
         return bool(self.since) and (recovered or share.rate < TOLERABLE / 2)

@@ -25,6 +25,7 @@ from llm_health.model.probing import Certificate, ReplicaState
 from llm_health.model.resources import GATEWAYS
 from llm_health.model.steps import kubectl
 from llm_health.state.case import Case
+from llm_health.state.losses import Losses
 from llm_health.text import rfc3339, sentences, some, span
 
 # Among more than this, the last may be confirmed minutes after the first, and one blip decides nothing.
@@ -56,7 +57,7 @@ def _forget_its_losses(gateway: Subject, members: list[Case]) -> None:
     """Each model takes its own time to show that they have ended, and the last must not page by itself."""
     for case in members:
         if any(finding.caused_by == gateway for finding in case.verdict.findings):
-            case.record.free.forget_flakiness()
+            case.record.free.losses = Losses()
 
 
 def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | None:

@@ -64,7 +64,7 @@ def locate(
 def _path(failure: Attempt, diagnosis: Diagnosis, plan: Plan) -> list[Hop]:
     """The hops that the request may have got to."""
     if failure.shared and failure.never_connected and plan.front:
-        return [plan.front]
+        return [plan.front if plan.front.layer is Layer.GATEWAY else GATEWAY]
     if failure.direct or failure.is_by(EndpointClass.SERVICE):
         # Only a pod that works tells a Service from its engines.
         service = [_SERVICE] * any(check.pod for check in diagnosis.working)
@@ -80,7 +80,8 @@ def _by_probes(
 ) -> Explanation:
     path, broken, working = _path(failure, diagnosis, plan), diagnosis.broken, diagnosis.working
     # Then a pod that fails beside one that works is not the cause.
-    turned_away = ENGINE not in path or failure.layer is Layer.ENDPOINT_PICKER or diagnosis.listing_is_broken
+    refused = ENGINE not in path or (failure.never_connected and not failure.direct)
+    turned_away = refused or failure.layer is Layer.ENDPOINT_PICKER or diagnosis.listing_is_broken
     if failure.layer not in (Layer.GATEWAY, Layer.AUTH):
         if plan.no_ready_replica and not working and ENGINE in path:
             return Explanation(Layer.WORKLOAD, cause="Its workload has no ready replica")
@@ -93,7 +94,8 @@ def _by_probes(
     listing = diagnosis.listing
     list_works = listing.passed if listing and listing.conclusive else False if gateway_is_down else None
     # With no engine to ask, one list that passes beside errors may be luck. Beside a hang it is not.
-    suspects = eliminate(path, bool(working), list_works if working or failure.timed_out else None)
+    hangs = failure.reason is Reason.ROUTE_TIMEOUT
+    suspects = eliminate(path, bool(working), list_works if working or hangs else None)
     return blame(suspects, _evidence(path, suspects, diagnosis))
 
 

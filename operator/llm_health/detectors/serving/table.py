@@ -11,8 +11,6 @@ from llm_health.model.findings import Explanation, Finding, Reason, Serving, Sev
 from llm_health.state.case import Case
 from llm_health.text import sentences
 
-# In intervals. An outage that lasts longer is no longer one of those that come and go.
-_SHORT_OUTAGE = 5
 AS_BEFORE = None
 
 
@@ -86,14 +84,11 @@ def _finding(said: Said, case: Case) -> Finding:
 
 
 def _loses_many(probed: Probed, serving: Serving) -> bool:
-    """Whatever the cause, such a model pages."""
-    route, context = probed.route, probed.context
-    failing = route.losses.many or route.recurrence.open
-    if serving is Serving.DOWN:
-        failing &= context.now - route.all_fail.since < _SHORT_OUTAGE * context.settings.probe.interval
-    else:
-        failing |= route.lost.open and route.some_fail.open
-    return failing and not failures.never_served(probed.case, context)
+    """Whatever the cause, such a model pages. That page goes on if it then goes down."""
+    route = probed.route
+    all_lost = route.lost.open and route.some_fail.open and serving is not Serving.DOWN
+    failing = route.losses.many or route.recurrence.open or all_lost
+    return failing and not failures.never_served(probed.case, probed.context)
 
 
 def bare_state(case: Case) -> State:
