@@ -1,10 +1,15 @@
 """Rounds over several endpoints, of which some are closed to us."""
 
+import random
+
 import pytest
+from aiohttp import web
 
 from llm_health.model.probing import Endpoint, EndpointClass, Plan
+from llm_health.model.target import Task
+from tests.detectors.world import DAY
 from tests.probes.client import HOST, SERVICE_HOST, route
-from tests.rig import GENERATION
+from tests.rig import GENERATION, objects
 from tests.rig.rules import Match
 
 INSIDE = "inside.example.com"
@@ -84,3 +89,24 @@ def test_a_brief_round_of_an_outage_is_one_request(gateway, client):
     gateway.when().reply(500)
     assert [len(client.round(THREE_HOSTS, brief=True).attempts) for _ in range(6)] == [1] * 6
     assert client.record.free.all_fail.open
+
+
+async def cut(request):
+    request.transport.abort()
+    return web.Response()
+
+
+def test_a_gateway_that_cuts_half_its_connections_is_not_cleared_by_second_tries(watch, gateway, engine):
+    chance = random.Random(0)
+    gateway.when(where=lambda _: chance.random() < 0.5).handle(cut)
+    bodies = objects.llm_stack("llm", "chat", scheduler=True, age=DAY)
+    watched = watch(bodies, {"*.llm.svc": engine, "*": gateway})
+    watched.rounds(30)
+    share = watched.world.case("chat").record.free.losses.share
+    assert (watched.finding.layer, share.rate) == ("gateway", pytest.approx(0.5, abs=0.15))
+
+
+def test_a_model_list_that_is_cut_off_on_a_new_connection_is_not_sent_again(gateway, client):
+    gateway.when().handle(cut)
+    assert client.probe(route()._replace(task=Task.MODELS), retry=True).failed
+    assert len(gateway.requests) == 1

@@ -231,6 +231,8 @@ class Transport:
                 headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
                 response_class=type("Response", (Response,), {"life": life}),
             )
+            # Or a GET that is cut off is sent again, and so clears a gateway that drops requests.
+            self._sessions[key]._retry_connection = False
         return self._sessions[key]
 
 

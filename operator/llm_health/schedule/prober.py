@@ -150,7 +150,7 @@ class Prober:
             if record.sleepers:
                 round_ = await round_beside_sleepers(client, record)
             else:
-                sending = send_round(client, case, route, route.confirming, brief)
+                sending = send_round(client, case, route, route.confirming or route.losses.in_doubt, brief)
                 compares = client.plan.in_cluster and route.losses.is_partial and not brief and self.hurries()
                 round_ = await (with_comparison(sending, client, record) if compares else sending)
             spared = client.plan.billed or case.target.auth_enabled is False

@@ -31,7 +31,8 @@ _NO_ADDRESS = Attempt(
 
 
 async def send_round(client: ModelClient, case: Case, route: RouteRecord, retry: bool, brief: bool) -> Round:
-    """A retry takes new connections, so that one bad connection is not mistaken for a bad route.
+    """A retry takes new connections, so that one bad connection is not mistaken for a bad route, and
+    no request that is cut off gets a second try.
 
     A brief round asks one endpoint first, and the others only if that does not fail.
     """
@@ -87,7 +88,9 @@ async def with_comparison(sending: Awaitable[Round], client: ModelClient, record
     """A fault that comes and goes can be placed only by asking the hops at the same moment as the route."""
     engines, lists = choices.hops_to_compare(client.plan, record)
     record.comparisons += 1
-    asking = asyncio.gather(*map(client.ask, (*(engine.endpoint for engine in engines), *lists)))
+    asking = asyncio.gather(
+        *(client.ask(each, fresh=True) for each in (*(e.endpoint for e in engines), *lists))
+    )
     round_, attempts = await asyncio.gather(sending, asking)
     checks = tuple(engine.check(each, round_.at) for engine, each in zip(engines, attempts, strict=False))
     return round_._replace(pods=checks, listing=attempts[-1] if lists else None)
