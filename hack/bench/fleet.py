@@ -71,7 +71,7 @@ class Bench:
             report("requests", rate, "/s")
             report("CPU per request", ours * 1000, "ms")
             report("CPU per request of blackbox_exporter", theirs * 1000, "ms")
-            report("ours over theirs", ours / theirs, "x", 0.5)
+            report("ours over theirs", ours / theirs, "x", 0.25)
         return window.cores, resident
 
     def hang(self, operator: Operator) -> None:

@@ -178,3 +178,10 @@ def test_turning_auth_on_again_waits_for_new_probes(world):
     world.probe("chat", *[GENERATED] * 3)
     set_auth("true")
     assert world.reasons() == []
+
+
+def test_a_success_from_before_an_outage_and_one_from_after_it_clear_no_pod():
+    record = ReplicaRecord(before := ReplicaCheck("pod", GENERATED, at=10))
+    record.add(before, 3)
+    record.add(before._replace(at=130), 3)
+    assert (record.during(100, 120), record.during(100, 140).at) == (None, 130)

@@ -1,7 +1,12 @@
 """Faults that are partial, come and go, or come in twos, at the default settings."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
+from tests.rig.tools import REPO
 from tests.sim.alerts import fired
 from tests.sim.scores import marks
 from tests.sim.story import Change, Fault, Model, Story
@@ -143,9 +148,11 @@ def test_ordinary_life_raises_nothing():
     assert [mark.measure for mark in marks(world, alerts) if mark.met] == ["healthy model is quiet"] * 3
 
 
-def test_a_seed_replays_exactly_and_in_order():
-    life, troubles = (Change("rollout", 200, 100, "code"),), (Change("restart", 1500, 30),)
-    story = Story(THREE[:2], (Fault("picker", "chat", duty=(60, 400)),), life, troubles, "token", seed=8)
-    first, second = World(story).run(), World(story).run()
-    assert (first.said, first.scrapes) == (second.said, second.scrapes)
-    assert [said.at for said in first.said] == sorted(said.at for said in first.said)
+def test_a_seed_replays_exactly_whatever_the_order_of_sets():
+    def timeline_with(hash_seed):
+        command, env = [sys.executable, "-m", "tests.sim", "7"], os.environ | {"PYTHONHASHSEED": hash_seed}
+        return subprocess.run(command, env=env, cwd=REPO, capture_output=True, text=True, check=True).stdout
+
+    first = timeline_with("1")
+    assert "PAGE" in first
+    assert first == timeline_with("2")

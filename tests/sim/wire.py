@@ -47,7 +47,7 @@ class Wire(Transport):
         if fate.refused:
             raise aiohttp.ClientConnectorError(None, OSError(errno.ECONNREFUSED, "refused"))
         reply.connected = True
-        await asyncio.sleep(min(fate.seconds, 2 * request.timeout))
+        await asyncio.sleep(min(fate.seconds, 3 * request.timeout))
         if fate.status:
             reply.status, body = fate.status, fate.body.encode()
         elif model.kind == "external":

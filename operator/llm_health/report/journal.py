@@ -36,10 +36,11 @@ class Journal:
         for key, answer in answers.items():
             if answer.finding:
                 self._say(key, answer.subject, [answer.finding], {})
-        for key in self._open - {key for key, answer in answers.items() if answer.finding}:
+        still_open = {key for key, answer in answers.items() if answer.finding}
+        for key in sorted(self._open - still_open):
             self._say(key, key[0], [], {})
             del self._said[key]
-        self._open = {key for key, answer in answers.items() if answer.finding}
+        self._open = still_open
 
     def forget(self, subject: Subject) -> None:
         self._said.pop(subject, None)

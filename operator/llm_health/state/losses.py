@@ -16,8 +16,10 @@ WINDOW = 20
 ORDINARY, TOLERABLE = 0.01, 0.05
 # To page, it must lose this share, and surely more than the second. The margin keeps a tolerable loss quiet.
 MANY, _SOME = 0.2, 0.075
-# Evidence is the logarithm of the odds against chance, so these are one in 3,000 and one in 100.
-_SURE, _LIKELY = 8, 4.6
+# Evidence is the logarithm of the odds against chance, so these are one in 3,000 and one in 400.
+_SURE, _LIKELY = 8, 6
+# What is tried anew at every round needs more: one in 160,000.
+_CERTAIN = 12
 # After a failure we look closely for so many requests. Were a tenth failing, nearly always one of them would.
 _LOOK_CLOSELY_FOR = 50
 # To end a small loss, so many requests in a row must succeed. A large one takes fewer.
@@ -139,7 +141,7 @@ class Losses:
         if not share.failed or self._clean >= _CLEAN_TO_END:
             return quiet
         before = Share(share.failed, share.sent - self._clean)
-        recovered = Share(0, self._clean).evidence_below(before) >= 1.5 * _SURE
+        recovered = Share(0, self._clean).evidence_below(before) >= _CERTAIN
         return bool(self.since) and (recovered or share.rate < TOLERABLE / 2)
 
     def _exceeds(self, usual: float, least: float) -> float | None:
@@ -159,7 +161,7 @@ class Losses:
         if sum(bool(sample.fresh.failed) for sample in self.samples) < 2:
             return threshold
         failed, sent = Share.of(sample.fresh for sample in self.samples)
-        needed = _SURE / -math.log(max(failed - 1, 0.5) / (sent + 1)) / max(requests, 1)
+        needed = _CERTAIN / -math.log(max(failed - 1, 0.5) / (sent + 1)) / max(requests, 1)
         return max(threshold, min(math.ceil(needed), _MOST_ROUNDS_TO_CONFIRM))
 
 

@@ -13,6 +13,8 @@ class ReplicaRecord:
         self.last_failure: ReplicaCheck | None = None
         # Since when it has not failed.
         self.good_since = first.at
+        # When its latest successes began.
+        self._worked: tuple[float, ...] = ()
         self.failing = Debounce()
         # Until it works again: its own metrics or a pod that works show that the fault is its own;
         # or it fails while the route works, so the fault is in how we ask it.
@@ -30,6 +32,7 @@ class ReplicaRecord:
         self.last_failure = check if failed else self.last_failure
         if before.state is not ReplicaState.OK and not (before.state is check.state is ReplicaState.BUSY):
             self.good_since = check.at
+        self._worked = (*self._worked[-3:], check.at) if check.state is ReplicaState.OK else ()
         # Where it wants a key, its metrics are all that can ever clear it.
         works = check.state in WORKING or (check.state is ReplicaState.UNKNOWN and check.load is not None)
         if not (failed or works):
@@ -44,7 +47,7 @@ class ReplicaRecord:
 
     def during(self, start: float, end: float) -> ReplicaCheck | None:
         """What it says of a fault that was seen from `start` to `end`. A later recovery clears no one."""
-        late_success = self.latest.state is ReplicaState.OK and self.good_since > end
+        late_success = self._worked and not any(start <= at <= end for at in self._worked)
         check, failure = self.last_bad if late_success else self.latest, self.last_failure
         if not check or check.at < start:
             return None

@@ -125,11 +125,14 @@ def _is_about_to_follow(case: Case) -> bool:
 
 def _conclusive(case: Case) -> bool:
     """One that has never served says nothing of its Gateway."""
-    if case.starting or not case.record.free.last:
+    route = case.record.free
+    # To spare its provider, it is slow to confirm a fault, and its last success may be old.
+    is_waiting = case.record.reaches_provider and (route.unanswered or route.confirming)
+    if case.starting or is_waiting or not route.last:
         return False
     if case.verdict.serving is Serving.DOWN:
         return any(finding.severity is Severity.CRITICAL for finding in case.verdict.findings)
-    return case.record.free.inconclusive.attempt is None
+    return route.inconclusive.attempt is None
 
 
 def _ends_soon(certificate: Certificate, now: float) -> bool:
