@@ -24,14 +24,7 @@ from llm_health.model.objects import (
     WarningEvent,
     Workload,
 )
-from llm_health.model.resources import (
-    CORE_EVENTS,
-    DEPLOYMENTS,
-    GATEWAYS,
-    HTTP_ROUTES,
-    LLM_CONFIGS,
-    Resource,
-)
+from llm_health.model.resources import CORE_EVENTS, DEPLOYMENTS, GATEWAYS, HTTP_ROUTES, LLM_CONFIGS, Resource
 from llm_health.model.target import Target
 from llm_health.settings import Controller, Settings
 from llm_health.text import printable

@@ -24,15 +24,7 @@ from llm_health.detectors.silences import is_silenced
 from llm_health.kinds import KINDS
 from llm_health.kinds.kind import ServesAs
 from llm_health.model.evidence import NotYet
-from llm_health.model.findings import (
-    Finding,
-    Reconcile,
-    Serving,
-    Severity,
-    Subject,
-    Topic,
-    Verdict,
-)
+from llm_health.model.findings import Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
 from llm_health.model.probing import Attempt, ReplicaCheck, ReplicaState, Round
 from llm_health.model.target import Target
 from llm_health.state.case import Case
@@ -57,7 +49,6 @@ class Evaluator:
         self._stale = StalePlans(self.cases, context)
         self._due: dict[Subject, None] = {}
         self._requeued: dict[Subject, float] = {}
-        self._users = context.users
         # Something has changed that may bear on any target in trouble.
         self._news = False
         self._minute = 0
@@ -73,7 +64,7 @@ class Evaluator:
             self.forget(subject)
             case = self.cases[subject] = Case(target)
         for used in target.uses:
-            self._users.setdefault(used, set()).add(subject)
+            self.context.users.setdefault(used, set()).add(subject)
         self.context.facts.targets[subject] = target
         # What stands before a backend may show whose Gateway that is.
         self._stale.add(backend.subject for backend in target.backends)
@@ -101,13 +92,13 @@ class Evaluator:
 
     def _unlink(self, target: Target) -> None:
         for used in target.uses:
-            self._users[used].discard(target.subject)
-            if not self._users[used]:
-                del self._users[used]
+            self.context.users[used].discard(target.subject)
+            if not self.context.users[used]:
+                del self.context.users[used]
 
     def note_change(self, subject: Subject) -> None:
         """This object has changed, or something of its own has."""
-        self._stale.add((subject, *self._users.get(subject, ())))
+        self._stale.add((subject, *self.context.users.get(subject, ())))
         self._news = True
 
     def note_wide_change(self) -> None:
@@ -131,17 +122,15 @@ class Evaluator:
         failed, was_unguarded = round_.failures, record.is_unguarded
         record.note_endpoints(route, round_)
         if case.plan and not case.plan.billed and case.target.auth_enabled is not False:
-            record.note_auth(
-                round_, case.target, case.plan, 1 if self.context.once else _TOKENS_THAT_PROVE_NO_AUTH
-            )
+            tokens = 1 if self.context.once else _TOKENS_THAT_PROVE_NO_AUTH
+            record.note_auth(round_, case.target, case.plan, tokens)
         if failed and self.ignores(case, round_):
             route.ignore(round_)
         else:
             route.add(round_, settings, too_slow(case, round_, settings))
             # What has never served loses nobody's requests.
-            if route.take_sample(round_.at, settings.interval) and not (
-                failed and never_served(case, self.context)
-            ):
+            is_sample = route.take_sample(round_.at, settings.interval)
+            if is_sample and not (failed and never_served(case, self.context)):
                 asked = [attempt for attempt in round_.asked if not attempt.is_secondary]
                 passed, lost = sum(a.passed for a in asked), sum(a.failed for a in asked)
                 case.uncounted = (case.uncounted[0] + passed, case.uncounted[1] + lost)
@@ -159,12 +148,8 @@ class Evaluator:
 
     def note_replica(self, case: Case, check: ReplicaCheck) -> None:
         case.record.note_replica(check, self.context.settings.probe.failure_threshold)
-        verdict = case.verdict
-        if (
-            check.state is not ReplicaState.OK
-            or verdict.serving is not Serving.OK
-            or not case.record.route.steady
-        ):
+        is_well = check.state is ReplicaState.OK and case.verdict.serving is Serving.OK
+        if not (is_well and case.record.route.steady):
             self._due[case.target.subject] = None
 
     def note_listing(self, case: Case, attempt: Attempt, at: float) -> None:
@@ -299,7 +284,7 @@ class Evaluator:
         if other:
             return judge_as(target.subject, other)
         if serves_as is ServesAs.USERS:
-            users = (self.cases[subject] for subject in self._users.get(target.subject, ()))
+            users = (self.cases[subject] for subject in self.context.users.get(target.subject, ()))
             return judge_provider(target.subject, [c for c in users if c.target.provider == target.subject])
         serving, finding = judge_serving(case, context)
         if finding and not finding.caused_by:

@@ -127,7 +127,7 @@ def _unusable(subject: Subject, kind: Resource, facts: Facts) -> Obstacle | None
     step = kubectl("describe {}.{} -n {} {}", kind.kind.lower(), kind.group, first.namespace, first.name)
     # One that we cannot see may work.
     certain, times = facts.sees(kind, ""), [each.unready_since for each in found]
-    since = max(filter(None, times)) if all(times) else None
+    since = max(filter(None, times)) if all(times) else 0
     brief = "Its auth policy is not enforced, so requests may be refused, or let in without a key"
     if refuses := kind == SUBSCRIPTIONS:
         brief = "No subscription that names it is usable, so its requests are refused"

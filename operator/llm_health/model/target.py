@@ -79,7 +79,7 @@ class Obstacle(NamedTuple):
     stops_requests: bool = True
     pages: bool = True
     # At the latest, if another object than the target shows it.
-    since: float | None = None
+    since: float = 0
 
 
 class Options(NamedTuple):

@@ -36,10 +36,6 @@ class Engine(NamedTuple):
     endpoint: Endpoint
     pod: Pod | None = None
 
-    @classmethod
-    def of(cls, pod: Pod) -> "Engine":
-        return cls(Endpoint.to_pod(pod), pod)
-
     def check(self, attempt: Attempt, at: float, load: Load | None = None, ended: float = 0) -> ReplicaCheck:
         name, role = (self.pod.name, self.pod.role) if self.pod else ("", "")
         return ReplicaCheck(name, attempt, load, role == "prefill", at, ended)
@@ -118,18 +114,14 @@ def ask_first(usable: Sequence[Endpoint], route: RouteRecord, threshold: int) ->
 
 def _traits(endpoint: Endpoint) -> tuple[object, ...]:
     """What endpoints that break together have in common."""
-    return (
-        endpoint.endpoint_class,
-        endpoint.origin,
-        (endpoint.url.removeprefix(endpoint.origin), endpoint.headers),
-    )
+    path = endpoint.url.removeprefix(endpoint.origin)
+    return endpoint.endpoint_class, endpoint.origin, (path, endpoint.headers)
 
 
 def instead_of(attempt: Attempt, usable: Sequence[Endpoint], route: RouteRecord) -> Endpoint | None:
     """A policy may close one path to us, such as the publisher's, and leave another open."""
-    if not (
-        (attempt.shut_out or attempt.reason is Reason.PROBE_BLOCKED) and attempt.is_by(EndpointClass.PATH)
-    ):
+    is_closed = attempt.shut_out or attempt.reason is Reason.PROBE_BLOCKED
+    if not (is_closed and attempt.is_by(EndpointClass.PATH)):
         return None
     paths = {e: route.endpoints.get(e, _NEVER) for e in usable if e.endpoint_class is EndpointClass.PATH}
     other, seen = max(paths.items(), key=lambda item: item[1].passed_at)
@@ -149,9 +141,7 @@ def auth_check(round_: Round, record: ProbeRecord) -> Endpoint | None:
     if wait or not worked:
         return None
     passed = (endpoint for endpoint, seen in record.free.endpoints.items() if seen.passed_at)
-    known = [
-        endpoint for endpoint in passed if not (endpoint.model or endpoint.task is Task.MODELS)
-    ] or worked
+    known = [each for each in passed if not (each.model or each.task is Task.MODELS)] or worked
     return known[turn % len(known)]
 
 
@@ -161,9 +151,7 @@ def choose_replicas(record: ProbeRecord, most: int) -> list[Pod]:
     def asked_at(pod: Pod) -> float:
         return record.replicas[pod.name].latest.at if pod.name in record.replicas else 0
 
-    suspect = {
-        name for name, checks in record.replicas.items() if checks.failing.open or checks.failing.streak
-    }
+    suspect = {name for name, each in record.replicas.items() if each.failing.open or each.failing.streak}
     awake = (pod for pod in record.pods if record.sleep_of(pod.name) is not Sleep.ASLEEP)
     pods = sorted((pod for pod in awake if pod.ready or pod.name in suspect), key=asked_at)
     first = [pod for pod in pods if pod.name in suspect][: most // 2]
@@ -183,7 +171,7 @@ def hops_to_compare(plan: Plan, record: ProbeRecord) -> tuple[list[Engine], list
 def engines(pods: Iterable[Pod], plan: Plan) -> list[Engine]:
     """With no pod, its Service stands in."""
     service = [Engine(plan.service)] if plan.service else []
-    return [Engine.of(pod) for pod in pods] or service
+    return [Engine(Endpoint.to_pod(pod), pod) for pod in pods] or service
 
 
 def behind_auth(round_: Round, case: Case, plan: Plan) -> Round | Engine:

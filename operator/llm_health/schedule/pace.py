@@ -2,9 +2,10 @@
 
 from enum import Enum, auto
 
+from llm_health.detectors.context import Context
 from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.model.findings import Reason
-from llm_health.model.probing import Attempt, ReplicaState, Round
+from llm_health.model.probing import ReplicaState, Round
 from llm_health.settings import Probe
 from llm_health.state.case import Case
 from llm_health.state.losses import WINDOW
@@ -80,7 +81,7 @@ def may_ask_in_scan(case: Case, job: Job, now: float, settings: Probe) -> bool:
     return may_ask(case, job, now, 0) and not (route.last and now < route.last.at + rest)
 
 
-def may_ask_more(case: Case) -> bool:
+def _may_ask_more(case: Case) -> bool:
     """More requests than usual would load no busy engine, cost nothing, and could change the verdict."""
     record, route, finding = case.record, case.record.free, case.verdict.route_finding
     slow = route.latency.slow
@@ -90,17 +91,20 @@ def may_ask_more(case: Case) -> bool:
     return not (busy or route.inconclusive.is_hindered or spared or route.beyond_bad_luck)
 
 
-def is_in_doubt(case: Case, now: float, interval: float) -> bool:
+def _is_in_doubt(case: Case, context: Context) -> bool:
     """It has lost a request of late, or its neighbours have begun to lose theirs at the Gateway."""
     route = case.record.free
-    with_neighbours = case.gateway_doubted_since > max(0, now - WINDOW * interval)
+    with_neighbours = case.gateway_doubted_since > context.now - WINDOW * context.settings.probe.interval
     return route.losses.in_doubt or route.all_fail.streak > 0 or with_neighbours
 
 
-def may_overlap(case: Case, now: float, interval: float) -> bool:
+def may_hurry(case: Case, context: Context) -> bool:
+    return _is_in_doubt(case, context) and _may_ask_more(case)
+
+
+def may_overlap(case: Case, context: Context) -> bool:
     """An endpoint that has hung for long makes every round late, and is no news."""
-    is_news = not case.record.free.some_fail.open or is_in_doubt(case, now, interval)
-    return is_news and may_ask_more(case)
+    return may_hurry(case, context) if case.record.free.some_fail.open else _may_ask_more(case)
 
 
 def patience(case: Case, timeout: float) -> float | None:
@@ -119,11 +123,11 @@ def starts_diagnosis(route: RouteRecord, round_: Round, began_early: bool, has_r
     return (is_first and not began_early) or (failing.open and has_room)
 
 
-def wait_for_diagnosis(
-    route: RouteRecord, round_: Round, suspect: Attempt, threshold: int, once: bool
-) -> float | None:
+def wait_for_diagnosis(route: RouteRecord, round_: Round, context: Context) -> float | None:
     """In seconds, before the round counts. Only the one that would open a finding waits at all."""
-    failing = route.all_fail if round_.is_outage else route.some_fail
-    if suspect.failed and (failing.open or failing.streak + 1 != threshold):
+    if not round_.failures:
+        return None
+    failing, failure = route.all_fail if round_.is_outage else route.some_fail, round_.failures[0]
+    if failing.open or failing.streak + 1 != context.settings.probe.failure_threshold:
         return 0
-    return None if not suspect.failed or suspect.timed_out or suspect.shed or once else _DIAGNOSIS_GRACE
+    return None if failure.timed_out or failure.shed or context.once else _DIAGNOSIS_GRACE

@@ -40,10 +40,9 @@ class Services(NamedTuple):
 
 
 class Prober:
-    __slots__ = ("_diagnosed", "_diagnosis", "_last_round", "_services", "_workload", "case")
-
     def __init__(self, services: Services, case: Case) -> None:
         self._services, self.case = services, case
+        self._context, self._namespace = services.evaluator.context, case.target.subject.namespace
         self._workload = WorkloadReader(case, services.evaluator, services.gatherer)
         self._diagnosis: asyncio.Task[None] | None = None
         # The endpoint whose diagnosis began before its request had failed.
@@ -58,22 +57,16 @@ class Prober:
     def hurries(self) -> bool:
         """Whether the next round is to come soon. It takes one of the few places for that, or gives it up."""
         case, hurried = self.case, self._services.limiter.hurried
-        if pace.is_in_doubt(case, time.time(), self._services.tools.settings.interval) and pace.may_ask_more(
-            case
-        ):
-            return hurried.join(self, case.target.subject.namespace)
+        if pace.may_hurry(case, self._context):
+            return hurried.join(self, self._namespace)
         hurried.leave(self)
         return False
 
     def overlaps(self) -> bool:
         """Whether to start a round beside one that is late. The diagnosis then starts too."""
         case, limiter, route = self.case, self._services.limiter, self.case.record.free
-        has_room = (
-            each.join(self, case.target.subject.namespace) for each in (limiter.sample, limiter.hurried)
-        )
-        if not (
-            pace.may_overlap(case, time.time(), self._services.tools.settings.interval) and all(has_room)
-        ):
+        has_room = (each.join(self, self._namespace) for each in (limiter.sample, limiter.hurried))
+        if not (pace.may_overlap(case, self._context) and all(has_room)):
             return False
         late = min(route.unanswered, key=lambda each: bool(each.task or each.model), default=None)
         if late and case.plan and case.plan.in_cluster and not (route.confirming or self._is_diagnosing):
@@ -112,9 +105,9 @@ class Prober:
             self._services.limiter.sample.leave(self)
 
     async def _probe_replicas(self) -> None:
-        record, once = self.case.record, self._services.evaluator.context.once
+        record = self.case.record
         # Then the route's own rounds ask them.
-        if record.free.all_fail.open and not once and not record.confirming_replica:
+        if record.free.all_fail.open and not self._context.once and not record.confirming_replica:
             return
         await self._services.limiter.wait_turn()
         began = time.time()
@@ -137,7 +130,7 @@ class Prober:
 
     async def _probe_route(self, job: Job, earlier: asyncio.Event | None) -> None:
         case, record, evaluator = self.case, self.case.record, self._services.evaluator
-        async with self._services.limiter.round(self, case.target.subject.namespace) as brief:
+        async with self._services.limiter.round(self, self._namespace) as brief:
             if not (client := self._client(billed=job is Job.BILLED)):
                 return
             if client.plan.in_cluster and not client.plan.service:
@@ -169,13 +162,11 @@ class Prober:
         settings, diagnosed, self._diagnosed = services.tools.settings, self._diagnosed, None
         if not (suspect := next(iter(round_.failures), None) or worth_timing(case.target, round_, settings)):
             return
-        brief = not services.limiter.sample.join(self, case.target.subject.namespace)
+        brief = not services.limiter.sample.join(self, self._namespace)
         began_early = bool(diagnosed and suspect.endpoint and diagnosed.model == suspect.endpoint.model)
         if pace.starts_diagnosis(route, round_, began_early, not (brief or self._is_diagnosing)):
             self._start_diagnosis(suspect, brief)
-        once = services.evaluator.context.once
-        wait = pace.wait_for_diagnosis(route, round_, suspect, settings.failure_threshold, once)
-        if self._diagnosis and wait != 0:
+        if self._diagnosis and (wait := pace.wait_for_diagnosis(route, round_, self._context)) != 0:
             await asyncio.wait([self._diagnosis], timeout=wait)
 
     def _start_diagnosis(self, suspect: Attempt, brief: bool) -> None:
@@ -213,7 +204,7 @@ class Prober:
             return
         await self._workload.find_sleepers(client)
         record = self.case.record
-        most = MAX_REPLICAS_AT_ONCE if self._services.evaluator.context.once else MAX_REPLICAS_PER_ROUND
+        most = MAX_REPLICAS_AT_ONCE if self._context.once else MAX_REPLICAS_PER_ROUND
         if (pods := choices.choose_replicas(record, most)) or (or_service and not record.sleepers):
             engines = choices.engines(pods, client.plan)
             await asyncio.gather(*(self._ask_replica(client, e, began, suspect, successes) for e in engines))

@@ -5,15 +5,7 @@ import time
 from collections.abc import Awaitable
 
 from llm_health.model.findings import Reason
-from llm_health.model.probing import (
-    UNROUTED,
-    Attempt,
-    Endpoint,
-    EndpointClass,
-    Outcome,
-    ReplicaCheck,
-    Round,
-)
+from llm_health.model.probing import UNROUTED, Attempt, Endpoint, EndpointClass, Outcome, ReplicaCheck, Round
 from llm_health.probes.client import ModelClient
 from llm_health.schedule import choices
 from llm_health.schedule.choices import Engine

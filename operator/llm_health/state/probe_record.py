@@ -88,9 +88,8 @@ class ProbeRecord:
     @property
     def asleep(self) -> bool:
         sleepers = self.sleepers
-        return bool(sleepers) and (
-            "" in sleepers or all(pod.name in sleepers for pod in self.pods if pod.ready)
-        )
+        awake = any(pod.ready and pod.name not in sleepers for pod in self.pods)
+        return "" in sleepers or bool(sleepers and not awake)
 
     @property
     def says_ready(self) -> bool:
@@ -204,10 +203,8 @@ class ProbeRecord:
                 self.expect_auth(guard_of(endpoint, target.generation if by_engine else None))
             if not self.guarded:
                 continue
-            key, guards = (
-                endpoint._replace(needs_auth=False),
-                (guard_of(endpoint, g) for g in (None, target.generation)),
-            )
+            key = endpoint._replace(needs_auth=False)
+            guards = (guard_of(endpoint, generation) for generation in (None, target.generation))
             if attempt.generated and any(guard in self.guarded for guard in guards):
                 self.unguarded.setdefault(key, Debounce())
             if key in self.unguarded and (attempt.generated or attempt.reason is Reason.PROBE_UNAUTHORIZED):

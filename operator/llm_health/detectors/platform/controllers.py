@@ -32,7 +32,9 @@ _SHORT_RUN = 600
 class Outage(NamedTuple):
     # At the latest, if a timestamp shows it.
     since: float | None
-    why: Explanation
+    symptom: str
+    step: Step
+    brief: str
 
 
 def controller_pods(
@@ -62,7 +64,7 @@ def check_controllers(context: Context, timers: SymptomTimers, trouble: bool) ->
         fault = _fault(deployment, context, closely=trouble or subject in timers)
         since = timers.since(subject, context.now, fault.since) if fault else 0
         if fault and (context.now - since >= context.patience or (context.once and not fault.since)):
-            finding = _finding(deployment, fault.why, since, context)
+            finding = _finding(deployment, fault, since, context)
         yield TopicStatus(subject, Topic.CONTROLLER, finding, not fault, deployment.uid, "apps/v1")
 
 
@@ -76,7 +78,7 @@ def _matters(deployment: ControllerDeployment, context: Context) -> bool:
     return bool(has_other_work) or not controller.reconciles or any(map(facts.installed, kinds))
 
 
-def _finding(deployment: ControllerDeployment, why: Explanation, since: float, context: Context) -> Finding:
+def _finding(deployment: ControllerDeployment, outage: Outage, since: float, context: Context) -> Finding:
     controller = context.controllers[deployment.controller]
     exists = deployment.subject in context.facts.controllers
     carries = controller.carries_requests and exists
@@ -87,7 +89,7 @@ def _finding(deployment: ControllerDeployment, why: Explanation, since: float, c
         + (", and writes that pass its webhooks may be refused" if controller.webhooks else "")
     )
     missing = [name for name in controller.needs if context.facts.missing(custom_resource(name))]
-    why = why._replace(cause=effect, brief=sentences(why.brief, effect))
+    why = Explanation(Layer.CONTROLLER, outage.symptom, effect, outage.step, sentences(outage.brief, effect))
     if missing and exists and wants_crds(deployment, context):
         cause = sentences(f"It exits without {some(missing)}", effect)
         why = why._replace(layer=Layer.CRD, cause=cause, caused_by=crd_subject(missing[0]))
@@ -117,10 +119,10 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
     subject = deployment.subject
     if deleted := context.facts.deleted_controllers.get(subject):
         said, step = "It was deleted", Step("Install it again, or delete those objects")
-        return _outage(deleted[1], f"{said}, and objects that it reconciles remain", step, said)
+        return Outage(deleted[1], f"{said}, and objects that it reconciles remain", step, said)
     if not deployment.desired:
         step = kubectl("scale -n {} deployment/{} --replicas 1", subject.namespace, subject.name)
-        return _outage(None, "It is scaled to zero replicas", step, "It is scaled to zero replicas")
+        return Outage(None, "It is scaled to zero replicas", step, "It is scaled to zero replicas")
     found = controller_pods(deployment, context, closely)
     pods = [] if isinstance(found, Unreadable) else found
     if pods and all(exits_again_and_again(pod, context) for pod in pods):
@@ -128,12 +130,12 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
         said = f"It restarts in a loop: pod {pod.name} has restarted {pod.restarts} times"
         said += f": {pod.crash.quote}" if pod.crash and pod.crash.is_cause else ""
         since = (pod.last_crash or context.now) - pod.last_run
-        return _outage(since, said, diagnose_log(subject), f"Pod {pod.name} restarts in a loop")
+        return Outage(since, said, diagnose_log(subject), f"Pod {pod.name} restarts in a loop")
     if not deployment.available:
         said, unread = "It has no available replica", found.why if isinstance(found, Unreadable) else ""
         why = explain_pod(pods[0], subject.namespace) if pods else Explanation(cause=unread, brief=unread)
         step = kubectl("describe pods -n {} -l {}", subject.namespace, deployment.pod_selector)
-        return _outage(
+        return Outage(
             deployment.unavailable_since, sentences(said, why.cause), step, sentences(said, why.brief)
         )
     if name := context.controllers[deployment.controller].lease:
@@ -142,9 +144,5 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
         lease = ask(query, after=subject) if closely else ask(query, until=deployment.revision)
         if isinstance(lease, Lease) and lease.overdue > 0:
             said = f"Its pod runs, but its Lease {name} lapsed {span(lease.overdue)} ago, so no replica leads"
-            return _outage(lease.expiry, said, diagnose_log(subject), f"Its Lease {name} has lapsed")
+            return Outage(lease.expiry, said, diagnose_log(subject), f"Its Lease {name} has lapsed")
     return None
-
-
-def _outage(since: float | None, symptom: str, step: Step, brief: str) -> Outage:
-    return Outage(since, Explanation(Layer.CONTROLLER, symptom, "", step, brief))

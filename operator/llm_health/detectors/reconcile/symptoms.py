@@ -15,11 +15,7 @@ from llm_health.model.objects import WarningEvent
 from llm_health.model.resources import EXTERNAL_PROVIDERS
 from llm_health.model.target import ConditionClass
 from llm_health.state.case import Case
-from llm_health.state.history import (
-    FLIPS_THAT_MAKE_FLAPPING,
-    MAX_REWRITE_GAP,
-    only_its_rollout_stalls,
-)
+from llm_health.state.history import FLIPS_THAT_MAKE_FLAPPING, MAX_REWRITE_GAP, only_its_rollout_stalls
 
 _REWRITES_THAT_MAKE_A_LOOP = 5
 
@@ -47,7 +43,7 @@ def symptoms(case: Case, context: Context) -> Iterator[Symptom]:
         return
     if KINDS[target.resource].serves_as is ServesAs.BACKEND:
         if found := obstacle_of(case, context):
-            yield Symptom(found.obstacle.reason, found.since, found.obstacle)
+            yield Symptom(found.reason, found.since, found)
         return
     yield from _missing_references(case, context)
     if target.stopped:

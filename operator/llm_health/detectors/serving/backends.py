@@ -1,7 +1,6 @@
 """Targets that stand in front of a backend, and serve as it does unless their own state stops requests."""
 
 from difflib import get_close_matches
-from typing import NamedTuple
 
 from llm_health.detectors.causes.carriers import authorizer_down, waits_for
 from llm_health.detectors.context import Context
@@ -20,12 +19,7 @@ from llm_health.text import printable, sentences
 _MAX_NAMES_COMPARED = 200
 
 
-class Obstructed(NamedTuple):
-    obstacle: Obstacle
-    since: float
-
-
-def obstacle_of(case: Case, context: Context) -> Obstructed | None:
+def obstacle_of(case: Case, context: Context) -> Obstacle | None:
     """A backend that is stopped has no route, and that is no fault of what stands in front of it."""
     target, facts = case.target, context.facts
     backend = facts.targets.get(case.probed_as) if case.probed_as else None
@@ -40,7 +34,7 @@ def obstacle_of(case: Case, context: Context) -> Obstructed | None:
     # Its status may have failed for the backend's sake until that turned Ready.
     changes = (target.ready_changed, backend_ready, obstacle.since)
     proof = max(filter(None, changes), default=None) if obstacle.since or not target.ready else None
-    return Obstructed(obstacle, case.history.timers.since(obstacle.why.symptom, context.now, proof))
+    return obstacle._replace(since=case.history.timers.since(obstacle.why.symptom, context.now, proof))
 
 
 def _no_backend(target: Target, context: Context) -> Obstacle | None:
@@ -69,7 +63,7 @@ def judge_front(case: Case, backend: Case | None, context: Context) -> State:
     behind = judge_as(target.subject, backend) if backend else State(Serving.UNKNOWN)
     if behind.serving in (Serving.STOPPED, Serving.IDLE, Serving.DOWN):
         return behind
-    if (found := obstacle_of(case, context)) and found.obstacle.stops_requests:
+    if (found := obstacle_of(case, context)) and found.stops_requests:
         return _stopped_by(found, case, context)
     gateway = target.gateway or (backend.verdict.gateway if backend else None)
     if target.ready and (outage := authorizer_down(gateway, context, or_unknown=True)):
@@ -77,12 +71,11 @@ def judge_front(case: Case, backend: Case | None, context: Context) -> State:
     return behind
 
 
-def _stopped_by(found: Obstructed, case: Case, context: Context) -> State:
-    obstacle, since = found
+def _stopped_by(obstacle: Obstacle, case: Case, context: Context) -> State:
     if case.starting:
         return State(Serving.STARTING)
     # One subscription may be replacing another.
-    if context.now - since < context.patience:
+    if context.now - obstacle.since < context.patience:
         return State(Serving.UNKNOWN)
     target = case.target
     # Its other conditions keep their time, so a Ready that is younger than they are has fallen.
@@ -90,7 +83,7 @@ def _stopped_by(found: Obstructed, case: Case, context: Context) -> State:
     pages = obstacle.pages and fell
     why, first = obstacle.why, _first_hit(case, obstacle, context) if pages else None
     why = why._replace(cause=sentences(why.symptom, why.cause), brief=why.symptom, caused_by=first)
-    return _down(case, why, since, pages)
+    return _down(case, why, obstacle.since, pages)
 
 
 def _first_hit(case: Case, obstacle: Obstacle, context: Context) -> Subject | None:
