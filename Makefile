@@ -24,7 +24,7 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-ver
 test: lint $(TOOLS) $(MONITORING)
 	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
 
-# Adds the tests that must take real minutes.
+# Adds the tests that start a control plane of their own, or must take real time.
 test-all: test
 	$(PYTEST) -m slow $(PYTEST_ARGS)
 

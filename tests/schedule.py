@@ -1,4 +1,4 @@
-"""A pytest plugin: which tests share an xdist worker under `--dist loadgroup`, and which go first."""
+"""A pytest plugin: which tests are slow, which share an xdist worker, and which go first."""
 
 import pytest
 
@@ -18,7 +18,7 @@ def group_of(item):
 
 def rank(item):
     """The longest go first, so that at the end no worker waits for another."""
-    if item.get_closest_marker("slow") or group_of(item) in ("current", "older"):
+    if item.get_closest_marker("slow") or item.path.parent.name == "sim":
         return 0
     if group_of(item):
         return 1
@@ -28,6 +28,8 @@ def rank(item):
 
 
 def pytest_itemcollected(item):
+    if "private_cluster" in item.fixturenames or crd_set_of(item) != "own":
+        item.add_marker(pytest.mark.slow)
     if group := group_of(item):
         item.add_marker(pytest.mark.xdist_group(group))
 

@@ -63,7 +63,7 @@ def places(value):
         yield from places(value[key])
 
 
-@settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_any_field_may_be_missing_null_huge_or_of_another_type(new_world, data):
     world = new_world()

@@ -9,6 +9,9 @@ from tests.faults.looks import LONG, ever_found, reasons, states, story, wait_fo
 from tests.rig import objects, wait_for
 from tests.rig.cluster import RELEASE
 
+# They wait out back-offs.
+pytestmark = pytest.mark.slow
+
 EVENTS = "/apis/events.k8s.io/"
 
 

@@ -6,6 +6,9 @@ from tests.faults.looks import LONG, leads, story, wait_for_more_probes, watches
 from tests.rig import holds_for, objects, wait_for
 from tests.rig.cluster import RELEASE
 
+# They wait out the terms of a Lease.
+pytestmark = pytest.mark.slow
+
 LEASE = {
     "apiVersion": "coordination.k8s.io/v1",
     "kind": "Lease",

@@ -1,6 +1,5 @@
 """One tenant does its worst, and a neighbour's hang is found all the same."""
 
-from llm_health.schedule import limiter
 from tests.faults.looks import LONG, ever_found, states
 from tests.rig import GENERATION, objects, wait_for
 from tests.rig.flood import FLOODS, REPLY, Flood
@@ -21,25 +20,6 @@ def test_pods_that_never_stop_sending(cluster, namespace, gateway, start_operato
     assert [states(operator)[name] for name in answering] == ["ok"] * len(answering)
     assert "ProbeImpaired" not in {reason for _, reason in ever_found(operator)}
     assert operator.metrics().value("process_resident_memory_bytes") < 160 << 20
-
-
-def test_more_models_hang_than_the_sample_holds(
-    cluster, namespace, platform, gateway, engine, start_operator
-):
-    door = cluster.apply(objects.gateway(platform, "door"))
-    names = [f"hung-{number}" for number in range(limiter.SAMPLE + 20)]
-    for name in [*names, "spared", "half"]:
-        cluster.apply(*objects.llm_stack(namespace, name, scheduler=True, via=door))
-    gateway.when(route="hung-*").hang()
-    gateway.when(route="half", prefix=(f"/{namespace}/", "/publishers/")).hang()
-
-    operator = start_operator(probe={"timeout": "6s", "interval": "12s"})
-
-    expected = dict.fromkeys(names, "down") | {"spared": "ok", "half": "degraded"}
-    wait_for(lambda: states(operator), 2 * LONG, equals=expected)
-    wait_for(lambda: {f["layer"] for f in operator.findings(severity="critical")}, LONG, equals={"gateway"})
-    assert operator.reasons("door") == ["GatewayDown"]
-    assert {line["subject"]["name"] for line in operator.logs(serving="down")} == set(names)
 
 
 def test_an_error_that_names_an_api_which_is_down_blinds_no_one(private_cluster, gateway, start_operator):

@@ -8,6 +8,9 @@ from aiohttp import web
 from tests.faults.looks import BROKEN, LONG, ever_found, reasons, states, wait_for_more_probes, watches_up
 from tests.rig import Engine, crds, holds_for, objects, wait_for
 
+# They wait out back-offs and time-outs.
+pytestmark = pytest.mark.slow
+
 SERVICES = "llminferenceservices"
 FAULTS = {
     "silent": lambda proxy: None,

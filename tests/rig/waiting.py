@@ -43,5 +43,6 @@ def _ticks(seconds: float) -> Iterator[float]:
     start = time.monotonic()
     while (elapsed := time.monotonic() - start) < seconds:
         yield elapsed
-        time.sleep(0.1)
+        # A look is often a scrape, and a long wait for one must not slow the tests beside it.
+        time.sleep(min(0.05 + elapsed / 10, 0.5))
     yield elapsed  # One last look, in case a busy machine slept through the deadline.

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from llm_health.schedule.limiter import SAMPLE
 from tests.rig.tools import REPO
 from tests.sim.alerts import fired
 from tests.sim.scores import marks
@@ -128,9 +129,19 @@ def test_a_loss_that_turns_into_an_outage_stays_one_page():
 def test_two_broken_routes_do_not_keep_their_neighbours_busy():
     broken = (Model("a", "classic"), Model("b", "classic"))
     story = Story((*broken, Model("c"), Model("d")), tuple(Fault("route", each.name) for each in broken))
-    world = World(story).run()
-    # Two in each of 110 rounds, and ten times as many for the ten minutes of doubt.
-    assert 220 < world.requests["c"] < 220 + 400
+    world = World(story).run(until=30 * 60)
+    # Two in each of 60 rounds, and ten times as many for the ten minutes of doubt.
+    assert 120 < world.requests["c"] < 120 + 400
+
+
+def test_more_models_hang_than_the_sample_holds():
+    models = tuple(Model(f"m{number}", picker=True) for number in range(SAMPLE + 20))
+    faults = (Fault("gateway", mode="hang", start=60),)
+    world = World(Story(models, faults)).run(until=60 + 150)
+    standing = {
+        said.name: (said.serving, *(finding["layer"] for finding in said.findings)) for said in world.said
+    }
+    assert standing == {model.name: ("down", "gateway") for model in models} | {"llm": ("", "gateway")}
 
 
 def test_a_loss_of_4_percent_pages_nobody():

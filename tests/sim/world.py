@@ -48,7 +48,7 @@ class World(logging.Handler):
         self.losses = {model.name: {} for model in story.models if story.faults_of(model)}
         self._errors = []
 
-    def run(self):
+    def run(self, until=END):
         log = logging.getLogger("llm_health")
         quiet = patch.multiple(log, handlers=[self], propagate=False)
         # Our stalls last longer than this, and the usual beat would take a tenth of the run.
@@ -61,8 +61,8 @@ class World(logging.Handler):
             self.api = ApiServer(grants_tokens=self.story.auth == "token")
             self.cluster = Cluster(self.story, self.api)
             self.plane = DataPlane(self.story, self.cluster)
-            self._send_clients()
-            self._script = deque(sorted(self._happenings(), key=lambda each: each[0]))
+            self._send_clients(until)
+            self._script = deque(sorted((e for e in self._happenings() if e[0] <= until), key=lambda e: e[0]))
             while self._script:
                 away = self.clock.run(self._live())
                 self.clock.now += away
@@ -76,10 +76,10 @@ class World(logging.Handler):
             subject, serving = record.subject, getattr(record, "serving", "")
             self.said.append(Said(self.clock.now, subject["kind"], subject["name"], serving, record.findings))
 
-    def _send_clients(self):
+    def _send_clients(self, until):
         chance = random.Random(-self.story.seed)
         for name, losses in self.losses.items():
-            for now in range(0, END, _CLIENTS_EVERY):
+            for now in range(0, until, _CLIENTS_EVERY):
                 fates = (self.plane.by_route(self.models[name], now, chance) for _ in range(_CLIENTS))
                 losses[now] = sum(fate.is_lost(SETTINGS.probe.timeout) for fate in fates) / _CLIENTS
 
