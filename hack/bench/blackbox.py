@@ -20,7 +20,7 @@ def cpu_per_request(gateway: Gateway, scheme: str, rate: float, directory: Path,
     http = {
         "method": "POST",
         "headers": {"Content-Type": "application/json"},
-        "body": Dialect(Task.CHAT).body("model").decode(),
+        "body": Dialect(Task.CHAT).body("model", by_gateway=True).decode(),
         "preferred_ip_protocol": "ip4",
         "fail_if_body_not_matches_regexp": ["Hello"],
         "tls_config": {"ca_file": str(gateway.ca_file)},

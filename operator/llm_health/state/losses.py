@@ -65,6 +65,7 @@ class Sample(NamedTuple):
     # What was asked at the same moment: pods, and the route for its model list.
     pods: tuple[ReplicaCheck, ...] = ()
     listing: Attempt | None = None
+    # Of the fresh ones.
     failure: Attempt | None = None
 
 

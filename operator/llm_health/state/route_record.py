@@ -160,8 +160,8 @@ class RouteRecord:
         goes_on = samples and samples[-1].requests.rate == 1
         pods = tuple(check for check in round_.pods if check.attempt.conclusive)
         listing = round_.listing if round_.listing and round_.listing.conclusive else None
-        failure = next((attempt for attempt in round_.failures if not attempt.is_secondary), None)
-        return Sample(round_.at, requests, Share() if goes_on else fresh, pods, listing, failure)
+        fresh = Share() if goes_on else fresh
+        return Sample(round_.at, requests, fresh, pods, listing, round_.failures[0] if fresh.failed else None)
 
     def take_sample(self, at: float, interval: float) -> bool:
         """Whether a round counts for the objective. Quick retries would count one failure thrice."""

@@ -90,7 +90,7 @@ def flakiness(probed: Probed) -> Said:
     if losses.since:
         failed, sent = losses.share
         symptom = f"{failed:.0f} of the last {sent:.0f} requests failed" if failed else _REMEMBERED
-    if failure := losses.usual_failure if losses.since else probed.route.outage_failure:
+    if failure := (losses.since and losses.usual_failure) or probed.route.outage_failure:
         # A pod that works at another moment than the route proves nothing, but one that fails does.
         why = probed.explain(failure, losses.diagnosis or Diagnosis(tuple(probed.diagnosis.failing))).why
         symptom += f". For example, {why.symptom}"
