@@ -15,7 +15,9 @@ SAMPLE = 50
 # Past the sample's size, there is still room for this many from each namespace, up to the second limit.
 SAMPLE_PER_NAMESPACE = 2
 MAX_SAMPLE = 150
-MAX_BRIEF_ROUNDS = 2800
+MAX_BRIEF_ROUNDS = 2000
+# While more brief rounds than this are under way, nobody is asked more often than usual.
+CROWD = 300
 # A backlog that starts all at once finds no idle connection, and its TLS handshakes make a larger backlog.
 _STARTS_PER_TURN = 4
 
@@ -47,6 +49,11 @@ class ProbeLimiter:
         self.sample, self.hurried = Places(), Places()
         self._brief = asyncio.Semaphore(MAX_BRIEF_ROUNDS)
         self._turnstile = asyncio.Semaphore(_STARTS_PER_TURN)
+        self._brief_rounds = 0
+
+    def may_hurry(self, member: object, namespace: str) -> bool:
+        """Rounds that overlap hold five times the connections."""
+        return self._brief_rounds <= CROWD and self.hurried.join(member, namespace)
 
     async def wait_turn(self) -> None:
         async with self._turnstile:
@@ -58,6 +65,10 @@ class ProbeLimiter:
         await self.wait_turn()
         if self.sample.join(member, namespace):
             yield False
-        else:
+            return
+        self._brief_rounds += 1
+        try:
             async with self._brief:
                 yield True
+        finally:
+            self._brief_rounds -= 1

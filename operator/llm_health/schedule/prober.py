@@ -56,16 +56,16 @@ class Prober:
 
     def hurries(self) -> bool:
         """Whether the next round is to come soon. It takes one of the few places for that, or gives it up."""
-        case, hurried = self.case, self._services.limiter.hurried
-        if pace.may_hurry(case, self._context):
-            return hurried.join(self, self._namespace)
-        hurried.leave(self)
+        limiter = self._services.limiter
+        if pace.may_hurry(self.case, self._context) and limiter.may_hurry(self, self._namespace):
+            return True
+        limiter.hurried.leave(self)
         return False
 
     def overlaps(self) -> bool:
         """Whether to start a round beside one that is late. The diagnosis then starts too."""
         case, limiter, route = self.case, self._services.limiter, self.case.record.free
-        has_room = (each.join(self, self._namespace) for each in (limiter.sample, limiter.hurried))
+        has_room = (join(self, self._namespace) for join in (limiter.sample.join, limiter.may_hurry))
         if not (pace.may_overlap(case, self._context) and all(has_room)):
             return False
         late = min(route.unanswered, key=lambda each: bool(each.task or each.model), default=None)

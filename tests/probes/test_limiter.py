@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter
+from contextlib import AsyncExitStack
 
-from llm_health.schedule.limiter import MAX_BRIEF_ROUNDS, MAX_SAMPLE, SAMPLE, ProbeLimiter
+from llm_health.schedule.limiter import CROWD, MAX_BRIEF_ROUNDS, MAX_SAMPLE, SAMPLE, ProbeLimiter
 
 
 def started(namespaces):
@@ -32,3 +33,15 @@ def test_one_namespace_leaves_room_for_its_neighbour():
 def test_many_namespaces_are_bounded_too():
     counts = started([f"team-{number}" for number in range(5000)])
     assert Counter(brief for _, brief in counts) == {False: MAX_SAMPLE, True: MAX_BRIEF_ROUNDS}
+
+
+def test_nobody_hurries_in_a_crowd():
+    async def may_hurry(hanging):
+        limiter = ProbeLimiter()
+        async with AsyncExitStack() as rounds:
+            for _ in range(SAMPLE + hanging):
+                await rounds.enter_async_context(limiter.round(object(), "noisy"))
+            during = limiter.may_hurry(object(), "quiet")
+        return during, limiter.may_hurry(object(), "quiet")
+
+    assert [asyncio.run(may_hurry(CROWD + more)) for more in (0, 1)] == [(True, True), (False, True)]
