@@ -3,7 +3,7 @@
 import pytest
 
 from llm_health.detectors.platform import gateways
-from llm_health.model.probing import Certificate, ReplicaCheck
+from llm_health.model.probing import Certificate, EndpointClass, ReplicaCheck
 from llm_health.schedule.pace import spares_provider
 from tests.detectors.world import ANSWERED, DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
 from tests.rig.objects import external_model, external_provider, http_route, llm_stack
@@ -148,3 +148,13 @@ def test_a_model_that_spares_its_provider_is_asked_once_more_when_its_neighbours
     assert not spares_provider(world.case("remote"), world.now, 600)
     world.probe("remote", passed_on)
     assert spares_provider(world.case("remote"), world.now, 600)
+
+
+def test_a_model_that_fails_in_part_at_a_gateway_that_is_down_raises_no_ticket_of_its_own(world):
+    world.apply(*llm_stack("llm", "partly", age=HOUR))
+    world.probe("partly", GENERATED)
+    fleet(world, "gggg")
+    half = {EndpointClass.PATH: HUNG, EndpointClass.HEADER: GENERATED}
+    world.probe("partly", *[half] * 3, engines=[ReplicaCheck("pod", GENERATED)])
+    own = world.finding("RouteTimeout", "partly")
+    assert (own.pages, own.caused_by) == (False, world.finding("GatewayDown").subject)

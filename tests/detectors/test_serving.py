@@ -5,6 +5,7 @@ import pytest
 from llm_health.detectors.evaluator import MAX_REVISITS_PER_TICK
 from llm_health.model.evidence import WorkloadPods
 from llm_health.model.findings import Reason
+from llm_health.model.probing import EndpointClass
 from llm_health.model.resources import LLM_SERVICES
 from tests.detectors.world import (
     ANSWERED,
@@ -17,7 +18,7 @@ from tests.detectors.world import (
     UNAUTHORIZED,
     UNAVAILABLE,
 )
-from tests.rig.objects import llm_stack
+from tests.rig.objects import llm_stack, workload_deployment
 
 RESULTS = {
     ".": GENERATED,
@@ -185,3 +186,36 @@ def test_odd_evidence_spoils_one_judgement_and_not_the_next(world):
     assert run(world, "xxx") == ("down", "critical RouteTimeout", "info ObjectUnreadable")
     world.evidence.clear()
     assert run(world, "xxx") == ("down", "critical RouteTimeout")
+
+
+def test_one_that_loses_requests_and_has_shown_no_output_is_not_said_to_serve(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.probe("chat", *[ANSWERED, UNAVAILABLE] * 8)
+    assert (world.verdict("chat").serving, world.reasons()) == ("unknown", ["RouteFlaky"])
+
+
+def test_a_pod_that_is_ready_since_the_last_failure_changes_no_finding(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.probe("chat", GENERATED)
+    world.apply(workload_deployment("llm", "chat", ready=0))
+    world.probe("chat", *[UNAVAILABLE] * 3)
+    said = world.finding("RouteError")
+
+    world.wait(1)
+    world.apply(workload_deployment("llm", "chat"))
+
+    assert (said.layer, world.finding("RouteError")) == ("workload", said)
+
+
+def test_a_machine_that_reaches_nothing_accuses_nobody(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.evaluator.context.cut_off = True
+    assert run(world, "xxx") == ("unknown",)
+
+
+def test_a_finding_stands_while_we_confirm_that_the_other_endpoints_fail_too(world):
+    world.apply(*llm_stack("llm", "chat", age=HOUR))
+    world.probe("chat", *[{EndpointClass.PATH: HUNG, EndpointClass.HEADER: GENERATED}] * 3)
+    said = world.verdict("chat")
+    world.probe("chat", {EndpointClass.PATH: UNAVAILABLE, EndpointClass.HEADER: UNAVAILABLE})
+    assert (said.serving, world.verdict("chat")) == ("degraded", said)
