@@ -1,6 +1,7 @@
 """Rounds over several endpoints, of which some are closed to us."""
 
-import random
+import itertools
+from collections import defaultdict
 
 import pytest
 from aiohttp import web
@@ -97,8 +98,9 @@ async def cut(request):
 
 
 def test_a_gateway_that_cuts_half_its_connections_is_not_cleared_by_second_tries(watch, gateway, engine):
-    chance = random.Random(0)
-    gateway.when(where=lambda _: chance.random() < 0.5).handle(cut)
+    # For each endpoint, so that the order in which requests arrive changes nothing.
+    fates = defaultdict(lambda: itertools.cycle("xx..x.x..xx."))
+    gateway.when(where=lambda r: next(fates[r.method, r.host, r.path]) == "x").handle(cut)
     bodies = objects.llm_stack("llm", "chat", scheduler=True, age=DAY)
     watched = watch(bodies, {"*.llm.svc": engine, "*": gateway})
     watched.rounds(30)
