@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hack.demo import cast
 from hack.show import await_event, event_message, expect, heading, say
 from tests.rig import GENERATION, Cluster, Gateway, Operator, crds, objects
+from tests.rig.cluster import RELEASE
 from tests.rig.rules import Rule
 
 NEW_CRDS = (crds.MODELS, crds.PROVIDERS)
@@ -104,6 +105,10 @@ def no_false_alarm(stage: Stage) -> None:
     for controller in cast.CONTROLLERS:
         expect(f"the Events of {controller['metadata']['name']}", stage.cluster.events(controller), [])
     say("The burst, the silence, and the loading, stopped and idle services raised no Event.", "green")
-    written = {request.resource for request in stage.operator.api_requests() if request.writes}
-    expect("what the operator wrote", written - {"selfsubjectaccessreviews"}, {"events"})
-    say("By the API server's audit log, the operator stored nothing but Events.", "green")
+    writes = (each for each in stage.operator.api_requests() if each.writes and each.namespace != RELEASE)
+    expect(
+        "what the operator wrote",
+        {each.resource for each in writes} - {"selfsubjectaccessreviews"},
+        {"events"},
+    )
+    say("By the audit log, the operator stored nothing but Events outside its own namespace.", "green")

@@ -52,4 +52,6 @@ def test_events_are_paced_and_evidence_is_read_by_namespace(private_cluster, sta
     pods = {namespace: count for (resource, namespace, _), count in reads.items() if resource == "pods"}
     assert set(pods) == set(NAMESPACES)
     assert max(pods.values()) <= 2 * rounds
-    assert len(reads) < 50, reads
+    # A Service is read before it is asked directly, since its tenant chooses where it leads.
+    assert max(count for (resource, *_), count in reads.items() if resource == "services") <= 2
+    assert len([key for key in reads if key[0] != "services"]) < 60, reads

@@ -15,7 +15,7 @@ SAMPLE = 50
 # Past the sample's size, there is still room for this many from each namespace, up to the second limit.
 SAMPLE_PER_NAMESPACE = 2
 MAX_SAMPLE = 150
-MAX_BRIEF_ROUNDS = 1800
+MAX_BRIEF_ROUNDS = 2000
 # While more brief rounds than this are under way, nobody is asked more often than usual.
 CROWD = 300
 # A backlog that starts all at once finds no idle connection, and its TLS handshakes make a larger backlog.
