@@ -46,7 +46,7 @@ async def ask_firmly(client: ModelClient, endpoint: Endpoint, successes: int) ->
         attempts.append(last := await client.ask(endpoint, fresh=True))
         if last.timed_out or last.shed or (last.failed and any(each.failed for each in attempts[:-1])):
             return last
-        if not (last.passed or last.failed or last.reason is Reason.PROBE_THROTTLED):
+        if not (last.conclusive or last.reason is Reason.PROBE_THROTTLED):
             return last
         if len(attempts) >= successes and all(each.passed for each in attempts):
             break

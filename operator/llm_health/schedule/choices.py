@@ -197,9 +197,11 @@ def behind_auth(round_: Round, case: Case, plan: Plan) -> Round | Engine:
 
 def other_adapters(plan: Plan, chosen: Sequence[Endpoint]) -> list[Endpoint]:
     """Those at the address of the one whose turn it is."""
+    if not plan.every_adapter:
+        return []
     adapters = [each for each in plan.endpoints if each.endpoint_class is EndpointClass.ADAPTER]
     urls = [each.url for each in chosen if each.endpoint_class is EndpointClass.ADAPTER][:1]
-    return [each for each in adapters if each.url in urls and each not in chosen and plan.every_adapter]
+    return [each for each in adapters if each.url in urls and each not in chosen]
 
 
 def _trial_is_due(tried_at: float, context: Context) -> bool:

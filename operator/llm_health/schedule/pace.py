@@ -8,6 +8,7 @@ from llm_health.model.findings import Reason
 from llm_health.model.probing import ReplicaState, Round
 from llm_health.settings import Probe
 from llm_health.state.case import Case
+from llm_health.state.debounce import Debounce
 from llm_health.state.losses import WINDOW
 from llm_health.state.route_record import RouteRecord
 
@@ -115,9 +116,14 @@ def patience(case: Case, timeout: float) -> float | None:
     return wait if route.rounds and wait < timeout / 2 else None
 
 
+def _failing(route: RouteRecord, round_: Round) -> Debounce:
+    """The finding that this round counts towards."""
+    return route.all_fail if round_.is_outage else route.some_fail
+
+
 def starts_diagnosis(route: RouteRecord, round_: Round, began_early: bool, has_room: bool) -> bool:
     """One diagnosis serves a whole confirmation. An open finding gets a new one with each full round."""
-    failing = route.all_fail if round_.is_outage else route.some_fail
+    failing = _failing(route, round_)
     # Where many fail anyway, it takes a second failure in a row to call for one.
     is_first = not round_.failures or (not failing.open and failing.streak == bool(route.losses.diagnosis))
     return (is_first and not began_early) or (failing.open and has_room)
@@ -127,7 +133,7 @@ def wait_for_diagnosis(route: RouteRecord, round_: Round, context: Context) -> f
     """In seconds, before the round counts. Only the one that would open a finding waits at all."""
     if not round_.failures:
         return None
-    failing, failure = route.all_fail if round_.is_outage else route.some_fail, round_.failures[0]
+    failing, failure = _failing(route, round_), round_.failures[0]
     if failing.open or failing.streak + 1 != context.settings.probe.failure_threshold:
         return 0
     return None if failure.timed_out or failure.shed or context.once else _DIAGNOSIS_GRACE
