@@ -37,6 +37,14 @@ alerts:
     description: *cause
     fix: Restore the Gateway's pods, load balancer, certificate or auth service.
 
+  - alert: LLMNodeUnhealthyCritical
+    findings: topic="node", severity="critical", priority=""
+    severity: critical
+    for: down
+    summary: Node {{ $labels.name }} is broken, and models on it lose requests
+    description: *cause
+    fix: Drain the node, so that the pods start elsewhere. Then repair or replace it.
+
   - alert: LLMControllerDownCritical
     findings: topic="controller", severity="critical"
     severity: critical
@@ -84,6 +92,13 @@ alerts:
     severity: warning
     for: warning
     summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
+    description: *cause
+
+  - alert: LLMNodeUnhealthy
+    findings: topic="node", severity="warning"
+    severity: warning
+    for: warning
+    summary: Node {{ $labels.name }} is broken, and models on it are degraded
     description: *cause
 
   - alert: LLMAuthNotEnforced

@@ -121,8 +121,8 @@ keySecrets: []
 rbac:
   # false: bring your own roles and bindings, also for `probeAccounts`.
   create: true
-  # List pods, to say why a workload does not start and which replica hangs. Pod specs can hold
-  # credentials in plain environment variables; false withholds them, and findings say less.
+  # List pods and get nodes, to say why a workload does not start and which replica fails. Pod specs can
+  # hold credentials in plain environment variables; false withholds both, and findings say less.
   readPods: true
 
 serviceAccount:

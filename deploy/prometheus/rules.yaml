@@ -98,6 +98,22 @@ groups:
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"
 
+      - alert: LLMNodeUnhealthyCritical
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", topic="node", severity="critical", priority=""} > 0
+            or llmhealth:finding:open{job="llm-health", topic="node", severity="critical", priority=""}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMNodeUnhealthyCritical", alertstate="firing"}
+          )
+        for: 2m
+        labels: {severity: critical, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
+        annotations:
+          summary: "Node {{ $labels.name }} is broken, and models on it lose requests"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
+          fix: "Drain the node, so that the pods start elsewhere. Then repair or replace it."
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
       - alert: LLMControllerDownCritical
         expr: |
           topk by (group, kind, target_namespace, name) (1,
@@ -175,6 +191,21 @@ groups:
         labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is degraded"
+          description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
+          reason: "{{ $labels.reason }}"
+          layer: "{{ $labels.layer }}"
+
+      - alert: LLMNodeUnhealthy
+        expr: |
+          topk by (group, kind, target_namespace, name) (1,
+            llmhealth:finding:open{job="llm-health", topic="node", severity="warning"} > 0
+            or llmhealth:finding:open{job="llm-health", topic="node", severity="warning"}
+              and on (group, kind, target_namespace, name) ALERTS{job="llm-health", alertname="LLMNodeUnhealthy", alertstate="firing"}
+          )
+        for: 5m
+        labels: {severity: warning, namespace: "llm-health", reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""}
+        annotations:
+          summary: "Node {{ $labels.name }} is broken, and models on it are degraded"
           description: "{{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}"
           reason: "{{ $labels.reason }}"
           layer: "{{ $labels.layer }}"

@@ -342,3 +342,13 @@ def test_a_controller_and_its_log_count_only_where_a_tenant_cannot_have_put_them
     logs = {f"serving/{CONTROLLER_POD}/manager/current": log(failures(NO_POOL))}
     found = {reason for reason, _ in reasons(check(must_gather(tmp_path, bodies, [TAKEN], logs)))}
     assert found == ({"ControllerDown", "CRDMissing"} if proven else set())
+
+
+def test_it_shows_restarts_and_the_broken_node_under_them(gather):
+    *_, pod = bodies = healthy()
+    for ended in (1800, 300):
+        objects.set_ready(objects.restart(objects.on_node(pod, "gpu-1"), ended=ended), age=ended - 60)
+    node = objects.node("gpu-1", objects.condition("KernelDeadlock", True, "DockerHung", "task blocked"))
+    result = check(gather([*platform(), *bodies, *stored(node)]))
+    assert (result.code, reasons(result)) == (1, [("EngineRestarting", "fine")])
+    assert "Its node gpu-1 is broken: its condition KernelDeadlock is True" in message(result)

@@ -101,6 +101,7 @@ def test_a_list_of_namespaces_leaves_only_cluster_scoped_kinds_in_the_cluster_ro
         "customresourcedefinitions.apiextensions.k8s.io",
         "mutatingwebhookconfigurations.admissionregistration.k8s.io",
         "namespaces",
+        "nodes",
         "selfsubjectaccessreviews.authorization.k8s.io",
         "validatingwebhookconfigurations.admissionregistration.k8s.io",
     }
@@ -150,7 +151,8 @@ def test_releases_of_one_name_in_two_namespaces_do_not_collide():
 
 
 def test_pods_can_be_withheld():
-    assert grants(render()) - grants(render(rbac={"readPods": False})) == {Grant(CLUSTER, "list", "pods")}
+    withheld = grants(render()) - grants(render(rbac={"readPods": False}))
+    assert withheld == {Grant(CLUSTER, "list", "pods"), Grant(CLUSTER, "get", "nodes")}
 
 
 def test_the_lease_and_token_rules_follow_the_settings():

@@ -37,6 +37,7 @@ GATEWAY = Subject("gateway.networking.k8s.io", "Gateway", "ingress", "gateway")
 CONTROLLER = Subject("apps", "Deployment", "kserve", "controller")
 WEBHOOK = Subject("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "", "hook")
 PROVIDER = Subject("inference.opendatahub.io", "ExternalProvider", "llm", "provider")
+NODE = Subject("", "Node", "", "node")
 CRD = crd_subject("crd")
 
 SHARED = {
@@ -45,6 +46,7 @@ SHARED = {
     "WebhookUnavailable": Topic.WEBHOOK,
     "GatewayDown": Topic.GATEWAY,
     "CertificateExpiring": Topic.CERTIFICATE,
+    "NodeUnhealthy": Topic.NODE,
     "WatchFailing": Topic.WATCH,
 }
 RECONCILE = [r for r in list(Reason)[: list(Reason).index(Reason.ROUTE_MISSING)] if r not in SHARED]

@@ -9,8 +9,10 @@ import pytest
 
 from tests.chart.helm import CHART
 from tests.monitoring.story import rules
+from tests.probes.test_replicas import show_metrics
 from tests.rig import GENERATION, call_cli, objects, wait_for
 from tests.rig.prometheus import Alertmanager, Prometheus
+from tests.rig.replies import request_counters
 from tests.rig.scene import Scene
 
 DASHBOARD = json.loads((CHART / "dashboard.json").read_text())
@@ -100,6 +102,11 @@ def fleet(shared_cluster, tmp_path_factory):
         for name in ("broken", "one", "two"):
             scene.cluster.apply(*objects.llm_stack(scene.namespace, name))
         scene.cluster.apply(objects.llm_service(scene.namespace, "parked", stopped=True))
+        show_metrics(
+            scene.gateway,
+            lambda read: request_counters(99 * read, read),
+            where=lambda r: r.host.startswith("one-"),
+        )
         scene.gateway.when(suffix=GENERATION, model="broken").reply(500)
         prometheus = scene.enter_context(Prometheus(directory, [address(scene.start_operator())]))
         wait_for(lambda: len(prometheus.query("llmhealth_serving_up")), 60, equals=3)
@@ -126,6 +133,7 @@ SHOWN = {
     "Time to first token": {"one", "two"},
     "Error budget left": {"broken", "one", "two"},
     "Time to first token against a day ago": {"one", "two"},
+    "Users' requests that fail": {"one"},
 }
 
 

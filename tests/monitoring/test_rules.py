@@ -8,6 +8,7 @@ from tests.monitoring.story import (
     CRD,
     END,
     GATEWAY,
+    NODE,
     PROVIDER,
     STEP,
     WEBHOOK,
@@ -51,6 +52,8 @@ def test_every_reason_has_its_alert(fires):
         ("ControllerDown", "warning"): (CONTROLLER, "LLMControllerDown"),
         ("WebhookUnavailable", "warning"): (WEBHOOK, "LLMWebhookUnavailable"),
         ("GatewayDown", "critical"): (GATEWAY, "LLMGatewayDown"),
+        ("NodeUnhealthy", "critical"): (NODE, "LLMNodeUnhealthyCritical"),
+        ("NodeUnhealthy", "warning"): (NODE, "LLMNodeUnhealthy"),
         ("CertificateExpiring", "warning"): (GATEWAY, "LLMCertificateExpiring"),
     }
     reasons = list(Reason)
@@ -253,6 +256,17 @@ def test_the_cause_of_a_critical_model_pages_for_it(fires):
     story.down(model("gold"), 600, 1200, cause=PROVIDER)
     story.down(model("tin"), 600, 1500, cause=PROVIDER)
     fires(story, ("LLMGatewayDown", "gateway", 780, 1500), ("LLMModelDown", "provider", 720, 1500), **NARROW)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "alert"), [("prod", "LLMNodeUnhealthyCritical"), ("llm", "LLMLowPriorityDown")]
+)
+def test_a_broken_node_is_one_alert_with_the_priority_of_its_models(fires, namespace, alert):
+    story = Story()
+    story.finding(NODE, "NodeUnhealthy", "critical", 600, 1200)
+    for subject in (CHAT, model("code", namespace)):
+        story.down(subject, 600, 1200, cause=NODE)
+    fires(story, (alert, "node", 720, 1200), **NARROW)
 
 
 def test_an_absent_operator_warns_and_resolves_nothing(fires):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.model.evidence import WorkloadPods
-from llm_health.schedule import prober, rounds, workload
+from llm_health.schedule import counting, prober, rounds, workload
 from llm_health.schedule.limiter import ProbeLimiter
 from llm_health.schedule.pace import Job
 from llm_health.schedule.prober import Prober, Services
@@ -15,7 +15,7 @@ class Watch:
         self.world, self.client = world, client
         self.pod_reads = self.reads = 0
         self._services = Services(client.tools, world.evaluator, self, ProbeLimiter())
-        for module in (prober, rounds, workload):
+        for module in (counting, prober, rounds, workload):
             monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: world.now))
 
     async def fresh(self, query, not_before):
@@ -23,7 +23,7 @@ class Watch:
         self.reads += 1
         return await self.world.gatherer.read(query)
 
-    def rounds(self, count=4):
+    def rounds(self, count=4, counters=False):
         """The state of the target `chat` after so many, and then its route's and its auth's findings."""
         world = self.world
         case = world.case("chat")
@@ -33,6 +33,8 @@ class Watch:
             if probes_replicas(case, world.settings.probe):
                 await probing.run(Job.REPLICAS)
             await probing.run(Job.ROUTE)
+            if counters:
+                await probing.run(Job.COUNTERS)
             await probing.finish()
             probing.stop()
 

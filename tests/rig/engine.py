@@ -14,6 +14,9 @@ class Engine(NamedTuple):
     models: Sequence[str]
     # vLLM adds only the endpoints of the tasks that its model has.
     endpoints: Sequence[str] = PICKED
+    # What it writes, and how. See `replies.chat`.
+    tokens: Sequence[str] = replies.WORDS
+    style: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, service: dict) -> "Engine":
@@ -28,4 +31,4 @@ class Engine(NamedTuple):
             return web.json_response({"detail": "Not Found"}, status=404)
         if request.model not in self.models:
             return replies.unknown_model(request.model)
-        return replies.generate(path, request.model, stream=bool(request.json.get("stream")))
+        return replies.generate(path, request.json, self.tokens, **dict(self.style))

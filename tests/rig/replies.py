@@ -1,32 +1,41 @@
 """What a healthy vLLM, or a provider, answers. Each builder gives the whole reply and its stream events."""
 
 import json
+from collections.abc import Sequence
 
 from aiohttp import web
 
 WORD = "Hello"
+_MORE = "there . The sky is blue because air scatters short waves of light the most"
+WORDS = (WORD, *(f" {word}" for word in _MORE.split()))
 USAGE = {"prompt_tokens": 8, "completion_tokens": 1, "total_tokens": 9}
 
 
-def chat(model: str) -> tuple[dict, list]:
+def _usage(tokens: Sequence[str]) -> dict:
+    return USAGE | {"completion_tokens": len(tokens), "total_tokens": 8 + len(tokens)}
+
+
+def chat(
+    model: str, tokens: Sequence[str] = (WORD,), field: str = "content", finish: str = "length"
+) -> tuple[dict, list]:
     def reply(object_: str, finish: str | None, **choice: dict) -> dict:
         choices = [{"index": 0, "finish_reason": finish} | choice]
         return {"id": "chatcmpl-1", "object": object_, "model": model, "choices": choices}
 
-    whole = reply("chat.completion", "length", message={"role": "assistant", "content": WORD})
-    return whole | {"usage": USAGE}, [
+    whole = reply("chat.completion", finish, message={"role": "assistant", field: "".join(tokens)})
+    return whole | {"usage": _usage(tokens)}, [
         # vLLM sends the role before it has generated anything, so this chunk proves nothing.
         reply("chat.completion.chunk", None, delta={"role": "assistant", "content": ""}),
-        reply("chat.completion.chunk", None, delta={"content": WORD}),
-        reply("chat.completion.chunk", "length", delta={}),
+        *(reply("chat.completion.chunk", None, delta={field: token}) for token in tokens if token),
+        reply("chat.completion.chunk", finish, delta={}),
         "[DONE]",
     ]
 
 
-def completion(model: str) -> tuple[dict, list]:
-    choices = [{"index": 0, "text": WORD, "finish_reason": "length"}]
+def completion(model: str, tokens: Sequence[str] = (WORD,)) -> tuple[dict, list]:
+    choices = [{"index": 0, "text": "".join(tokens), "finish_reason": "length"}]
     whole = {"id": "cmpl-1", "object": "text_completion", "model": model, "choices": choices}
-    return whole | {"usage": USAGE}, [whole, "[DONE]"]
+    return whole | {"usage": _usage(tokens)}, [whole, "[DONE]"]
 
 
 def message(model: str) -> tuple[dict, list]:
@@ -76,10 +85,14 @@ BY_SUFFIX = {
 GENERATION = tuple(BY_SUFFIX)
 
 
-def generate(path: str, model: str, stream: bool) -> web.Response:
+def generate(path: str, asked: dict, tokens: Sequence[str] = WORDS, **style: str) -> web.Response:
+    """It writes as many of the `tokens` as the request allows. `style` is for a chat."""
     build = next(build for suffix, build in BY_SUFFIX.items() if path.endswith(suffix))
-    whole, events = build(model)
-    return event_stream(events) if stream and events else web.json_response(whole)
+    limit = asked.get("max_tokens") or asked.get("max_completion_tokens") or 1
+    whole, events = build(asked["model"], *[tokens[:limit]] * (build in (chat, completion)), **style)
+    if (asked.get("stream_options") or {}).get("include_usage") and events:
+        events.insert(-1, {"choices": [], "usage": whole["usage"]})
+    return event_stream(events) if asked.get("stream") and events else web.json_response(whole)
 
 
 def event_stream(events: list) -> web.Response:
@@ -102,6 +115,13 @@ def engine_metrics(tokens: int, waiting: int) -> web.Response:
         "# TYPE vllm:num_requests_waiting gauge\n"
         f'vllm:num_requests_waiting{{engine="0",model_name="model"}} {waiting:.1f}\n'
     )
+
+
+def request_counters(succeeded: int, failed: int = 0, invalid: int = 0) -> str:
+    """As vLLM writes them. A series appears with its first request."""
+    counts = {"2xx": succeeded, "4xx": invalid, "5xx": failed}
+    series = 'http_requests_total{{handler="/v1/chat/completions",method="POST",status="{}"}} {:.1f}\n'
+    return "".join(series.format(status, count) for status, count in counts.items() if count)
 
 
 def _frame(event: dict | str) -> str:

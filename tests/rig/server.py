@@ -128,7 +128,7 @@ class Server:
         if self.models is not None and request.model not in self.models:
             return replies.unknown_model(request.model)
         self._tokens += 1
-        return replies.generate(request.path, request.model, stream=bool(request.json.get("stream")))
+        return replies.generate(request.path, request.json)
 
     def _listed(self, request: Request) -> list[str]:
         if self.models is not None:

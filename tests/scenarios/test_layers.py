@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.probes.test_replicas import show_metrics, vllm
 from tests.rig import GENERATION, Authority, Gateway, objects, wait_for
 from tests.rig.scene import Scene
 from tests.scenarios.verdicts import history, probed, reaches
@@ -44,11 +45,12 @@ def outages(scene):
             scene.engine.when(model=name, suffix=workload).hang()
     scene.busy.queue = 40
     scene.busy.when(suffix=GENERATION).hang()
-    # In every other diagnosis after the first, this engine's queue happens to be empty.
-    reads = itertools.count()
-    scene.busy.when(
-        suffix="/metrics", where=lambda r: r.host.startswith("busy-fitful") and next(reads) % 4 > 1
-    ).reply(200, "vllm:generation_tokens_total 1\nvllm:num_requests_waiting 0\n")
+    # In some diagnoses after the first, this engine's queue happens to be empty.
+    show_metrics(
+        scene.busy,
+        lambda read: vllm(steps=read, waiting=40 * (1 <= read % 6 <= 3)),
+        where=lambda request: request.host.startswith("busy-fitful"),
+    )
 
 
 def replicas(scene):

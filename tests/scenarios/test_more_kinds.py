@@ -176,7 +176,7 @@ def test_the_sidecar_gets_the_tenants_own_token_and_the_pod_none(
     assert "The model server works" in result.json["findings"][0]["message"]
     assert "get inferenceservices" in result.json["findings"][0]["message"]
     engine = check("isvc/chat", command="explain", probe=probe).json["path"][-1]
-    assert (engine["state"], engine["seen"]) == ("ok", ["Asked directly, pod chat-predictor-1 generated"])
+    assert (engine["state"], engine["seen"][0]) == ("ok", "Asked directly, pod chat-predictor-1 generated")
 
     cluster.apply(objects.service_account(namespace))
     refusal = sidecar.when().reply(401, "Unauthorized")

@@ -1,7 +1,8 @@
 """A story's objects, as their controllers write them, and how they change."""
 
 import itertools
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import dataclass, field
 
 from tests.rig import objects
 from tests.sim.story import Model
@@ -10,15 +11,32 @@ NAMESPACE, DAY = "llm", 86400
 KNATIVE_GATEWAY = "kourier-internal.kourier-system.svc.cluster.local"
 
 
-class Pod(NamedTuple):
+SHARED_NODE, FLAGGED_NODE = "gpu-shared", "gpu-flagged"
+
+
+@dataclass(eq=False)
+class Pod:
     model: Model
     prefill: bool
     body: dict
+    # The first of its model, which is the one that a fault of one pod hits.
+    is_first: bool
+    # Its engine's answers by the first digit of their status, with its users' up to that time.
+    answers: Counter = field(default_factory=Counter)
+    counted_until: float = 0
+
+    @property
+    def name(self):
+        return self.body["metadata"]["name"]
+
+
+def _gpu_fault(on):
+    return objects.condition("GpuMemWatch", on, "GpuMemWatchIsNotHealthy", "Uncorrectable ECC error on GPU 3")
 
 
 class Cluster:
     def __init__(self, story, api):
-        self._api, self._numbers = api, itertools.count(1)
+        self._story, self._api, self._numbers = story, api, itertools.count(1)
         self._door = objects.gateway(scheme="https")
         self.gateways, self.routes = [self._door, objects.classic_gateway()], []
         # By address: a pod answers there for a while after it has left its Service.
@@ -27,6 +45,8 @@ class Cluster:
         self.ready, self._loading, self._deployments = {}, {}, {}
         for body in (
             objects.namespace(NAMESPACE),
+            objects.node(SHARED_NODE),
+            objects.node(FLAGGED_NODE, _gpu_fault(True)),
             *self.gateways,
             objects.controller_deployment("kserve", age=DAY),
         ):
@@ -35,6 +55,7 @@ class Cluster:
             api.apply(objects.payload_processor(self._door, age=DAY), DAY)
         for model in story.models:
             self.ready[model.name] = []
+            api.apply(objects.node(f"gpu-{model.name}"), DAY)
             bodies = getattr(self, f"_{model.kind}")(model)
             self.routes += [body for body in bodies if body["kind"] == "HTTPRoute"]
             for body in bodies:
@@ -90,15 +111,35 @@ class Cluster:
     def _workload(self, model, deployment, service, **spec):
         self._deployments[model.name] = deployment
         self.services[address := f"203.0.113.{next(self._numbers)}"] = model
-        pods = [self._pod(model, deployment) for _ in range(model.replicas)]
+        pods = [self._pod(model, deployment, is_first=not number) for number in range(model.replicas)]
         self.ready[model.name] += pods
         service = objects.service_of(deployment, service, **spec or {"clusterIP": address})
         return [deployment, service, *(pod.body for pod in pods)]
 
-    def _pod(self, model, deployment, prefill=False, ready=True):
-        pod = Pod(model, prefill, objects.pod(deployment, next(self._numbers), ready=ready))
-        self.pods[pod.body["status"]["podIP"]] = pod
+    def _pod(self, model, deployment, prefill=False, ready=True, is_first=False):
+        body = objects.pod(deployment, next(self._numbers), ready=ready, age=DAY * ready)
+        is_shared = is_first and any(fault.by_node for fault in self._story.faults_of(model))
+        node = SHARED_NODE if is_shared else FLAGGED_NODE if model.on_flagged_node else f"gpu-{model.name}"
+        pod = self.pods[body["status"]["podIP"]] = Pod(model, prefill, objects.on_node(body, node), is_first)
+        for ended in (3 * 3600, 2 * 3600) * (model.old_restarts and ready):
+            objects.set_ready(objects.restart(body, ended=ended), age=ended - 60)
+            pod.answers.update({2: 5000, 5: 900})
         return pod
+
+    def mark_node(self, broken):
+        self._api.apply(objects.node(SHARED_NODE, _gpu_fault(broken)))
+
+    def end_container(self, pod, reason):
+        pod.answers.clear()
+        self._note_readiness(objects.restart(pod.body, reason), pod.model)
+
+    def load_container(self, pod):
+        self._note_readiness(objects.set_ready(pod.body), pod.model)
+
+    def _note_readiness(self, body, model):
+        self._api.apply(body)
+        ready = body["status"]["containerStatuses"][0]["ready"]
+        self._report(model, *[model.replicas] * 3, model.replicas - (not ready))
 
     def begin(self, change, model):
         deployment, rollout = self._deployments[model.name], change.what == "rollout"
@@ -106,8 +147,12 @@ class Cluster:
         self._loading[model.name] = new
         for pod in new:
             self._api.apply(pod.body)
+        if change.what == "drain":
+            self._api.apply(objects.node(f"gpu-{model.name}", cordoned=True))
+            self._api.delete(self.ready[model.name].pop(0).body)
+            return self._report(model, *[model.replicas] * 3, model.replicas - 1)
         wanted = model.replicas + (not rollout)
-        self._report(
+        return self._report(
             model, wanted, model.replicas + len(new), len(new) if rollout else wanted, model.replicas
         )
 
@@ -115,8 +160,7 @@ class Cluster:
         old = [pod for pod in self.ready[model.name] if change.what == "rollout" and not pod.prefill]
         new = self._loading.pop(model.name)
         for pod in new:
-            pod.body["status"]["conditions"][1]["status"] = "True"
-            self._api.apply(pod.body)
+            self._api.apply(objects.set_ready(pod.body))
         for pod in old:
             self._api.delete(pod.body)
         self.ready[model.name] = [pod for pod in self.ready[model.name] if pod not in old] + new

@@ -9,12 +9,16 @@ LAYERS = {
     "prefill": {"engine"},
     "load": {"engine"},
     "queue": {"engine"},
+    "output": {"engine"},
+    "long": {"engine"},
+    "container": {"engine", "workload"},
     "picker": {"endpoint-picker"},
     "route": {"gateway"},
     "gateway": {"gateway"},
     "knative": {"gateway"},
     "processor": {"gateway", "controller"},
 }
+_STEP = 5
 _RESET = "upstream connect error or disconnect/reset before headers. reset reason: connection termination"
 _ENGINE_ERROR = (
     '{"error":{"message":"EngineCore encountered an issue.","type":"InternalServerError","code":500}}'
@@ -22,6 +26,7 @@ _ENGINE_ERROR = (
 _ERRORS = {
     "engine": (500, _ENGINE_ERROR),
     "prefill": (500, _ENGINE_ERROR),
+    "long": (500, _ENGINE_ERROR),
     "queue": (503, "pending request queue full"),
     "picker": (500, ""),
     "processor": (500, ""),
@@ -38,9 +43,12 @@ class Fate(NamedTuple):
     status: int = 0
     body: str = ""
     refused: bool = False
+    # The pod that answered, and what it writes if that is corrupt.
+    pod: object = None
+    junk: str = ""
 
     def is_lost(self, patience):
-        return self.refused or self.status >= 500 or self.seconds > patience
+        return self.refused or self.status >= 500 or self.seconds > patience or bool(self.junk)
 
 
 class DataPlane:
@@ -75,18 +83,52 @@ class DataPlane:
 
     def by_service(self, model, now, chance, *, generates):
         pods = [pod for pod in self._cluster.ready[model.name] if not pod.prefill]
+        if not (pods := [pod for pod in pods if not self._on("container", pod, now)]):
+            return Fate(0.005, 503, "no healthy upstream")
         return self.at_pod(chance.choice(pods), now, chance, generates=generates)
+
+    def as_a_client(self, model, now, chance):
+        """Its requests are longer than a probe."""
+        fate = self.by_route(model, now, chance)
+        long = fate.pod and self._meets(model, ["long"], now, chance, fate.pod)
+        return long or fate
 
     def at_pod(self, pod, now, chance, *, generates):
         """An engine's API process answers all else by itself, whatever its core does."""
         model = pod.model
+        if self._on("container", pod, now):
+            return Fate(0.001, refused=True)
         if not generates:
             return Fate(0.005)
-        if fate := self._meets(model, self._hops_of(pod), now, chance, pod):
-            return fate
-        if chance.random() < model.errors:
-            return Fate(0.01, *_ERRORS["engine"])
-        return Fate(model.first_token * chance.uniform(0.7, 1.3))
+        fate = self._meets(model, self._hops_of(pod), now, chance, pod)
+        if not fate and chance.random() < model.errors:
+            fate = Fate(0.01, *_ERRORS["engine"])
+        junk = self._on("output", pod, now)
+        seconds, status, body, *_ = fate or Fate(model.first_token * chance.uniform(0.7, 1.3))
+        return Fate(seconds, status, body, False, pod, junk.mode if junk else "")
+
+    def _on(self, hop, pod, now):
+        for fault in self._faults[pod.model.name]:
+            if fault.hop == hop and fault.lasts(now) and self._hits(fault, pod) and not pod.prefill:
+                return fault
+        return None
+
+    def count_users(self, pod, now, chance):
+        """Brings its counters up to date. What fails before the engine, or hangs in it, is not counted."""
+        model, faults = pod.model, self._faults[pod.model.name]
+        each_step = 0 if pod.prefill else model.traffic * _STEP / model.replicas
+        while each_step and (at := pod.counted_until) + _STEP <= now:
+            pod.counted_until += _STEP
+            arrives, works = 1.0, 1 - model.errors
+            for fault in (fault for fault in faults if fault.lasts(at) and self._hits(fault, pod)):
+                if fault.hop in ("engine", "long") and fault.mode == "error":
+                    works *= 1 - fault.share
+                elif fault.hop != "output":
+                    arrives *= 1 - fault.share
+            for _ in range(int(each_step * arrives + chance.random())):
+                pod.answers[
+                    4 if chance.random() < model.invalid else 2 if chance.random() < works else 5
+                ] += 1
 
     def metrics(self, pod, now):
         """Its steps so far, and its requests that run and that wait."""
@@ -101,7 +143,7 @@ class DataPlane:
         return ["prefill"] if pod.prefill else ["engine", "load"]
 
     def _hits(self, fault, pod):
-        return not fault.one_pod or pod is self._cluster.ready[pod.model.name][0]
+        return not fault.one_pod or pod.is_first
 
     def _meets(self, model, hops, now, chance, pod=None):
         for hop in hops:

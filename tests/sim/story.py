@@ -22,20 +22,32 @@ class Model(NamedTuple):
     # The shares of its requests that fail in ordinary life, and that its rate limit turns away.
     errors: float = 0
     throttled: float = 0
+    # Its users' requests a second, and the share of them that are invalid.
+    traffic: float = 0
+    invalid: float = 0
+    # A key of `wire.TEXTS`. Its metrics are "whole", "missing" or "glitching".
+    writes: str = "prose"
+    metrics: str = "whole"
+    # Its pods restarted long ago; their node has a broken GPU, which is another pod's.
+    old_restarts: bool = False
+    on_flagged_node: bool = False
 
 
 class Fault(NamedTuple):
     # A model's "engine", "prefill", "picker", "route", "queue" or "load".
+    # Of what a one-token probe passes: its "output", its "long" requests, or its "container", which exits.
     # With no model: "gateway", "knative" or "processor".
     hop: str
     model: str = ""
-    # "hang", "error" or, for a gateway, "refuse".
+    # "hang", "error" or, for a gateway, "refuse". Else a key of `wire.TEXTS`, or why a container exits.
     mode: str = "error"
     share: float = 1
     one_pod: bool = False
     start: float = FAULTS_BEGIN
     # It is on for the first of these, in every period of the second.
     duty: tuple[float, float] | None = None
+    # Its pods share a node with those of other such faults, and that node says that it is broken.
+    by_node: bool = False
 
     @property
     def end(self):
@@ -50,7 +62,7 @@ class Fault(NamedTuple):
 
 
 class Change(NamedTuple):
-    # A model's "rollout" or "scale-up"; our "restart" or "stall"; an "api-outage".
+    # A model's "rollout", "scale-up" or "drain"; our "restart" or "stall"; an "api-outage".
     what: str
     at: float
     lasts: float
@@ -78,6 +90,7 @@ def draw(seed):
     models = tuple(_model(chance, f"m{number}", chance.choice(mix)) for number in range(chance.randint(3, 8)))
     start = FAULTS_BEGIN + chance.uniform(0, 30)
     faults = [_shared_fault(chance, models)] if chance.random() < 0.25 else []
+    faults = faults or (_node_fault(chance, models) if chance.random() < 0.06 else [])
     for model in () if faults else models:
         faults += _own_faults(chance, model) if chance.random() < 0.4 else ()
     story = Story(
@@ -106,6 +119,12 @@ def _model(chance, name, kind):
         first_token=chance.choices([0.05, 0.3, 1.5, 6], [4, 4, 2, 1])[0],
         errors=chance.choices([0, 0.001, 0.01], [5, 3, 2])[0],
         throttled=0.2 * (chance.random() < 0.1),
+        traffic=chance.choice([0, 0, 1, 4]),
+        invalid=0.3 * (chance.random() < 0.1),
+        writes=chance.choices(["prose", "reasoning", "a word", "digits", "chinese"], [6, 1, 1, 1, 1])[0],
+        metrics=chance.choices(["whole", "missing", "glitching"], [8, 1, 1])[0],
+        old_restarts=chance.random() < 0.1,
+        on_flagged_node=chance.random() < 0.05,
     )
 
 
@@ -129,9 +148,28 @@ def _shared_fault(chance, models):
     return _shape(chance, Fault(hop, mode=chance.choice(modes)))
 
 
+def _node_fault(chance, models):
+    mode = chance.choice(["hang", "error"])
+    on_it = [model for model in models if model.kind != "external"][: chance.randint(2, 3)]
+    return [Fault("engine", model.name, mode, one_pod=model.replicas > 1, by_node=True) for model in on_it]
+
+
+def _beyond_a_probe(chance, model):
+    hop = chance.choice(["output", "long", *["container"] * (model.kind == "llm")])
+    fault = Fault(hop, model.name, one_pod=model.replicas > 1 and chance.random() < 0.5)
+    if hop == "output":
+        return fault._replace(mode=chance.choice(["repeated", "repeated reasoning", "empty", "cut short"]))
+    if hop == "long":
+        return fault._replace(share=chance.choice([0.02, 0.15, 0.3, 0.6]))
+    duty = (chance.uniform(40, 120), chance.uniform(400, 700))
+    return fault._replace(mode=chance.choice(["OOMKilled", "Completed"]), one_pod=True, duty=duty)
+
+
 def _own_faults(chance, model):
     if model.kind == "external":
         return []
+    if chance.random() < 0.25:
+        return [_beyond_a_probe(chance, model)]
     hops = ["engine"] * 4 + ["load"] + ["picker"] * 3 * model.picker + ["prefill"] * 2 * model.prefill
     hops += ["route"] * 2 * (model.kind == "classic") + ["queue"] * (model.kind == "knative")
     hop, mode = chance.choice(hops), chance.choice(["hang", "error"])
@@ -145,7 +183,7 @@ def _own_faults(chance, model):
 
 
 def _life(chance, model):
-    what = chance.choice(["rollout", "scale-up"])
+    what = chance.choice(["rollout", "scale-up", *["drain"] * (model.replicas > 1)])
     return Change(what, chance.uniform(2, 45) * MINUTE, chance.uniform(40, 400), model.name)
 
 

@@ -5,6 +5,8 @@ import logging
 import random
 from collections import Counter, deque
 from functools import partial
+from itertools import count, takewhile
+from operator import gt
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -80,7 +82,7 @@ class World(logging.Handler):
         chance = random.Random(-self.story.seed)
         for name, losses in self.losses.items():
             for now in range(0, until, _CLIENTS_EVERY):
-                fates = (self.plane.by_route(self.models[name], now, chance) for _ in range(_CLIENTS))
+                fates = (self.plane.as_a_client(self.models[name], now, chance) for _ in range(_CLIENTS))
                 losses[now] = sum(fate.is_lost(SETTINGS.probe.timeout) for fate in fates) / _CLIENTS
 
     def _happenings(self):
@@ -89,6 +91,15 @@ class World(logging.Handler):
         for change in self.story.life:
             yield change.at, partial(self.cluster.begin, change, self.models[change.model])
             yield change.at + change.lasts, partial(self.cluster.finish, change, self.models[change.model])
+        for fault in self.story.faults:
+            if fault.by_node:
+                yield fault.start, partial(self.cluster.mark_node, True)
+                yield fault.end, partial(self.cluster.mark_node, False)
+            if fault.hop == "container":
+                pod = next(pod for pod in self.cluster.ready[fault.model] if pod.is_first)
+                for at in takewhile(partial(gt, fault.end), count(fault.start, fault.duty[1])):
+                    yield at, partial(self.cluster.end_container, pod, fault.mode)
+                    yield min(at + fault.duty[0], fault.end), partial(self.cluster.load_container, pod)
         for what, at, lasts, _ in self.story.troubles:
             if what == "api-outage":
                 yield at, partial(self.api.set_away, True)

@@ -11,6 +11,7 @@ from llm_health.detectors.remembered import ControllerMemory, PlatformMemory, Ta
 from llm_health.model.budget import Budget
 from llm_health.model.dialects import Dialect
 from llm_health.model.target import Task
+from llm_health.state.restarts import Restart
 
 HOUR = 3600
 FORMAT_1 = b"""{"version": 1, "savedAt": 9.5, "trust": 7,
@@ -18,7 +19,9 @@ FORMAT_1 = b"""{"version": 1, "savedAt": 9.5, "trust": 7,
                "crds": [["gateways.gateway.networking.k8s.io", null]]},
   "targets": {"uid-1": {"guarded": [1], "worked": ["http://a.example.com"], "verified": ["https://b.example.com"],
                         "token_worked": true, "served": true, "outages": [[1.0, 3.0]], "recurring": true,
-                        "losing_since": 2.0, "loses_many": true, "billed": [[500000, 6]], "revision": 4,
+                        "losing_since": 2.0, "loses_many": true, "wrote_sense": true,
+                        "restarts": [[5.0, "chat-1", "rev", "exited", false]],
+                        "billed": [[500000, 6]], "revision": 4,
                         "dialects": [[["", null], ["chat", true, "max_tokens", 1, false, ""]]]}}}"""
 MEMORY = TargetMemory(
     guarded=(1,),
@@ -30,6 +33,8 @@ MEMORY = TargetMemory(
     recurring=True,
     losing_since=2,
     loses_many=True,
+    wrote_sense=True,
+    restarts=(Restart(5, "chat-1", "rev", "exited"),),
     billed=((500000, 6),),
     revision=4,
     dialects=((("", None), Dialect(Task.CHAT)),),

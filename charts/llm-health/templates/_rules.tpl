@@ -5,7 +5,7 @@
   resources: [customresourcedefinitions]
   verbs: [get]
 - apiGroups: [""]
-  resources: [namespaces]
+  resources: [namespaces{{ if .Values.rbac.readPods }}, nodes{{ end }}]
   verbs: [get]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]

@@ -70,7 +70,7 @@ spec:
         - record: llmhealth:finding:low_priority
           labels: {priority: low}
           expr: |
-            llmhealth:finding:reported{ {{- $job }}, severity="critical", topic=~"route|gateway"}
+            llmhealth:finding:reported{ {{- $job }}, severity="critical", topic=~"route|gateway|node"}
             unless on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}}
             unless on (id) label_replace(
               llmhealth:finding:reported{ {{- $job }}} and on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}},

@@ -52,6 +52,11 @@ class CaptureScan(Scan):
         if capture.lacked:
             await self.read()
         for case in self.probed:
+            found = await self._gatherer.fresh(
+                WorkloadPods(case.target.subject.namespace, case.target.resource)
+            )
+            if not isinstance(found, Unreadable):
+                self.evaluator.note_pods(case, found.get(case.target.subject, []), 0)
             if proof := _proof_of_outage(case):
                 self.evaluator.note_round(case, case.record.free, Round(context.now, (proof,)))
         await self._judge()

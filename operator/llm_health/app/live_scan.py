@@ -17,7 +17,7 @@ from llm_health.model.resources import NAMESPACES
 from llm_health.probes.client import Tools
 from llm_health.schedule import pace
 from llm_health.schedule.limiter import ProbeLimiter
-from llm_health.schedule.pace import Job
+from llm_health.schedule.pace import BY_ROUTE, Job
 from llm_health.schedule.prober import Prober, Services
 from llm_health.settings import Settings
 from llm_health.state.case import Case
@@ -114,7 +114,9 @@ class LiveScan(Scan):
             prober = Prober(self._services, case)
             try:
                 await asyncio.gather(
-                    self._run(prober, Job.ROUTE, Job.BILLED), self._run(prober, Job.REPLICAS)
+                    self._run(prober, Job.ROUTE, Job.BILLED),
+                    self._run(prober, Job.REPLICAS),
+                    self._count(prober),
                 )
                 await prober.finish()
             finally:
@@ -124,6 +126,16 @@ class LiveScan(Scan):
 
         show(f"Probing {count(len(cases), 'model')}")
         await asyncio.gather(*map(probe, cases))
+
+    async def _count(self, prober: Prober) -> None:
+        """Only a second reading shows whether the failures that an engine has counted go on."""
+        if not pace.needs(prober.case, Job.COUNTERS, self._settings.probe):
+            return
+        traffic = prober.case.record.traffic
+        await prober.run(Job.COUNTERS)
+        if traffic.total is None and traffic.gap == 1:
+            await asyncio.sleep(self._settings.probe.interval / 6)
+            await prober.run(Job.COUNTERS)
 
     async def _run(self, prober: Prober, *jobs: Job) -> None:
         case, settings = prober.case, self._settings.probe
@@ -135,7 +147,7 @@ class LiveScan(Scan):
             await prober.run(job)
             for _ in range(_MAX_RETRIES):
                 # There is no next interval in which to see whether it stays slow.
-                slow = job is not Job.REPLICAS and pace.route_of(case, job).latency.slow.confirming
+                slow = job in BY_ROUTE and pace.route_of(case, job).latency.slow.confirming
                 if slow or pace.needs_retry(case, job):
                     await asyncio.sleep(min(1, settings.interval / 10))
                     await prober.run(job)

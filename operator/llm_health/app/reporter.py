@@ -3,13 +3,16 @@
 import asyncio
 import itertools
 import logging
+import zlib
 from collections.abc import Collection
 
 from llm_health.app.inventory import Inventory
 from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.lease import Election
 from llm_health.detectors.serving.auth import auth_is_enforced
-from llm_health.model.findings import Reason, Reconcile, Severity, Subject, Topic, TopicStatus
+from llm_health.detectors.serving.restarts import explain_restart
+from llm_health.model.findings import Finding, Reason, Reconcile, Severity, Subject, Topic, TopicStatus
+from llm_health.model.target import Target
 from llm_health.report.episodes import RECOVERED, Episodes, Event
 from llm_health.report.events import EventWriter
 from llm_health.report.journal import Journal
@@ -17,6 +20,7 @@ from llm_health.settings import Settings
 from llm_health.state.case import Case
 from llm_health.state.losses import WINDOW
 from llm_health.state.probe_record import guard_of
+from llm_health.state.restarts import Restart
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +73,10 @@ class Reporter:
         for case in cases:
             for answer in _answers(case):
                 self._note(answer, now, case.verdict.silenced)
+            restarts = case.record.restarts
+            for restart in restarts.untold:
+                self.writer.owe(_restart_event(restart, case.target))
+            restarts.untold = ()
         for event in self._episodes.end_probations(now):
             self.writer.owe(event)
         if now - self._expired > 60:
@@ -120,6 +128,26 @@ class Reporter:
         if topic in (Topic.GATEWAY, Topic.CERTIFICATE):
             return probe.failure_threshold * (probe.interval + probe.timeout)
         return 0
+
+
+def _restart_event(restart: Restart, target: Target) -> Event:
+    """Its name follows from the restart alone, so that the next process cannot write it a second time."""
+    about = TopicStatus(target.subject, Topic.RESTART, uid=target.uid, api_version=target.api_version)
+    found = Finding(
+        target.subject, Reason.ENGINE_RESTARTING, Severity.INFO, restart.at, explain_restart(restart, target)
+    )
+    suffix = f"{zlib.crc32(restart.pod.encode()):08x}"
+    return Event(
+        about,
+        found.reason,
+        found.severity,
+        found.layer,
+        found.story,
+        restart.at,
+        restart.at,
+        suffix=suffix,
+        command=found.command,
+    )
 
 
 def _answers(case: Case) -> list[TopicStatus]:

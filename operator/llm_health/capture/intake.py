@@ -22,11 +22,10 @@ MAX_OBJECTS = 300_000
 
 # Most of a must-gather's YAML is of these kinds, and nearly all of that is other people's.
 _PLENTIFUL = (PODS, DEPLOYMENTS, CORE_EVENTS, EVENTS)
-_CLUSTER_WIDE = (CRDS, resources.NAMESPACES, *resources.WEBHOOK_CONFIGURATIONS)
+_CLUSTER_WIDE = (CRDS, resources.NAMESPACES, resources.NODES, *resources.WEBHOOK_CONFIGURATIONS)
 _RARE = (*KNOWN_CRDS.values(), *_CLUSTER_WIDE, LEASES, resources.SERVICES, resources.ENDPOINT_SLICES)
 _READ: dict[Type, Resource] = {(each.group, each.kind): each for each in (*_PLENTIFUL, *_RARE)}
-# A Node's heartbeat tells the time.
-_ALWAYS_PARSED = {b"Node", *(resource.kind.encode() for resource in _RARE)}
+_ALWAYS_PARSED = {resource.kind.encode() for resource in _RARE}
 _SMALL = 4096
 _TOP_KIND = re.compile(rb"\n(?:  |- )?kind: (\w+)")
 _NAME = re.compile(r"[a-zA-Z0-9][-\w.:]{0,252}", re.ASCII)

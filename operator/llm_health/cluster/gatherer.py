@@ -12,12 +12,14 @@ from llm_health.kinds import KINDS
 from llm_health.kinds.annotations import silence_until
 from llm_health.kinds.fields import Body, dig, items, moment, number, text
 from llm_health.kinds.kind import Kind
+from llm_health.kinds.nodes import parse_node
 from llm_health.kinds.pods import NODE_IS_COMING, is_live, parse_pod, termination_message, unschedulable
 from llm_health.logs.crashes import read_crash
 from llm_health.model import evidence
 from llm_health.model.evidence import NotYet, Query, Unreadable
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Subject
+from llm_health.model.nodes import Node
 from llm_health.model.objects import Container, Crash, Definition, Hook, Lease, Pod, Service, ServiceSpec
 from llm_health.model.resources import (
     CORE_EVENTS,
@@ -25,6 +27,7 @@ from llm_health.model.resources import (
     ENDPOINT_SLICES,
     LEASES,
     NAMESPACES,
+    NODES,
     PODS,
     SERVICES,
     WEBHOOK_CONFIGURATIONS,
@@ -138,6 +141,11 @@ class Gatherer:
                 async for event in self._source.each(CORE_EVENTS, namespace, fields=fields):
                     names.add(text(event, "involvedObject", "name"))
         return names
+
+    @_read.register
+    async def _node(self, query: evidence.NodeOf) -> Node | None:
+        body = await self._source.get(NODES, "", query.name)
+        return parse_node(body) if body else None
 
     @_read.register
     async def _names(self, query: evidence.Names) -> frozenset[str]:

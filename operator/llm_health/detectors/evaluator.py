@@ -17,6 +17,7 @@ from llm_health.detectors.serving.auth import judge_auth
 from llm_health.detectors.serving.backends import judge_front
 from llm_health.detectors.serving.failures import never_served
 from llm_health.detectors.serving.providers import judge_as, judge_provider
+from llm_health.detectors.serving.restarts import replacement
 from llm_health.detectors.serving.slowness import too_slow
 from llm_health.detectors.serving.table import bare_state, judge_serving
 from llm_health.detectors.serving.words import State
@@ -25,9 +26,11 @@ from llm_health.kinds import KINDS
 from llm_health.kinds.kind import ServesAs
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Finding, Reconcile, Serving, Severity, Subject, Topic, Verdict
+from llm_health.model.objects import Pod
 from llm_health.model.probing import Attempt, ReplicaCheck, ReplicaState, Round
 from llm_health.model.target import Target
 from llm_health.state.case import Case
+from llm_health.state.output_record import ROUTE
 from llm_health.state.route_record import RouteRecord
 from llm_health.text import printable
 
@@ -137,6 +140,10 @@ class Evaluator:
         # A billed success from before an outage does not show that it has ended.
         if record.billed and record.free.some_fail.open:
             record.billed.proven = False
+        if route.all_fail.open:
+            record.traffic.void(self.context.now)
+        for attempt in round_.asked:
+            self._note_text(case, ROUTE, attempt, round_.at)
         proved = any(attempt.generated for attempt in round_.attempts)
         case.history.served |= proved
         case.outcomes["failure" if failed else "success" if proved else "inconclusive"] += 1
@@ -148,8 +155,30 @@ class Evaluator:
 
     def note_replica(self, case: Case, check: ReplicaCheck) -> None:
         case.record.note_replica(check, self.context.settings.probe.failure_threshold)
+        self._note_text(case, check.pod, check.attempt, check.at)
         is_well = check.state is ReplicaState.OK and case.verdict.serving is Serving.OK
         if not (is_well and case.record.route.steady):
+            self._due[case.target.subject] = None
+
+    def _note_text(self, case: Case, source: str, attempt: Attempt, at: float) -> None:
+        if attempt.text and case.plan:
+            case.record.output.add(source, attempt, at, case.plan.replicas)
+            self._judge_if(case, case.record.output.in_doubt(at, self.context.settings.probe.interval))
+
+    def note_pods(self, case: Case, pods: Iterable[Pod], as_of: float) -> None:
+        prefixes, known = case.plan.pod_prefixes if case.plan else "", case.record.restarts.known
+        case.record.note_pods([pod for pod in pods if pod.name.startswith(prefixes)], as_of, self.context.now)
+        self._judge_if(case, case.record.restarts.known != known)
+
+    def note_replacement(self, case: Case, leader: Pod) -> None:
+        case.record.restarts.add(replacement(leader), self.context.now)
+        self._judge_if(case, True)
+
+    def note_traffic(self, case: Case) -> None:
+        self._judge_if(case, case.record.traffic.since)
+
+    def _judge_if(self, case: Case, news: object) -> None:
+        if news:
             self._due[case.target.subject] = None
 
     def note_listing(self, case: Case, attempt: Attempt, at: float) -> None:
@@ -322,10 +351,11 @@ def _last_if_stuck(old: Verdict) -> tuple[Reconcile, Finding | None]:
 
 
 def _gist(verdict: Verdict) -> tuple[object, ...]:
-    """What the findings of its Gateway, and of other targets, depend on."""
+    """What the findings of its Gateway, of its node and of other targets depend on."""
     return (
         verdict.serving,
         verdict.gateway,
         verdict.silenced,
         verdict.route_finding and verdict.route_finding.pages,
+        *(finding.why.node for finding in verdict.findings if finding.why.only_there),
     )

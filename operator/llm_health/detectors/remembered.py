@@ -12,6 +12,7 @@ from llm_health.model.objects import ControllerDeployment
 from llm_health.model.resources import DEPLOYMENTS
 from llm_health.model.target import Task
 from llm_health.state.case import Case
+from llm_health.state.restarts import Restart
 
 # These are saved by their field names, so a change to them is a new format.
 
@@ -26,6 +27,8 @@ class TargetMemory(NamedTuple):
     recurring: bool = False
     losing_since: float | None = None
     loses_many: bool = False
+    wrote_sense: bool = False
+    restarts: tuple[Restart, ...] = ()
     billed: tuple[tuple[int, int], ...] = ()
     # How it was asked, and for which spec. Or a chat endpoint that breaks could pass as another task.
     revision: int = 0
@@ -58,6 +61,8 @@ def remember_target(case: Case) -> TargetMemory:
         record.free.recurrence.open,
         record.free.losses.since,
         record.free.losses.many,
+        record.output.wrote_sense,
+        record.restarts.known,
         record.budget.hours,
         hints.revision if hints.dialects else 0,
         tuple(hints.dialects.items()),
@@ -72,6 +77,8 @@ def recall_target(case: Case, memory: TargetMemory, now: float) -> None:
     record.guarded = tuple(dict.fromkeys(memory.guarded + record.guarded))
     record.budget = max(record.budget, Budget(memory.billed), key=lambda budget: budget.hours[-1:])
     (record.billed or record.free).token_worked = memory.token_worked
+    record.output.wrote_sense |= memory.wrote_sense
+    record.restarts.known = record.restarts.known or memory.restarts
     if memory.outages:
         record.free.recurrence.outages, record.free.recurrence.open = memory.outages, memory.recurring
     if memory.losing_since:

@@ -9,12 +9,13 @@ from llm_health.detectors.causes.needs import unmet_needs
 from llm_health.detectors.context import Context
 from llm_health.kinds import KINDS
 from llm_health.kinds.kind import ServesAs
+from llm_health.model.dialects import TEXT_TOKENS
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
 from llm_health.model.probing import Attempt, EndpointClass, Plan, ReplicaCheck
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Task
 from llm_health.state.case import Case
-from llm_health.text import printable, some, span
+from llm_health.text import count, elapsed, printable, some, span
 
 
 class Mark(StrEnum):
@@ -44,6 +45,8 @@ def trace(case: Case, probed: Case | None, findings: list[Finding], context: Con
         steps += _requests(probed, probed.plan, context)
     else:
         steps.append(Step("route", Mark.UNUSED, (f"It gets no request: {why_unprobed(case, context)}",)))
+    nodes = dict.fromkeys(finding.why.node for finding in findings if finding.why.node)
+    steps += [Step("node", Mark.BROKEN, (f"On {node.name}, {node.said}",)) for node in nodes]
     # The layers below a target that has a backend are the backend's, so its own faults sit with the object.
     own = case.target.subject if case.target.backends else None
     broken = {
@@ -85,7 +88,11 @@ def why_unprobed(case: Case, context: Context) -> str:
 
 def _step_of(finding: Finding, steps: list[Step]) -> str:
     """A finding about a target's own conditions sits with the object, whichever controller writes them."""
-    by_reason = {Reason.ROUTE_MISSING: "route", Reason.RECONCILE_NOT_OBSERVED: "controller"}
+    by_reason = {
+        Reason.NODE_UNHEALTHY: "node",
+        Reason.ROUTE_MISSING: "route",
+        Reason.RECONCILE_NOT_OBSERVED: "controller",
+    }
     by_layer = {
         Layer.CRD: "crd",
         Layer.WEBHOOK: "controller",
@@ -168,7 +175,8 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
         )
         yield Step("provider", *_proof(generated, said, unproven))
     else:
-        yield _engine(case, generated)
+        engine = _engine(case, generated)
+        yield engine._replace(seen=(*engine.seen, *_beyond_one_token(case, context)))
 
 
 def _without_requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
@@ -183,7 +191,11 @@ def _without_requests(case: Case, plan: Plan, context: Context) -> Iterator[Step
     pods = [
         f"{w.subject} has {w.ready} of {w.desired} replicas ready" for w in workloads if not w.runs_picker
     ]
-    yield Step("provider" if plan.billed else "engine", Mark.UNKNOWN, tuple(pods) or unasked)
+    yield Step(
+        "provider" if plan.billed else "engine",
+        Mark.UNKNOWN,
+        (*(pods or unasked), *_beyond_one_token(case, context)),
+    )
 
 
 def _proof(generated: Attempt | None, proven: str, unproven: str) -> tuple[Mark, tuple[str, ...]]:
@@ -231,6 +243,21 @@ def _engine(case: Case, generated: Attempt | None) -> Step:
         c.attempt.generated or (generated and not c.attempt.failed) for c in checks
     )
     return Step("engine", Mark.OK if works else Mark.UNKNOWN, seen or ("It gave no output",))
+
+
+def _beyond_one_token(case: Case, context: Context) -> Iterator[str]:
+    record = case.record
+    for source, answers in sorted(record.output.by_source.items()):
+        if answers.latest:
+            who = f"pod {source}" if source else "it"
+            yield f"Asked for {TEXT_TOKENS} tokens, {who} {answers.latest}"
+    for engine, (answered, *errors) in record.traffic.latest.items():
+        if max(errors):
+            who = f"pod {engine.pod}" if engine.pod else "its engine"
+            requests = count(int(answered), "request")
+            yield f"Since it started, {who} has failed {max(errors):,.0f} of {requests}"
+    for restart in record.restarts.within_the_hour(context.now):
+        yield f"{elapsed(context.now - restart.at)} ago, pod {restart.pod} {restart.how or 'restarted'}"
 
 
 def _told(attempt: Attempt) -> str:

@@ -19,9 +19,11 @@ def _duration(value: str, most: float = float("inf")) -> float | None:
     return seconds if 0 < seconds <= most else None
 
 
+_SWITCH = (lambda value: {"true": True, "false": False}.get(value.lower()), '"true" or "false"')
 # For a value that it refuses, a reader gives None or raises ValueError.
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
-    "probe": (lambda value: {"true": True, "false": False}.get(value.lower()), '"true" or "false"'),
+    "probe": _SWITCH,
+    "output-check": _SWITCH,
     "silence-until": (moment, "an RFC 3339 time such as 2030-01-31T18:00:00Z"),
     "startup": (_duration, "a duration such as 45m"),
     "timeout": (lambda value: _duration(value, MAX_TIMEOUT), "a duration of at most 5m"),

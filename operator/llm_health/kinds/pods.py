@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text
+from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text, word
 from llm_health.kinds.kind import Kind
-from llm_health.model.objects import Container, Pod
+from llm_health.model.objects import Container, Pod, Run
 from llm_health.text import printable
 
 _HOPELESS_WAITS = {
@@ -23,6 +23,7 @@ NODE_IS_COMING = ("TriggeredScaleUp", "Nominated")
 _CRASHES_THAT_MAKE_A_LOOP = 2
 # The kubelet keeps no more.
 _LONGEST_MESSAGE = 4096
+_LWS = "leaderworkerset.sigs.k8s.io"
 
 
 class Problem(NamedTuple):
@@ -35,7 +36,7 @@ class Problem(NamedTuple):
 def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[str] = ()) -> Pod:
     """`awaiting_node` holds the pods for which an autoscaler has said that it is adding a node."""
     status, name = body.get("status"), text(body, "metadata", "name")
-    containers = _containers(body)
+    containers, labels = _containers(body), dig(body, "metadata", "labels")
     ready = text(conditions(status).get("Ready"), "status") == "True"
     node_is_coming = name in awaiting_node or bool(text(status, "nominatedNodeName"))
     problems = [None if node_is_coming else unschedulable(body), *map(_problem, containers)]
@@ -47,7 +48,7 @@ def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[st
     return Pod(
         name=name,
         owner=kind.owner(body) if kind else None,
-        role=rules.role(dig(body, "metadata", "labels")) if rules else "other",
+        role=rules.role(labels) if rules else "other",
         port=rules.port(body) if rules else 0,
         address=text(status, "podIP"),
         created=moment(body, "metadata", "creationTimestamp") or 0,
@@ -58,8 +59,7 @@ def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[st
         restarts=max((number(container, "restartCount") or 0 for container in containers), default=0),
         last_crash=crashed,
         last_run=crashed - (moment(crash, "startedAt") or crashed) if crashed else 0,
-        revision=text(body, "metadata", "labels", "pod-template-hash")
-        or text(body, "metadata", "labels", "leaderworkerset.sigs.k8s.io/template-revision-hash"),
+        revision=text(labels, "pod-template-hash") or text(labels, f"{_LWS}/template-revision-hash"),
         started=max(filter(None, starts), default=moment(status, "startTime")),
         crashed=Container(
             text(body, "metadata", "namespace"),
@@ -70,6 +70,43 @@ def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[st
         if crash
         else None,
         crash_loops=bool(problem and problem.crash_loops and problem == _problem(culprit)),
+        node=word(body, "spec", "nodeName"),
+        bad_device=_bad_device(containers),
+        ended=_ended_run(body, rules.container) if rules else None,
+        group="-".join(filter(None, (text(labels, f"{_LWS}/{key}") for key in ("name", "group-index")))),
+    )
+
+
+def _bad_device(containers: list[Body]) -> str:
+    resources = (each for container in containers for each in items(container, "allocatedResourcesStatus"))
+    devices = (device for each in resources for device in items(each, "resources"))
+    return next(
+        (printable(text(d, "resourceID"), 80) or "?" for d in devices if text(d, "health") == "Unhealthy"), ""
+    )
+
+
+def _ended_run(body: Body, name: str) -> Run | None:
+    container = next((each for each in _containers(body) if text(each, "name") == name), None)
+    end = dig(container, "state", "terminated") or dig(container, "lastState", "terminated")
+    # A container that was lost in a reboot of its node has this reason.
+    if not (finished := moment(end, "finishedAt")) or (reason := text(end, "reason")) == "Unknown":
+        return None
+    started, ready = moment(end, "startedAt") or finished, conditions(body, "status").get("Ready")
+    changed = moment(ready, "lastTransitionTime") or 0
+    what = "ran out of memory" if reason == "OOMKilled" else "exited"
+    how = f"{what} ({printable(reason, 40) or 'no reason'}, exit code {number(end, 'exitCode') or 0})"
+    if text(ready, "status") != "True":
+        return Run(started, finished, how, changed > started + 1, False)
+    # A run that took twice as long as the present one needed to load had time to serve.
+    enough = 2 * max(0, changed - (moment(container, "state", "running", "startedAt") or changed))
+    earlier_runs = (number(container, "restartCount") or 0) - 1
+    before = started - (moment(body, "metadata", "creationTimestamp") or started)
+    return Run(
+        started,
+        finished,
+        how,
+        finished - started > enough,
+        earlier_runs > 0 and before > earlier_runs * enough,
     )
 
 
@@ -112,12 +149,19 @@ def _patient_state(body: Body, node_is_coming: bool) -> str:
         return "waits in a queue"
     if node_is_coming and not text(body, "spec", "nodeName"):
         return "waits for a node that is being provisioned"
+    # The control plane takes Ready from the pods of a node that is lost, and leaves the rest of their status.
+    if (containers := items(body, "status", "containerStatuses")) and all(
+        dig(c, "ready") for c in containers
+    ):
+        return "is not ready"
     return "is loading" if text(body, "spec", "nodeName") or text(body, "status", "podIP") else "is pending"
 
 
 def _crash(container: Body) -> Body | None:
-    ends = (dig(container, state, "terminated") for state in ("state", "lastState"))
-    return next((end for end in ends if number(end, "exitCode")), None)
+    """vLLM can exit with 0 when its core dies, so any end that a restart follows is one."""
+    end = dig(container, "state", "terminated")
+    last: Body | None = dig(container, "lastState", "terminated")
+    return end if number(end, "exitCode") else last or None
 
 
 def _problem(container: Body) -> Problem | None:

@@ -21,6 +21,11 @@ GETS = (Task.MODELS, Task.READINESS)
 _NEXT_TASK = {Task.CHAT: Task.COMPLETION, Task.COMPLETION: Task.EMBEDDING, Task.EMBEDDING: Task.RERANK}
 # The least that OpenAI's Responses API takes, and the hosts that copy it.
 _TOKEN_FLOOR = 16
+# The first token comes from the prefill, so it takes more to show that decoding works.
+TEXT_TOKENS = 16
+# Both end in the middle of a sentence, so that a base model goes on with it too.
+_FIXED_QUESTION = "Tell me a story. Once upon a time, there was a little girl who"
+_OTHER_QUESTION = "Why is the sky blue? The sky is blue because"
 
 _WRONG_TASK_STATUSES = (400, 404, 405, 422, 501)
 # These come with any status: 200 from older vLLM, 424 from TEI, 500 from llama.cpp.
@@ -49,13 +54,18 @@ class Dialect(NamedTuple):
     def method(self) -> str:
         return "GET" if self.task in GETS else "POST"
 
-    def body(self, model: str, by_gateway: bool) -> bytes | None:
+    @property
+    def takes_questions(self) -> bool:
+        """Unless it streams, a longer reply would hide the time to its first token."""
+        return self.stream and self.task in (Task.CHAT, Task.COMPLETION)
+
+    def body(self, model: str, by_gateway: bool, question: str = "") -> bytes | None:
         if self.task in GETS:
             # One release of the payload processor crashes on a request with no body, and nothing that we can
             # read shows whether a gateway has one. With no model in the body, it adds no provider's key.
             return b"{}" if by_gateway else None
         # The nonce comes first, so that routing by prefix cache does not send every probe to one pod.
-        prompt = f"{secrets.token_hex(4)} ping"
+        prompt = question or f"{secrets.token_hex(4)} ping"
         request: dict[str, Any] = {"model": model}
         match self.task:
             case Task.EMBEDDING:
@@ -69,6 +79,12 @@ class Dialect(NamedTuple):
             case _:
                 messages = [{"role": "user", "content": prompt}]
                 request |= {"messages": messages, self.limit_key: self.limit, "stream": self.stream}
+        if question:
+            request |= {
+                self.limit_key: TEXT_TOKENS,
+                "temperature": 0,
+                "stream_options": {"include_usage": True},
+            }
         return _to_json(request).encode()
 
     def reworded(self, status: int, complaint: str) -> "Dialect | None":
@@ -87,6 +103,12 @@ class Dialect(NamedTuple):
 
     def next_task(self) -> "Dialect | None":
         return Dialect(_NEXT_TASK[self.task]) if self.task in _NEXT_TASK else None
+
+
+def questions(fixed_first: bool) -> tuple[str, str]:
+    """A model always gives the fixed one the same answer, so a change in that answer is no chance."""
+    other = f"Question {secrets.token_hex(4)}. {_OTHER_QUESTION}"
+    return (_FIXED_QUESTION, other) if fixed_first else (other, _FIXED_QUESTION)
 
 
 def lacks_task(status: int, complaint: str) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from llm_health.model.findings import Subject
+from llm_health.model.nodes import Node
 from llm_health.model.objects import Definition, Hook, Lease, Pod, Service, ServiceSpec
 from llm_health.model.resources import Resource
 
@@ -64,6 +65,12 @@ class ControllerPods(Query[list[Pod]]):
     what = "the pods in {namespace}"
     namespace: str
     selector: str
+
+
+@dataclass(frozen=True)
+class NodeOf(Query[Node | None]):
+    what = "nodes"
+    name: str
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from llm_health.model.nodes import Node
 from llm_health.model.steps import NO_STEP, Command, Step, with_command
 from llm_health.text import sentences, visible
 
@@ -71,6 +72,9 @@ class Reason(StrEnum):
     ROUTE_FLAKY = "RouteFlaky"
     ROUTE_SLOW = "RouteSlow"
     REPLICA_FAILING = "ReplicaFailing"
+    OUTPUT_CORRUPT = "OutputCorrupt"
+    REQUESTS_FAILING = "RequestsFailing"
+    ENGINE_RESTARTING = "EngineRestarting"
     PROBE_UNAUTHORIZED = "ProbeUnauthorized"
     PROBE_THROTTLED = "ProbeThrottled"
     PROBE_BLOCKED = "ProbeBlocked"
@@ -87,6 +91,7 @@ class Reason(StrEnum):
     PROCESS_FAILING = "ProcessFailing"
     WEBHOOK_UNAVAILABLE = "WebhookUnavailable"
     GATEWAY_DOWN = "GatewayDown"
+    NODE_UNHEALTHY = "NodeUnhealthy"
     CERTIFICATE_EXPIRING = "CertificateExpiring"
 
     ANNOTATION_INVALID = "AnnotationInvalid"
@@ -119,12 +124,15 @@ class Topic(StrEnum):
     RECONCILE = "CheckReconcile"
     OBJECT = "ReadObject"
     AUTH = "CheckAuth"
+    # Each of its Events stands alone.
+    RESTART = "CountRestarts"
     CRD = "CheckCRD"
     WATCH = "Watch"
     CONTROLLER = "CheckController"
     WEBHOOK = "CheckWebhook"
     GATEWAY = "CheckGateway"
     CERTIFICATE = "CheckCertificate"
+    NODE = "CheckNode"
 
 
 class Explanation(NamedTuple):
@@ -140,6 +148,10 @@ class Explanation(NamedTuple):
     caused_by: Subject | None = None
     # More waiting will not mend it.
     hopeless: bool = False
+    # The pods that fail, the broken node of one of them, and whether all of them are on it.
+    pods: tuple[str, ...] = ()
+    node: Node | None = None
+    only_there: bool = False
 
     @property
     def has_layer(self) -> bool:
@@ -180,12 +192,15 @@ class Finding:
 
     @property
     def detail(self) -> str:
-        return visible(sentences(self.why.brief))
+        node = self.why.node
+        return visible(sentences(self.why.brief, f"Node {node.name} is broken: {node.fault}" if node else ""))
 
     @property
     def story(self) -> str:
         """Its message, up to the command."""
-        return visible(sentences(self.why.symptom, self.why.cause, self.why.step.advice))
+        why = self.why
+        on_node = why.node and f"Its node {why.node.name} is broken: {why.node.said}"
+        return visible(sentences(why.symptom, why.cause, on_node or "", why.step.advice))
 
     @property
     def message(self) -> str:

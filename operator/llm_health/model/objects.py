@@ -147,6 +147,18 @@ class Crash(NamedTuple):
     is_cause: bool = True
 
 
+class Run(NamedTuple):
+    """The latest run of an engine's container that has ended."""
+
+    started: float
+    finished: float
+    # Worded to follow the pod's name.
+    how: str
+    # By the pod's status alone: it had been ready, and so had the run before it.
+    served: bool
+    follows_restart: bool
+
+
 class Pod(NamedTuple):
     name: str
     # None for a controller's.
@@ -173,6 +185,12 @@ class Pod(NamedTuple):
     crash_loops: bool = False
     # What the kubelet or the scheduler says about its state.
     quote: str = ""
+    node: str = ""
+    # One of its devices that the kubelet calls unhealthy.
+    bad_device: str = ""
+    ended: Run | None = None
+    # The name of its leader, in a LeaderWorkerSet.
+    group: str = ""
 
 
 class Companion(NamedTuple):

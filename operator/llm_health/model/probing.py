@@ -1,5 +1,6 @@
 """What to probe, and what a probe saw."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
@@ -163,6 +164,20 @@ class Outcome(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
+class Text(StrEnum):
+    """What a longer reply was like. The text itself is kept nowhere."""
+
+    SANE = "writes normal text"
+    # It looked corrupt for one question, and not for the other.
+    ODD = "wrote odd text once"
+    REPEATED = "writes one token over and over"
+    EMPTY = "uses up its tokens and writes no text"
+    CUT_SHORT = "writes one token and then no text"
+
+
+CORRUPT = (Text.REPEATED, Text.EMPTY, Text.CUT_SHORT)
+
+
 class Certificate(NamedTuple):
     not_before: float
     not_after: float
@@ -197,6 +212,9 @@ class Attempt(NamedTuple):
     address_worked: bool = False
     # For an external model: the gateway passed it on, and did not answer it itself.
     from_provider: bool = False
+    # For a request that asked a question: its answer, and the seconds until that ended.
+    text: Text | None = None
+    took: float = 0
 
     @property
     def failed(self) -> bool:
@@ -293,6 +311,19 @@ class Load(NamedTuple):
     detail: str
 
 
+class Counters(NamedTuple):
+    """The requests that an engine has answered since it started, less those that it found invalid."""
+
+    answered: float = 0
+    server_errors: float = 0
+    # These may have had status 200, as when a stream breaks off.
+    generation_errors: float = 0
+
+
+# How many requests of ours an engine may have counted: by a pod's address or none, and whether they failed.
+OwnRequests = Counter[tuple[str, bool]]
+
+
 class ReplicaCheck(NamedTuple):
     """A request straight to a pod."""
 
@@ -355,6 +386,10 @@ def roles(checks: Iterable[ReplicaCheck]) -> set[bool]:
     return {check.is_prefill for check in checks}
 
 
+def pods_of(checks: Iterable[ReplicaCheck]) -> tuple[str, ...]:
+    return tuple(check.pod for check in checks if check.pod)
+
+
 class Round(NamedTuple):
     """One interval's requests to one target."""
 
@@ -370,7 +405,7 @@ class Round(NamedTuple):
 
     @property
     def asked(self) -> tuple[Attempt, ...]:
-        return (*self.attempts, *(engine.attempt for engine in self.engines))
+        return (*self.attempts, self.engines[0].attempt) if self.engines else self.attempts
 
     @property
     def main(self) -> Sequence[Attempt]:
@@ -379,8 +414,9 @@ class Round(NamedTuple):
     @property
     def failures(self) -> list[Attempt]:
         """The most telling first: an address that was always broken must not hide what broke just now."""
-        failed = (attempt for attempt in self.asked if attempt.failed)
-        return sorted(failed, key=lambda a: (a.is_secondary, not a.address_worked, a.never_connected))
+        if failed := [attempt for attempt in self.asked if attempt.outcome is Outcome.FAILED]:
+            failed.sort(key=lambda a: (a.is_secondary, not a.address_worked, a.never_connected))
+        return failed
 
     @property
     def successes(self) -> list[Attempt]:

@@ -77,6 +77,7 @@ CUSTOM = {
 
 DEPLOYMENTS = Resource("apps", "deployments", "Deployment")
 PODS = Resource("", "pods", "Pod")
+NODES = Resource("", "nodes", "Node")
 SERVICES = Resource("", "services", "Service")
 CONFIG_MAPS = Resource("", "configmaps", "ConfigMap")
 NAMESPACES = Resource("", "namespaces", "Namespace")

@@ -92,6 +92,7 @@ class Options(NamedTuple):
     model: str | None = None
     task: Task | None = None
     objective: float | None = None
+    output_check: bool = True
     complaints: tuple[str, ...] = ()
 
 

@@ -7,7 +7,19 @@ from typing import NamedTuple
 from llm_health.kinds.fields import dig
 from llm_health.model.dialects import Dialect, lacks_task, refuses_task
 from llm_health.model.findings import Layer, Reason
-from llm_health.model.probing import MODEL, Attempt, Dial, Endpoint, EndpointClass, Hints, Outcome, Plan
+from llm_health.model.probing import (
+    CORRUPT,
+    MODEL,
+    Attempt,
+    Dial,
+    Endpoint,
+    EndpointClass,
+    Hints,
+    Outcome,
+    OwnRequests,
+    Plan,
+    Text,
+)
 from llm_health.model.target import Target, Task
 from llm_health.probes.credentials import Credentials
 from llm_health.probes.judge import complaint, judge
@@ -20,6 +32,7 @@ from llm_health.text import printable
 _LOOKUP_TIMEOUT = 2
 _CHAT, _LISTING = Dialect(Task.CHAT), Dialect(Task.MODELS)
 # Triton answers 400 for what it does not have.
+_BAD_FORM = (400, 422)
 _NO_SUCH_PATH = (400, 404, 405)
 _READINESS = ("", Task.READINESS)
 _NO_TASK = "lists the model, which offers neither chat, completions, embeddings nor reranking"
@@ -46,6 +59,9 @@ class ModelClient(NamedTuple):
     anonymous: bool = False
     # Where an endpoint's Service leads.
     find_service: Callable[[Endpoint], Awaitable[Dial]] = _as_planned
+    # With these it asks for text, and not for one token. The second confirms an answer that looks corrupt.
+    questions: tuple[str, ...] = ()
+    own_requests: OwnRequests | None = None
 
     @property
     def timeout(self) -> float:
@@ -110,6 +126,9 @@ class ModelClient(NamedTuple):
         if self._predictive:
             return await self._ask_readiness(endpoint, fresh)
         attempt = await self._ask_for_output(endpoint, fresh)
+        if attempt.text in CORRUPT and self.questions[1:]:
+            again = await self._replace(questions=self.questions[1:])._ask_for_output(endpoint, fresh)
+            attempt = attempt if again.text in CORRUPT else attempt._replace(text=Text.ODD)
         unsettled = self.plan.readiness and self.hints.prefix is None
         if unsettled and attempt.passed:
             self.hints.prefix = self.plan.prefixes[0]
@@ -221,8 +240,13 @@ class ModelClient(NamedTuple):
             detail = f"is not being verified: its {limit} billed probes for these 24 hours are spent"
             detail += ". Raise probe.external.dailyLimit, or probe.external.interval"
             return Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_BUDGET_EXHAUSTED, detail), Reply()
-        request, reply = await self._send(endpoint, dialect, model, fresh, self.timeout)
-        attempt = judge(request, reply, dialect, external=self.plan.billed)
+        question = self.questions[0] if self.questions and dialect.takes_questions else ""
+        request, reply = await self._send(endpoint, dialect, model, fresh, self.timeout, question)
+        attempt = judge(request, reply, dialect, external=self.plan.billed, asked=bool(question))
+        self._count(endpoint, request, reply, attempt)
+        # A server that does not take this form of request has not failed.
+        if question and attempt.failed and reply.status in _BAD_FORM:
+            return await self._replace(questions=())._try(endpoint, dialect, model, fresh)
         if (
             dialect.task is Task.MODELS
             and attempt.passed
@@ -247,6 +271,13 @@ class ModelClient(NamedTuple):
             with_token=request.token is not None,
         ), reply
 
+    def _count(self, endpoint: Endpoint, request: Request, reply: Reply, attempt: Attempt) -> None:
+        """An engine counts a request that we gave up on as a success."""
+        counted = reply.connected and request.method == "POST" and not 400 <= reply.status < 500
+        if counted and self.own_requests is not None:
+            failed = attempt.failed and reply.end is not End.TIMEOUT
+            self.own_requests[endpoint.dial if endpoint.direct else "", failed] += 1
+
     def _unreached(self, attempt: Attempt) -> Attempt:
         """Failing to connect to a workload proves nothing, unless it is known to have no ready pod."""
         if self.plan.no_ready_replica and attempt.failed:
@@ -256,7 +287,13 @@ class ModelClient(NamedTuple):
         )
 
     async def _send(
-        self, endpoint: Endpoint, dialect: Dialect, model: str, fresh: bool, timeout: float
+        self,
+        endpoint: Endpoint,
+        dialect: Dialect,
+        model: str,
+        fresh: bool,
+        timeout: float,
+        question: str = "",
     ) -> tuple[Request, Reply]:
         # A route matches the name that KServe published, whatever the engine calls the model.
         published = endpoint.model or self.plan.model
@@ -270,7 +307,7 @@ class ModelClient(NamedTuple):
             endpoint.url + dialect.path(prefix, model),
             dial.host,
             timeout,
-            dialect.body(model, endpoint.by_gateway),
+            dialect.body(model, endpoint.by_gateway, question),
             headers,
             None,
             endpoint.direct,

@@ -9,6 +9,7 @@ from llm_health.model.dialects import Dialect
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import Attempt, Outcome
 from llm_health.model.target import Task
+from llm_health.probes.corruption import judge_text
 from llm_health.probes.output import error_of, listed_models, parse_json, read_output
 from llm_health.probes.signatures import signature
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Reply, Request
@@ -39,7 +40,10 @@ def complaint(reply: Reply) -> str:
     return reply.body[:2000].decode(errors="replace").lower()
 
 
-def judge(request: Request, reply: Reply, dialect: Dialect, external: bool = False) -> Attempt:
+def judge(
+    request: Request, reply: Reply, dialect: Dialect, external: bool = False, asked: bool = False
+) -> Attempt:
+    """`asked` says that the request held a question, whose answer is to be judged too."""
     if not reply.status:
         return _no_answer(request, reply)
     if external and dialect.task is Task.MODELS:
@@ -57,7 +61,7 @@ def judge(request: Request, reply: Reply, dialect: Dialect, external: bool = Fal
         return _model_list(request, reply)
     if dialect.task is Task.READINESS:
         return _readiness(request, reply)
-    return _generation(request, reply, dialect, external)
+    return _generation(request, reply, dialect, external, asked)
 
 
 def _failed(reason: Reason, detail: str, layer: Layer | None = None, **more: Any) -> Attempt:
@@ -218,7 +222,7 @@ def _unfinished(request: Request, reply: Reply) -> Attempt:
     return _failed(Reason.ROUTE_BAD_RESPONSE, "began to stream, but the stream was cut before its end")
 
 
-def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool) -> Attempt:
+def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool, asked: bool) -> Attempt:
     output = read_output(reply.body)
     if output.error:
         detail = f"answered {reply.status} with an error{_quote(request, output.error)}"
@@ -228,10 +232,11 @@ def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool
     if output.first_token_at is not None:
         # A server that ignores the token limit is still generating when we hang up.
         cut_by_us = output.overlong or reply.end in (End.TIMEOUT, End.TOO_LARGE)
-        if not output.finished and not (cut_by_us and output.pieces > dialect.limit):
+        if not output.finished and not (cut_by_us and (asked or output.pieces > dialect.limit)):
             return _unfinished(request, reply)
         _, seconds = reply.arrivals[bisect_left(reply.arrivals, (output.first_token_at, 0))]
-        return Attempt(Outcome.GENERATED, detail="generated", first_token=seconds)
+        text, took = (judge_text(output), reply.arrivals[-1][1]) if asked else (None, 0)
+        return Attempt(Outcome.GENERATED, detail="generated", first_token=seconds, text=text, took=took)
     if reply.end is End.TIMEOUT and not output.finished:
         return _timed_out(request, reply)
     if reply.end is End.TOO_LARGE:

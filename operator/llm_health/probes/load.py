@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 
 from llm_health.model.probing import Load, ReplicaState
-from llm_health.text import count
+from llm_health.text import count, span
 
 _SERIES = {
     # The first counts embeddings too. SGLang counts its generated tokens only when a request ends.
@@ -20,11 +21,21 @@ _SERIES = {
     b"vllm:kv_cache_usage_perc": "cache",
     b"sglang:token_usage": "cache",
     b"vllm:engine_sleep_state": "asleep",
+    # Of the requests that have ended.
+    b"vllm:request_queue_time_seconds_sum": "seconds waited",
+    b"sglang:queue_time_seconds_sum": "seconds waited",
+    b"vllm:request_queue_time_seconds_count": "have waited",
+    b"sglang:queue_time_seconds_count": "have waited",
 }
-# The few lines of a page that are kept. Each starts with the line break before it.
-SAMPLE = re.compile(
-    rb"\n(%s)(\{[^\n]{0,1000}\})? (\d{1,18}(?:\.\d{1,30})?(?:e[-+]?\d\d?)?)(?=\s)" % b"|".join(_SERIES)
-)
+
+
+def series_pattern(names: Iterable[bytes]) -> re.Pattern[bytes]:
+    """For the few lines of a page that are kept. Each starts with the line break before it."""
+    value = rb"\d{1,18}(?:\.\d{1,30})?(?:e[-+]?\d\d?)?"
+    return re.compile(rb"\n(%s)(\{[^\n]{0,1000}\})? (%s)(?=\s)" % (b"|".join(names), value))
+
+
+SAMPLE = series_pattern(_SERIES)
 _RANK = re.compile(rb'[{,](?:engine|dp_rank)="(\d{1,4})"')
 
 # By data-parallel rank, and then by what a series measures.
@@ -67,10 +78,22 @@ def compare(before: Reading, after: Reading, shed: bool, limit: int = 0) -> Load
             return Load(ReplicaState.FAILING, f"{whose} has {count(work, 'request')} and makes no progress")
     waiting = sum(max(then["waiting"], now["waiting"]) for then, now in pairs.values())
     if advancing and (waiting or shed):
-        return Load(ReplicaState.BUSY, f"is making progress, with {count(int(waiting), 'request')} waiting")
+        queue = f"{count(int(waiting), 'request')} waiting{_queue_time(pairs.values())}"
+        return Load(ReplicaState.BUSY, f"is making progress, with {queue}")
     # Not all that a proxy has let through are running at any one moment.
     if limit and (running := int(sum(now["running"] for now in advancing))) >= limit / 2:
         return Load(
             ReplicaState.BUSY, f"is running {count(running, 'request')}, and its proxy holds others back"
         )
     return Load(ReplicaState.BUSY, "is reading a long prompt") if prefilling else None
+
+
+def _queue_time(pairs: Collection[tuple[Counter[str], Counter[str]]]) -> str:
+    seconds, requests = (
+        sum(now[key] - then[key] for then, now in pairs) for key in ("seconds waited", "have waited")
+    )
+    return (
+        f". Its last requests spent {span(seconds / requests)} in the queue, on average"
+        if seconds > 0 and requests >= 1
+        else ""
+    )

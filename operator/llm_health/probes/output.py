@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -29,6 +29,10 @@ class Output:
     # It has more events than we read.
     overlong: bool = False
     error: str = ""
+    # For the APIs that have choices: the first of each event, the last reason to finish, and the usage.
+    choices: list[Any] = field(default_factory=list)
+    finish: str = ""
+    usage: Any = None
 
 
 def parse_json(body: bytes | bytearray) -> Any:
@@ -44,6 +48,8 @@ def read_output(body: bytes | bytearray) -> Output:
     for end, event in _events(body, output) if whole is None else [(len(body), whole)]:
         choice = _first(dig(event, "choices"))
         finish = text(choice, "finish_reason")
+        output.choices.append(choice)
+        output.finish, output.usage = finish or output.finish, dig(event, "usage") or output.usage
         bad_finish = f"finish_reason: {finish}" if finish in _BAD_FINISHES else ""
         output.error = output.error or error_of(event) or bad_finish
         generated, finished = (_wrote(event, choice, finish), bool(finish)) if choice else _progress(event)

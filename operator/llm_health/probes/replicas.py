@@ -1,6 +1,7 @@
 """Asks one engine whether it sleeps, or for a token, and reads its metrics if that says too little."""
 
 import asyncio
+import re
 
 from llm_health.kinds.fields import dig
 from llm_health.model.findings import Reason
@@ -90,15 +91,18 @@ async def _read_if_waiting(
 
 
 async def _read(client: ModelClient, endpoint: Endpoint) -> Reading:
-    dial = await client.dial(endpoint)
+    return read_ranks(await metrics_page(client, endpoint, SAMPLE))
+
+
+async def metrics_page(client: ModelClient, endpoint: Endpoint, keep: re.Pattern[bytes]) -> bytes:
+    """Empty unless it came whole, since a part may lack the very series that matters."""
+    dial, timeout = await client.dial(endpoint), min(_METRICS_TIMEOUT, client.timeout)
     for scheme in () if dial.refusal else dict.fromkeys((client.hints.scheme, "http", "https")):
-        url, timeout = (
-            f"{scheme}{endpoint.url.removeprefix('http')}/metrics",
-            min(_METRICS_TIMEOUT, client.timeout),
+        url = f"{scheme}{endpoint.url.removeprefix('http')}/metrics"
+        reply = await client.tools.transport.send(
+            Request(url, dial.host, timeout, direct=True, fresh=True, keep=keep)
         )
-        request = Request(url, dial.host, timeout, direct=True, fresh=True, keep=SAMPLE)
-        reply = await client.tools.transport.send(request)
-        # Part of a page may lack the very rank that hangs.
-        if reply.status == 200 or reply.end is End.TIMEOUT:
-            return read_ranks(reply.body) if reply.end is End.COMPLETE else {}
-    return {}
+        # A server may answer the wrong scheme with 400.
+        if reply.status not in (0, 400) or reply.end is End.TIMEOUT:
+            return bytes(reply.body) if reply.status == 200 and reply.end is End.COMPLETE else b""
+    return b""

@@ -23,6 +23,7 @@ _PROOFS = {
     Topic.WEBHOOK: "Its Service has a ready endpoint again",
     Topic.GATEWAY: "Models generate through it again",
     Topic.CERTIFICATE: "Its certificate is renewed",
+    Topic.NODE: "Its conditions show no fault",
 }
 
 
@@ -41,6 +42,8 @@ class Event:
     # Where it is stored, once it is.
     path: str = ""
     command: Command = ()
+    # The broken node that it names. None for an earlier process's, which may name any.
+    node: str | None = None
 
     @property
     def warning(self) -> bool:
@@ -48,7 +51,7 @@ class Event:
 
     @property
     def shared(self) -> bool:
-        return self.about.topic not in (Topic.ROUTE, Topic.AUTH, Topic.RECONCILE, Topic.OBJECT)
+        return self.about.topic not in (Topic.ROUTE, Topic.AUTH, Topic.RECONCILE, Topic.OBJECT, Topic.RESTART)
 
 
 @dataclass
@@ -60,13 +63,14 @@ class Episode:
     probation: float = 0
 
     def event_for(self, finding: Finding) -> Event | None:
-        """A note cannot be changed, so a turn for the worse or a newly found layer needs its own Event."""
+        """A note cannot be changed, so a turn for the worse, or a new layer or node, needs its own Event."""
         same = (
             event
             for event in self.events
             if event.reason == finding.reason
             and (event.severity is finding.severity or event.severity is Severity.CRITICAL)
             and finding.layer in (event.layer, Layer.UNKNOWN)
+            and (not finding.why.node or event.node in (None, finding.why.node.name))
         )
         return next(same, None)
 
@@ -146,6 +150,7 @@ class Episodes:
                 now,
                 now,
                 command=finding.command,
+                node=finding.why.node.name if finding.why.node else "",
             )
             episode.events.append(event)
         elif event is not episode.current or now - event.last >= REFRESH_AFTER:

@@ -180,6 +180,7 @@ def _series(event: Event) -> dict[str, Any]:
 
 
 def _parse(body: Body) -> Event | None:
+    """None unless it belongs to an episode."""
     namespace, name = text(body, "metadata", "namespace"), text(body, "metadata", "name")
     try:
         *subject, uid, layer, level = map(str, orjson.loads(text(body, "metadata", "annotations", _STATE)))
@@ -188,7 +189,7 @@ def _parse(body: Body) -> Event | None:
     except (ValueError, TypeError):
         return None
     # Tenants can write Events too, but only in their own namespaces.
-    if namespace not in (about.subject.namespace, FALLBACK_NAMESPACE):
+    if namespace not in (about.subject.namespace, FALLBACK_NAMESPACE) or about.topic is Topic.RESTART:
         return None
     first = moment(body, "eventTime") or 0
     note, command = read_note(text(body, "note").removeprefix(f"[{layer}] "))

@@ -53,7 +53,7 @@ class Journal:
         states: dict[str, str],
     ) -> None:
         # A message holds ages and counts that change all the time.
-        gist = (*states.values(), *((f.reason, f.severity, f.layer) for f in findings))
+        gist = (*states.values(), *((f.reason, f.severity, f.layer, bool(f.why.node)) for f in findings))
         if self._said.get(key) == gist:
             return
         self._said[key] = gist

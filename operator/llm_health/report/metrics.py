@@ -30,6 +30,7 @@ HELP = {
     "slo_requests_total": "Probe requests by outcome, less retries and those while silenced or never served.",
     "target_info": "1, with the target's Gateway and the labels that metrics.labels lists.",
     "probes_total": "Probe rounds by outcome.",
+    "requests_total": "Users' requests by outcome, as the target's engines count them.",
     "probe_first_token_seconds": "Time to the first token of the last probe, if it succeeded.",
     "replicas": "The target's engine pods in each state, where it has more than one.",
     "silenced": "1 while the target is silenced.",
@@ -143,6 +144,11 @@ class Page:
             ]
             owned = f"{who},{_labels(**owners)}" if owners else who
             samples["objective"].append(f"{{{owned}}} {case.target.options.objective or objective}")
+        if users := case.record.traffic.total:
+            samples["requests_total"] += [
+                f'{{{who},outcome="success"}} {users.sent - users.failed:.0f}',
+                f'{{{who},outcome="failure"}} {users.failed:.0f}',
+            ]
         if (seconds := case.record.route.latency.first_token) is not None:
             samples["probe_first_token_seconds"].append(f"{{{who}}} {seconds:.4f}")
         if verdict.silenced:

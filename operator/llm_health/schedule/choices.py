@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from llm_health.detectors.context import Context
+from llm_health.model.dialects import questions
 from llm_health.model.findings import Reason
 from llm_health.model.objects import Pod
 from llm_health.model.probing import (
@@ -22,11 +23,13 @@ from llm_health.model.target import Task
 from llm_health.state.case import Case
 from llm_health.state.probe_record import KnownService, ProbeRecord
 from llm_health.state.route_record import RouteRecord, Seen
+from llm_health.state.traffic import Source
 
 # A Gateway's certificate or listeners may change, so an address that was closed is tried again now and then.
 ROUNDS_BETWEEN_TRIALS = 10
 ROUNDS_BETWEEN_AUTH_CHECKS = 5
 _MAX_ASKED_FIRST = 8
+MAX_PODS_COUNTED = 32
 _NEVER, _HANGING = Seen(0, False, False, 0), Seen(math.inf, True, False, 0)
 
 
@@ -159,12 +162,15 @@ def choose_replicas(record: ProbeRecord, most: int) -> list[Pod]:
 
 
 def hops_to_compare(plan: Plan, record: ProbeRecord) -> tuple[list[Engine], list[Endpoint]]:
-    """A pod of each role, in turn, and the model list where that tells the gateway from the picker."""
+    """A pod of each role, in turn, and the model list where only that can clear the gateway."""
     roles = ([pod for pod in record.pods if pod.ready and pod.role == role] for role in ("engine", "prefill"))
     pods = [pods[record.comparisons % len(pods)] for pods in roles if pods]
     failure = record.free.last_failure
     routed = [failure.endpoint] if failure and failure.endpoint and not failure.direct else []
-    lists = [endpoint._replace(task=Task.MODELS) for endpoint in routed if plan.has_picker]
+    blind = plan.lists_by_header and not any(
+        each.latest.attempt.conclusive for each in record.replicas.values()
+    )
+    lists = [endpoint._replace(task=Task.MODELS) for endpoint in routed if plan.has_picker or blind]
     return engines(pods, plan), lists
 
 
@@ -172,6 +178,44 @@ def engines(pods: Iterable[Pod], plan: Plan) -> list[Engine]:
     """With no pod, its Service stands in."""
     service = [Engine(plan.service)] if plan.service else []
     return [Engine(Endpoint.to_pod(pod), pod) for pod in pods] or service
+
+
+def engines_to_count(case: Case, plan: Plan) -> dict[Source, Endpoint]:
+    """A request that is split passes a prefill pod too. A Service speaks for its pod if it has only one."""
+    pods = case.record.decode_pods[:MAX_PODS_COUNTED]
+    if (
+        plan.service
+        and plan.replicas == 1
+        and not (case.record.pods or plan.rolling or plan.no_ready_replica)
+    ):
+        return {Source("", "", case.history.workloads_changed): plan.service}
+    return {Source(pod.name, pod.address, (pod.created, pod.restarts)): Endpoint.to_pod(pod) for pod in pods}
+
+
+def text_is_due(case: Case, source: str, context: Context) -> bool:
+    """Never for an external model, whose tokens cost money."""
+    allowed = bool(case.plan and case.plan.in_cluster) and case.target.options.output_check
+    return allowed and (
+        context.once or case.record.output.is_due(source, context.now, context.settings.probe.interval)
+    )
+
+
+def take_questions(case: Case, source: str, context: Context) -> tuple[str, ...]:
+    """Empty unless this request is to ask for text. Only a sane answer to the fixed one ends a doubt."""
+    if not text_is_due(case, source, context):
+        return ()
+    output = case.record.output
+    output.note_question(source, context.now)
+    return questions(
+        fixed_first=not output.wrote_sense or output.in_doubt(context.now, context.settings.probe.interval)
+    )
+
+
+def to_question(chosen: Sequence[Endpoint], route: RouteRecord) -> list[Endpoint]:
+    """The one that passed last. Until one has, any may be the only one that is open to us."""
+    main = [each for each in chosen if not each.model and each.task is not Task.MODELS]
+    passed = [each for each in main if route.endpoints.get(each, _NEVER).passed_at]
+    return [max(passed, key=lambda each: route.endpoints[each].passed_at)] if passed else main
 
 
 def behind_auth(round_: Round, case: Case, plan: Plan) -> Round | Engine:

@@ -6,10 +6,12 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.model.findings import Reason
 from llm_health.model.probing import ReplicaState, Round
+from llm_health.schedule.choices import text_is_due
 from llm_health.settings import Probe
 from llm_health.state.case import Case
 from llm_health.state.debounce import Debounce
 from llm_health.state.losses import WINDOW
+from llm_health.state.output_record import ROUTE
 from llm_health.state.route_record import RouteRecord
 
 MAX_BACKOFF_INTERVALS = 10
@@ -23,6 +25,10 @@ class Job(Enum):
     ROUTE = auto()
     BILLED = auto()
     REPLICAS = auto()
+    COUNTERS = auto()
+
+
+BY_ROUTE = (Job.ROUTE, Job.BILLED)
 
 
 def route_of(case: Case, job: Job) -> RouteRecord:
@@ -32,14 +38,24 @@ def route_of(case: Case, job: Job) -> RouteRecord:
 def needs(case: Case, job: Job, settings: Probe) -> bool:
     if job is Job.REPLICAS:
         return probes_replicas(case, settings)
+    if job is Job.COUNTERS:
+        return bool(
+            case.plan and case.plan.in_cluster and not (case.plan.predictive or case.record.hints.predictive)
+        )
     return job is Job.ROUTE or case.record.billed is not None
+
+
+def period(case: Case, job: Job, settings: Probe) -> float:
+    if job is Job.BILLED:
+        return settings.external.interval
+    return settings.interval * (case.record.traffic.gap if job is Job.COUNTERS else 1)
 
 
 def may_ask(case: Case, job: Job, now: float, billed_interval: float) -> bool:
     if job is Job.BILLED:
         # While the free probe fails, a billed one could only fail with it.
         return not case.record.free.some_fail.open
-    return job is Job.REPLICAS or not spares_provider(case, now, billed_interval)
+    return job not in BY_ROUTE or not spares_provider(case, now, billed_interval)
 
 
 def spares_provider(case: Case, now: float, billed_interval: float) -> bool:
@@ -58,8 +74,8 @@ def spares_provider(case: Case, now: float, billed_interval: float) -> bool:
 
 def needs_retry(case: Case, job: Job) -> bool:
     """To try again sooner is no cure for a fault of our own."""
-    if job is Job.REPLICAS:
-        return case.record.confirming_replica
+    if job not in BY_ROUTE:
+        return job is Job.REPLICAS and case.record.confirming_replica
     route = route_of(case, job)
     return (
         route.confirming and route.inconclusive.reason is not Reason.PROBE_IMPAIRED and not case.record.asleep
@@ -68,7 +84,7 @@ def needs_retry(case: Case, job: Job) -> bool:
 
 def backoff_after_429(case: Case, job: Job, interval: float) -> float:
     run = route_of(case, job).inconclusive
-    if job is Job.REPLICAS or not run.attempt or run.reason is not Reason.PROBE_THROTTLED:
+    if job not in BY_ROUTE or not run.attempt or run.reason is not Reason.PROBE_THROTTLED:
         return 0
     wait = max(run.attempt.retry_after, interval * 2.0 ** min(run.rounds, 4))
     return min(wait, MAX_BACKOFF_INTERVALS * interval)
@@ -78,7 +94,7 @@ def may_ask_in_scan(case: Case, job: Job, now: float, settings: Probe) -> bool:
     """A gate scans again within seconds, which neither a provider nor a 429 should follow."""
     route, billed = route_of(case, job), settings.external.interval / 10
     rest = billed * (job is Job.BILLED or case.record.reaches_provider)
-    rest = max(rest, backoff_after_429(case, job, settings.interval)) * (job is not Job.REPLICAS)
+    rest = max(rest, backoff_after_429(case, job, settings.interval)) * (job in BY_ROUTE)
     return may_ask(case, job, now, 0) and not (route.last and now < route.last.at + rest)
 
 
@@ -108,10 +124,14 @@ def may_overlap(case: Case, context: Context) -> bool:
     return may_hurry(case, context) if case.record.free.some_fail.open else _may_ask_more(case)
 
 
-def patience(case: Case, timeout: float) -> float | None:
+def patience(case: Case, context: Context) -> float | None:
     """After so long without an answer, the next round starts beside the last. None if that gains little."""
-    route, timeout = case.record.free, case.target.options.timeout or timeout
-    wait = max(timeout / 5, 1.5 * route.latency.usual, 2 * LEAST_GAP)
+    route, timeout = case.record.free, case.target.options.timeout or context.settings.probe.timeout
+    answers = case.record.output.by_source.get(ROUTE)
+    for_text = answers.took if answers and text_is_due(case, ROUTE, context) else 0
+    # Once a round is late, the usual pace has been waited for.
+    usual = 0 if route.unanswered else max(route.latency.usual, for_text)
+    wait = max(timeout / 5, 1.5 * usual, 2 * LEAST_GAP)
     # The first round also learns the model's name, its task and its usual pace.
     return wait if route.rounds and wait < timeout / 2 else None
 

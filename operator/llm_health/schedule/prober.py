@@ -15,11 +15,13 @@ from llm_health.probes.client import ModelClient, Tools
 from llm_health.probes.replicas import FIRM, ask_engine, ask_firmly
 from llm_health.schedule import choices, pace
 from llm_health.schedule.choices import Engine
+from llm_health.schedule.counting import read_engines_counters
 from llm_health.schedule.limiter import ProbeLimiter
 from llm_health.schedule.pace import Job
 from llm_health.schedule.rounds import round_beside_sleepers, send_round, with_comparison
 from llm_health.schedule.workload import MAX_REPLICAS_AT_ONCE, WorkloadReader
 from llm_health.state.case import Case
+from llm_health.state.output_record import ROUTE
 from llm_health.state.route_record import RouteRecord
 
 MAX_REPLICAS_PER_ROUND = 16
@@ -87,11 +89,14 @@ class Prober:
         if job is Job.REPLICAS:
             await self._probe_replicas()
             return
+        if job is Job.COUNTERS:
+            await self._read_counters()
+            return
         earlier, noted = None, asyncio.Event()
         if job is Job.ROUTE:
             earlier, self._last_round = self._last_round, noted
         try:
-            await self._probe_route(job, earlier)
+            await self._probe_route(job, earlier, lambda: self._last_round is not noted)
         finally:
             noted.set()
             if self._last_round is noted:
@@ -112,12 +117,29 @@ class Prober:
         await self._services.limiter.wait_turn()
         began = time.time()
         await self._workload.read_pods(record.confirming_replica or bool(record.failing_replicas))
-        await self._ask_replicas(began, or_service=False)
+        await self._ask_replicas(began, or_service=False, successes=1)
+
+    async def _read_counters(self) -> None:
+        await self._services.limiter.wait_turn()
+        await self._workload.read_pods()
+        if client := self._client():
+            await read_engines_counters(client, self.case)
+            self._services.evaluator.note_traffic(self.case)
+
+    def _with_questions(self, client: ModelClient, source: str) -> ModelClient:
+        questions = choices.take_questions(self.case, source, self._context)
+        return client._replace(questions=questions) if questions else client
 
     def _client(self, billed: bool = False) -> ModelClient | None:
         case, tools, pay = self.case, self._services.tools, self._pay if billed else None
         return case.plan and ModelClient(
-            tools, case.target, case.plan, case.record.hints, pay, find_service=self._workload.find_service
+            tools,
+            case.target,
+            case.plan,
+            case.record.hints,
+            pay,
+            find_service=self._workload.find_service,
+            own_requests=case.record.traffic.own,
         )
 
     async def _pay(self) -> bool:
@@ -128,12 +150,14 @@ class Prober:
             await self._services.save_state()
         return spent is not None
 
-    async def _probe_route(self, job: Job, earlier: asyncio.Event | None) -> None:
+    async def _probe_route(
+        self, job: Job, earlier: asyncio.Event | None, overtaken: Callable[[], bool]
+    ) -> None:
         case, record, evaluator = self.case, self.case.record, self._services.evaluator
         async with self._services.limiter.round(self, self._namespace) as brief:
             if not (client := self._client(billed=job is Job.BILLED)):
                 return
-            if client.plan.in_cluster and not client.plan.service:
+            if client.plan.in_cluster:
                 await self._workload.read_pods()
             await self._workload.find_sleepers(client)
             if record.asleep:
@@ -143,7 +167,8 @@ class Prober:
             if record.sleepers:
                 round_ = await round_beside_sleepers(client, record)
             else:
-                sending = send_round(client, case, route, route.confirming or route.losses.in_doubt, brief)
+                retry = route.confirming or route.losses.in_doubt
+                sending = send_round(self._with_questions(client, ROUTE), case, route, retry, brief)
                 compares = client.plan.in_cluster and route.losses.is_partial and not brief and self.hurries()
                 round_ = await (with_comparison(sending, client, record) if compares else sending)
             spared = client.plan.billed or case.target.auth_enabled is False
@@ -152,7 +177,9 @@ class Prober:
         # A success comes back sooner than a time-out, and must not be taken for the older news.
         if earlier:
             await earlier.wait()
-        if client.plan.in_cluster and not evaluator.ignores(case, round_):
+        # If each of the rounds that overlap were timed, their results would pile up.
+        outdated = overtaken() and not round_.failures
+        if client.plan.in_cluster and not (outdated or evaluator.ignores(case, round_)):
             await self._look_into(route, round_)
         evaluator.note_round(case, route, round_)
 
@@ -216,6 +243,8 @@ class Prober:
         if like := suspect and suspect.endpoint:
             task = None if like.task is Task.MODELS else like.task
             endpoint = endpoint._replace(model=like.model, task=task)
+        elif pod and pod.role == "engine":
+            client = self._with_questions(client, pod.name)
         attempt, load = await ask_engine(
             client,
             endpoint,
@@ -225,6 +254,8 @@ class Prober:
             limit=client.plan.concurrency if suspect and suspect.timed_out else 0,
         )
         check = engine.check(attempt, began, load, time.time())
+        if pod and pod.node and attempt.failed:
+            self._workload.expect_node(pod)
         # Our own stall must not wipe out what we know of it.
         if attempt.reason is Reason.PROBE_IMPAIRED and not load and check.pod in case.record.replicas:
             return

@@ -33,14 +33,18 @@ async def send_round(client: ModelClient, case: Case, route: RouteRecord, retry:
     if not (chosen := choices.choose_endpoints(usable, route)):
         return Round(began, (UNROUTED if plan.no_route else _NO_ADDRESS,))
 
+    questioned = choices.to_question(chosen, route) if client.questions else ()
+    plain = client._replace(questions=()) if client.questions else client
+
     async def ask(endpoint: Endpoint) -> Attempt:
+        asker = client if endpoint in questioned else plain
         route.unanswered.append(endpoint)
         try:
-            attempt = record.interpret(await client.ask(endpoint, retry))
+            attempt = record.interpret(await asker.ask(endpoint, retry))
         finally:
             route.unanswered.remove(endpoint)
         if other := choices.instead_of(attempt, usable, route):
-            return record.interpret(await client.ask(other, retry))
+            return record.interpret(await asker.ask(other, retry))
         return attempt
 
     if not retry:

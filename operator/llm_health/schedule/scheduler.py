@@ -6,17 +6,20 @@ import math
 import random
 import time
 from collections.abc import Callable, Collection
+from operator import countOf
 
 from llm_health.model.findings import Reason, Subject
 from llm_health.model.probing import Attempt, Outcome, Round
 from llm_health.schedule import pace
-from llm_health.schedule.pace import LEAST_GAP, Job
+from llm_health.schedule.pace import BY_ROUTE, LEAST_GAP, Job
 from llm_health.schedule.prober import Prober, Services
 from llm_health.state.case import Case
 
 # Probes that fall in the same fiftieth of the interval start together, which saves most of the wake-ups.
 _SLOTS = 50
 _FIRST_PROBES_PER_SECOND = 400
+# Rounds count in their order, so more would only make the news old.
+_MOST_OVERTAKEN = 6
 _MISHAP = Attempt(Outcome.INCONCLUSIVE, Reason.PROBE_IMPAIRED, "could not be probed: llm-health met an error")
 
 log = logging.getLogger(__name__)
@@ -49,8 +52,9 @@ class Scheduler:
         window = min(self._settings.interval / 2, len(new) / _FIRST_PROBES_PER_SECOND)
         for prober, job in new:
             # The first billed request waits, so that a crash loop of ours spends nothing.
-            billed = self._settings.external.interval * random.uniform(0.1, 1)
-            wait = billed if job is Job.BILLED else window * random.random()
+            waits = job in (Job.BILLED, Job.COUNTERS)
+            period = self._settings.external.interval if job is Job.BILLED else self._settings.interval
+            wait = period * random.uniform(0.1, 1) if waits else window * random.random()
             self._schedule(prober, job, self._loop.time() + wait, first=job is not Job.BILLED)
 
     def forget(self, subject: Subject) -> None:
@@ -84,25 +88,27 @@ class Scheduler:
 
     def _overtake(self, prober: Prober) -> None:
         """Waiting out each time-out before the next request would take three times as long to find a hang."""
-        late = self._pending.get((prober.case.target.subject, Job.ROUTE))
-        if isinstance(late, asyncio.Task) and prober.overlaps():
-            self._overtaken[late] = prober.case.target.subject
+        subject = prober.case.target.subject
+        late = self._pending.get((subject, Job.ROUTE))
+        under_way = countOf(self._overtaken.values(), subject)
+        if isinstance(late, asyncio.Task) and under_way < _MOST_OVERTAKEN and prober.overlaps():
+            self._overtaken[late] = subject
             late.add_done_callback(self._overtaken.pop)
             self._start(prober, Job.ROUTE, self._loop.time(), first=False)
 
     async def _run(self, prober: Prober, job: Job, due: float, first: bool) -> None:
         case, settings = prober.case, self._settings
-        wait = pace.patience(case, settings.timeout) if job is Job.ROUTE else None
+        wait = pace.patience(case, self._services.evaluator.context) if job is Job.ROUTE else None
         overtaking = self._loop.call_later(wait, self._overtake, prober) if wait else None
         try:
             may_pay = job is not Job.BILLED or self._may_spend()
             if may_pay and pace.may_ask(case, job, time.time(), settings.external.interval):
                 await prober.run(job)
-                self.last_probe = time.time()
+                self.last_probe = time.time() if job in BY_ROUTE else self.last_probe
         except Exception:
             log.exception("a probe failed on our side", extra={"subject": case.target.subject._asdict()})
             # Or its last verdict would stand for as long as this goes on.
-            if job is not Job.REPLICAS:
+            if job in BY_ROUTE:
                 mishap = Round(time.time(), (_MISHAP,))
                 self._services.evaluator.note_round(case, pace.route_of(case, job), mishap)
         finally:
@@ -112,7 +118,7 @@ class Scheduler:
             self._schedule_next(prober, job, due, first)
 
     def _schedule_next(self, prober: Prober, job: Job, due: float, first: bool) -> None:
-        interval = self._settings.external.interval if job is Job.BILLED else self._settings.interval
+        interval = pace.period(prober.case, job, self._settings)
         now, hurries = self._loop.time(), job is Job.ROUTE and prober.hurries()
         if wait := pace.backoff_after_429(prober.case, job, interval):
             self._schedule(prober, job, now + wait)

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from llm_health.cluster.gatherer import Gatherer
 from llm_health.detectors.evaluator import Evaluator
-from llm_health.model.evidence import Query, SpecOf, Unreadable, WorkloadPods
+from llm_health.detectors.serving.restarts import was_drained
+from llm_health.model.evidence import NodeOf, NotYet, Query, SpecOf, Unreadable, WorkloadPods
 from llm_health.model.findings import Subject
 from llm_health.model.objects import Pod, Service, ServiceSpec
 from llm_health.model.probing import Attempt, Dial, Endpoint, Load, Outcome, ReplicaCheck, ReplicaState, Sleep
@@ -45,12 +46,21 @@ class WorkloadReader:
         if case.record.pods_as_of == changed and not in_trouble:
             return
         found = await self._read(WorkloadPods(case.target.subject.namespace, case.target.resource), changed)
-        if not isinstance(found, Unreadable):
-            prefixes = case.plan.pod_prefixes if case.plan else ""
-            replicas = [pod for pod in found.get(case.target.subject, []) if pod.name.startswith(prefixes)]
-            case.record.note_pods(replicas, changed)
-        elif not found.passing:
-            case.record.note_pods([], changed)
+        if isinstance(found, Unreadable) and found.passing:
+            return
+        pods = [] if isinstance(found, Unreadable) else found.get(case.target.subject, [])
+        self._evaluator.note_pods(case, pods, changed)
+        for group, leader in case.record.restarts.replaced_groups(
+            pods, case.plan.replicas if case.plan else 0
+        ):
+            nodes = {name: await self._read(NodeOf(name), changed) for name in sorted(group.nodes)}
+            if not was_drained(nodes, {pod.node for pod in pods if pod.group == leader.group}):
+                self._evaluator.note_replacement(case, leader)
+
+    def expect_node(self, pod: Pod) -> None:
+        """A finding about this pod would else have to wait for it."""
+        with suppress(NotYet):
+            self._evaluator.context.facts.evidence.ask(NodeOf(pod.node))
 
     async def find_service(self, endpoint: Endpoint) -> Dial:
         """A Service is read again after a change of its target, at a new failure, and while it is silent."""

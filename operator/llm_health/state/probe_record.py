@@ -26,8 +26,11 @@ from llm_health.model.probing import (
 )
 from llm_health.model.target import Target, Task
 from llm_health.state.debounce import Debounce
+from llm_health.state.output_record import OutputRecord
 from llm_health.state.replica_record import ReplicaRecord, compare_replicas
+from llm_health.state.restarts import Restarts
 from llm_health.state.route_record import RouteRecord
+from llm_health.state.traffic import Traffic
 
 T = TypeVar("T")
 # Of each sort, so many addresses are remembered even while they are no longer the target's.
@@ -72,6 +75,9 @@ class ProbeRecord:
     guarded: tuple[int, ...] = ()
     # For each of those that has let one through, whether it still does.
     unguarded: dict[Endpoint, Debounce] = field(default_factory=dict)
+    output: OutputRecord = field(default_factory=OutputRecord)
+    traffic: Traffic = field(default_factory=Traffic)
+    restarts: Restarts = field(default_factory=Restarts)
 
     @property
     def route(self) -> RouteRecord:
@@ -90,6 +96,11 @@ class ProbeRecord:
         sleepers = self.sleepers
         awake = any(pod.ready and pod.name not in sleepers for pod in self.pods)
         return "" in sleepers or bool(sleepers and not awake)
+
+    @property
+    def decode_pods(self) -> list[Pod]:
+        """Those that are ready."""
+        return [pod for pod in self.pods if pod.ready and pod.role == "engine"]
 
     @property
     def says_ready(self) -> bool:
@@ -136,7 +147,11 @@ class ProbeRecord:
     def emptied(self) -> "ProbeRecord":
         """What outlives a pause in probing or in leading."""
         return ProbeRecord(
-            budget=self.budget, worked=self.worked, verified=self.verified, guarded=self.guarded
+            budget=self.budget,
+            worked=self.worked,
+            verified=self.verified,
+            guarded=self.guarded,
+            output=OutputRecord(self.output.wrote_sense),
         )
 
     def follow(self, target: Target, plan: Plan, rollouts: Sequence[str] = ()) -> None:
@@ -210,14 +225,16 @@ class ProbeRecord:
             if key in self.unguarded and (attempt.generated or attempt.reason is Reason.PROBE_UNAUTHORIZED):
                 self.unguarded[key].note(attempt.generated, round_.at, threshold)
 
-    def note_pods(self, pods: list[Pod], as_of: float) -> None:
+    def note_pods(self, pods: list[Pod], as_of: float, now: float) -> None:
         """A pod that has been replaced takes its results with it, even if the new one has its name."""
         engines = tuple(sorted(pod for pod in pods if pod.role in ("engine", "prefill") and pod.address))
+        self.restarts.note_pods(self.pods, engines, now)
         known = set(map(_identity, self.pods))
         same = {pod.name for pod in engines if _identity(pod) in known}
         # The Service's result stands only while no pod can speak for itself.
         kept = same if any(pod.ready for pod in engines) else same | {""}
         unready = {pod.name for pod in engines if not pod.ready}
+        self.output.keep_only(same - unready)
         for name, checks in list(self.replicas.items()):
             if name not in kept or (name in unready and not checks.failing.open):
                 self._forget_replica(name)

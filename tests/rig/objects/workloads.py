@@ -40,6 +40,11 @@ def workload_deployment(
     return deployment
 
 
+def with_ready(deployment: dict, ready: int) -> dict:
+    deployment["status"] |= {"readyReplicas": ready, "availableReplicas": ready}
+    return deployment
+
+
 def service_of(deployment: dict, name: str, **spec: object) -> dict:
     """The Service before its pods. With `externalName`, it leads there instead."""
     own = {"selector": deployment["spec"]["selector"]["matchLabels"], "ports": [{"port": 8000}]}
@@ -129,6 +134,43 @@ def pod(
     metadata = labelled(metadata, template["metadata"]["labels"])
     name = f"{owner['name']}-{index}"
     return resource("v1", "Pod", owner["namespace"], name, metadata, spec=template["spec"], status=status)
+
+
+def restart(pod: dict, reason: str = "OOMKilled", ended: float = 0) -> dict:
+    """Its container ended so many seconds ago, and the kubelet has started it again. It is loading."""
+    [container] = pod["status"]["containerStatuses"]
+    code = {"OOMKilled": 137, "Completed": 0, "Unknown": 255}.get(reason, 1)
+    run = {"startedAt": container["state"]["running"]["startedAt"], "finishedAt": ago(ended)}
+    container["lastState"] = {"terminated": run | {"reason": reason, "exitCode": code}}
+    container |= {
+        "restartCount": container["restartCount"] + 1,
+        "state": {"running": {"startedAt": ago(ended)}},
+    }
+    return set_ready(pod, False, ended)
+
+
+def set_ready(pod: dict, ready: bool = True, age: float = 0) -> dict:
+    status = pod["status"]
+    if status["containerStatuses"][0]["ready"] != ready:
+        status["containerStatuses"][0]["ready"] = ready
+        status["conditions"][1] = condition("Ready", ready, "" if ready else "ContainersNotReady", age=age)
+    return pod
+
+
+def on_node(pod: dict, name: str) -> dict:
+    pod["spec"] = pod["spec"] | {"nodeName": name}
+    return pod
+
+
+def node(name: str, *conditions: dict, cordoned: bool = False) -> dict:
+    """A condition replaces the healthy one of its type."""
+    healthy = (
+        condition("Ready", True, "KubeletReady"),
+        condition("GpuMemWatch", False, "GpuMemWatchIsHealthy"),
+    )
+    status = {"conditions": list({each["type"]: each for each in (*healthy, *conditions)}.values())}
+    spec = {"unschedulable": cordoned, "taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": spec, "status": status}
 
 
 def _labels(service: str, component: str) -> dict:

@@ -43,6 +43,15 @@ def pod_logs(target: Target, pod: str) -> Step:
     )
 
 
+def previous_log(target: Target, pod: str) -> Step:
+    rules = KINDS[target.resource].pods
+    return (
+        kubectl("logs -n {} {} -c {} --previous", target.subject.namespace, pod, rules.container)
+        if rules
+        else NO_STEP
+    )
+
+
 def gateway_pods(gateway: Subject) -> Step:
     if gateway.kind == SERVICES.kind:
         return kubectl("get pods -n {}", gateway.namespace)

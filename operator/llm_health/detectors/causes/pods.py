@@ -67,7 +67,7 @@ def explain_pod(pod: Pod, namespace: str, age: str = "") -> Explanation:
             "logs -n {} {} -c {} --previous", namespace, pod.name, pod.crashed.name, finds_log=True
         )
     cause = sentences(said, crash.advice if crash else "")
-    return Explanation(layer_of(pod), "", cause, step, f"Pod {pod.name} {pod.state}")
+    return Explanation(layer_of(pod), "", cause, step, f"Pod {pod.name} {pod.state}", pods=(pod.name,))
 
 
 def crashes(target: Target, context: Context) -> bool:

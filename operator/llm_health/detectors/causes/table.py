@@ -9,6 +9,7 @@ from llm_health.detectors.causes.carriers import authorizer_down, carrier_down, 
 from llm_health.detectors.causes.commands import describe
 from llm_health.detectors.causes.duties import deployments_of
 from llm_health.detectors.causes.needs import named_kinds, unmet_needs
+from llm_health.detectors.causes.nodes import on_broken_node
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import ControllerPods, DefinitionOf, Unreadable
 from llm_health.model.findings import (
@@ -120,6 +121,10 @@ def _webhook(case: Case, finding: Finding, context: Context) -> Explanation | No
     return None
 
 
+def _node_of_its_pods(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    return on_broken_node(case, finding, context) if finding.why.pods else None
+
+
 def _missing_crd(crd: Resource) -> Explanation:
     return Explanation(
         Layer.CRD,
@@ -152,10 +157,20 @@ CAUSES: tuple[tuple[Cause, Trouble, tuple[Layer, ...]], ...] = (
     (_gateway, Trouble.ROUTE_PAGES, MAY_BE_THE_GATEWAY),
     (_provider, Trouble.ROUTE_PAGES, (Layer.PROVIDER, Layer.UNKNOWN)),
     (_gateway, Trouble.ROUTE_WARNS, (Layer.GATEWAY,)),
+    (
+        on_broken_node,
+        Trouble.ROUTE_PAGES | Trouble.ROUTE_WARNS,
+        (Layer.ENGINE, Layer.WORKLOAD, Layer.UNKNOWN),
+    ),
     (_crd, Trouble.RECONCILE_FAILS | Trouble.WEBHOOK_FAILS, _ANY),
     (_stale_controller, Trouble.RECONCILE_FAILS | Trouble.WEBHOOK_FAILS, _ANY),
     (_controller, Trouble.RECONCILE_WAITS | Trouble.WEBHOOK_FAILS, _NOT_CRD),
     (_webhook, Trouble.RECONCILE_WAITS | Trouble.WEBHOOK_FAILS, _NOT_CRD),
+    (
+        _node_of_its_pods,
+        ~(Trouble.ROUTE_PAGES | Trouble.ROUTE_WARNS),
+        (Layer.WORKLOAD, Layer.ENDPOINT_PICKER),
+    ),
 )
 
 

@@ -8,6 +8,7 @@ from llm_health.detectors.context import Context
 from llm_health.detectors.platform.controllers import check_controllers
 from llm_health.detectors.platform.crds import check_crds, check_watches
 from llm_health.detectors.platform.gateways import check_gateways
+from llm_health.detectors.platform.nodes import check_nodes
 from llm_health.detectors.platform.trust import believe, beside_webhooks
 from llm_health.detectors.platform.webhooks import check_webhooks
 from llm_health.model.evidence import NotYet
@@ -47,6 +48,7 @@ class PlatformChecks:
         self._replace(check_crds(context, needy), Topic.CRD)
         self._replace(check_webhooks(context, timers[Topic.WEBHOOK], trouble), Topic.WEBHOOK)
         context.shared_gaps = context.facts.evidence.take_gaps()
+        self._replace(check_nodes(context, troubled), Topic.NODE)
         if self.gateways_changed:
             self.gateways_changed = False
             self._replace(check_gateways(context, context.cases.values()), Topic.GATEWAY, Topic.CERTIFICATE)

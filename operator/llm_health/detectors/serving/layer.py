@@ -4,7 +4,7 @@ from llm_health.detectors.causes.commands import gateway_pods, next_step, pod_lo
 from llm_health.detectors.causes.pods import cause_in_pods
 from llm_health.detectors.context import Context
 from llm_health.model.findings import Explanation, Layer, Reason, Topic
-from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Hop, Plan
+from llm_health.model.probing import Attempt, Diagnosis, EndpointClass, Hop, Plan, pods_of
 from llm_health.model.steps import Step, kubectl
 from llm_health.model.target import Target, Task
 from llm_health.text import sentences, some
@@ -88,7 +88,8 @@ def _by_probes(
         if broken and not (turned_away and working):
             others = f", while {some(check.name for check in working)} answered" * bool(working)
             said = f"asked directly, {some(check.name for check in broken)} {broken[0].detail}{others}"
-            return blame([ENGINE._replace(step=pod_logs(target, broken[0].pod))], said)
+            engine = ENGINE._replace(step=pod_logs(target, broken[0].pod))
+            return blame([engine], said)._replace(pods=pods_of(broken))
     if failure.layer:
         return Explanation(failure.layer, cause=_SIGNED.get(failure.layer, ""))
     listing = diagnosis.listing

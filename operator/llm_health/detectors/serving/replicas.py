@@ -7,7 +7,7 @@ from llm_health.detectors.causes.commands import pod_logs
 from llm_health.detectors.serving.failures import is_flaky
 from llm_health.detectors.serving.probed import Probed, Said
 from llm_health.model.findings import Explanation, Layer, Reason
-from llm_health.model.probing import WORKING, ReplicaCheck, ReplicaState
+from llm_health.model.probing import WORKING, ReplicaCheck, ReplicaState, pods_of
 from llm_health.settings import Probe
 from llm_health.state.case import Case
 from llm_health.text import some
@@ -81,5 +81,5 @@ def replica_failure(probed: Probed) -> Said:
     others = f", while {some(check.name for check in working)} {'works' if len(working) == 1 else 'work'}"
     brief = f"Asked directly, {some(check.name for check in failing)} {failing[0].detail}"
     cause, step = "Requests that are sent there fail", pod_logs(probed.case.target, failing[0].pod)
-    why = Explanation(Layer.ENGINE, brief + others * bool(working), cause, step, brief)
+    why = Explanation(Layer.ENGINE, brief + others * bool(working), cause, step, brief, pods=pods_of(failing))
     return Said(Reason.REPLICA_FAILING, since, why)

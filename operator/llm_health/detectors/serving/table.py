@@ -4,7 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from llm_health.detectors.context import Context
-from llm_health.detectors.serving import failures, inconclusive, replicas, slowness
+from llm_health.detectors.serving import (
+    corruption,
+    failures,
+    inconclusive,
+    replicas,
+    restarts,
+    slowness,
+    traffic,
+)
 from llm_health.detectors.serving.probed import Probed, Said
 from llm_health.detectors.serving.words import State, in_brief, recent_change, told
 from llm_health.model.findings import Explanation, Finding, Reason, Serving, Severity
@@ -44,10 +52,15 @@ def _serves_in_part(probed: Probed) -> bool:
 TABLE: tuple[tuple[Callable[[Probed], object], Serving | None, Callable[[Probed], Said] | None], ...] = (
     (lambda it: it.case.record.asleep, Serving.IDLE, None),
     (_is_out_of_our_reach, Serving.UNKNOWN, None),
+    (corruption.awaits_its_pods, AS_BEFORE, None),
+    (corruption.none_writes_sense, Serving.DOWN, corruption.corruption),
     (failures.is_saturated, Serving.DEGRADED, failures.saturation),
     (_is_unsettled, AS_BEFORE, None),
     (failures.is_down, Serving.DOWN, failures.outage),
     (replicas.at_fault, Serving.DEGRADED, replicas.replica_failure),
+    (corruption.corrupt, Serving.DEGRADED, corruption.corruption),
+    (traffic.users_fail, Serving.DEGRADED, traffic.users_failures),
+    (restarts.keep_coming, Serving.DEGRADED, restarts.restarting),
     (lambda it: failures.is_flaky(it) and it.route.ever_generated, Serving.DEGRADED, failures.flakiness),
     (failures.is_flaky, Serving.UNKNOWN, failures.flakiness),
     (_serves_in_part, Serving.DEGRADED, failures.partial_failure),
@@ -87,7 +100,8 @@ def _loses_many(probed: Probed, serving: Serving) -> bool:
     """Whatever the cause, such a model pages. That page goes on if it then goes down."""
     route = probed.route
     all_lost = route.lost.open and route.some_fail.open and serving is not Serving.DOWN
-    failing = route.losses.many or route.recurrence.open or all_lost
+    users_lose = probed.case.record.traffic.many and bool(traffic.second_source(probed))
+    failing = route.losses.many or route.recurrence.open or all_lost or users_lose
     return failing and not failures.never_served(probed.case, probed.context)
 
 

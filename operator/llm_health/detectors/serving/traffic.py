@@ -1,0 +1,50 @@
+"""Users' requests that fail, by the engines' own counters."""
+
+from llm_health.detectors.causes.commands import next_step, pod_logs
+from llm_health.detectors.serving import failures
+from llm_health.detectors.serving.probed import Probed, Said
+from llm_health.model.findings import Explanation, Layer, Reason
+from llm_health.text import sentences, some, span
+
+_ALONE = (
+    "Short probes pass, so the fault may depend on the request."
+    " In older vLLM, one client's bad requests can also cause this"
+)
+
+
+def users_fail(probed: Probed) -> bool:
+    """Unless probes have placed a loss before the engine, which no counter of its own would show."""
+    if not probed.case.record.traffic.since:
+        return False
+    return not failures.is_flaky(probed) or failures.flakiness(probed).why.layer in (
+        Layer.ENGINE,
+        Layer.UNKNOWN,
+    )
+
+
+def second_source(probed: Probed) -> str:
+    """What else shows that the fault is not a client's. One failed probe may be chance."""
+    record = probed.case.record
+    sources = {
+        "Probes fail too": probed.route.flaky or record.failing_replicas,
+        "An engine has restarted too": record.restarts.within_the_hour(probed.context.now),
+    }
+    return next((words for words, agrees in sources.items() if agrees), "")
+
+
+def users_failures(probed: Probed) -> Said:
+    record, target = probed.case.record, probed.case.target
+    traffic, share = record.traffic, record.traffic.share
+    assert traffic.since
+    only = f"Nearly all of them were on pod {some(traffic.failing_pods)}" * bool(traffic.failing_pods)
+    symptom = (
+        f"By its engines' own count, {share.rate:.0%} of users' requests failed"
+        f" in the last {span(traffic.span)}: {share.failed:,.0f} of {share.sent:,.0f}"
+    )
+    pods = traffic.failing_pods or [pod.name for pod in record.decode_pods]
+    step = pod_logs(target, pods[0]) if pods else next_step(Layer.ENGINE, target)
+    brief = sentences("Its engines fail users' requests", only)
+    why = Explanation(
+        Layer.ENGINE, sentences(symptom, only), second_source(probed) or _ALONE, step, brief, pods=tuple(pods)
+    )
+    return Said(Reason.REQUESTS_FAILING, traffic.since, why)

@@ -1,0 +1,135 @@
+"""What became of users' requests, by the engines' own counters."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from llm_health.model.probing import Counters, OwnRequests
+from llm_health.state.losses import MANY, TOLERABLE, Share
+
+# In probe intervals. A page is large, so it is read in each interval only while requests fail.
+WINDOW, _USUAL_GAP, _GAP_WITHOUT_DATA, _LATELY = 10, 3, 10, 4
+LEAST_FAILURES, _LEAST_REQUESTS = 5, 20
+# One in 3,000.
+_SURE = 8
+# So many probes may end between an engine's writing its page and our reading it.
+_MOST_IN_BETWEEN = 4
+
+
+class Source(NamedTuple):
+    """One run of one engine. Both of the first are empty for a Service."""
+
+    pod: str
+    address: str
+    run: object
+
+
+class Period(NamedTuple):
+    began: float
+    requests: Share
+    by_pod: tuple[tuple[str, Share], ...]
+
+
+class Traffic:
+    __slots__ = ("_periods", "_read_at", "_void_until", "gap", "latest", "many", "own", "since", "total")
+
+    def __init__(self) -> None:
+        self.own: OwnRequests = Counter()
+        self.latest: Mapping[Source, Counters] = {}
+        # Since we began to count. None until two readings could be compared.
+        self.total: Share | None = None
+        # Since when too many fail, and whether they are enough to page.
+        self.since: float | None = None
+        self.many = False
+        # The intervals until the next reading.
+        self.gap = _USUAL_GAP
+        self._periods: tuple[Period, ...] = ()
+        self._read_at = self._void_until = 0.0
+
+    @property
+    def share(self) -> Share:
+        return Share.of(period.requests for period in self._periods)
+
+    @property
+    def span(self) -> float:
+        return self._read_at - self._periods[0].began
+
+    @property
+    def failing_pods(self) -> list[str]:
+        """Empty if all fail alike."""
+        shares: dict[str, Share] = {}
+        for pod, share in (each for period in self._periods for each in period.by_pod):
+            shares[pod] = Share.of((shares.get(pod, Share()), share))
+        failing = sorted(pod for pod, share in shares.items() if share.rate >= self.share.rate / 3)
+        return failing if len(failing) < sum(bool(share.sent) for share in shares.values()) else []
+
+    def void(self, now: float) -> None:
+        """An outage has its own finding, and must not come back as this one when it is over."""
+        self._periods, self.since, self.many, self._void_until = (), None, False, now
+
+    def add(self, readings: Mapping[Source, Counters], now: float, interval: float) -> bool:
+        """Gives whether an engine has begun to count anew."""
+        before, began, own = self.latest, self._read_at, self.own.copy()
+        fallen = {s for s, new in readings.items() if any(map(float.__lt__, new, before.get(s, new)))}
+        # If only its errors have fallen, the page may have lost a line, and they must not come back as new.
+        doubted = {s: before[s] for s in fallen if _successes(readings[s]) >= _successes(before[s])}
+        self.latest, self._read_at = {**readings, **doubted}, now
+        self.own.clear()
+        by_pod = {s: _since(before[s], new) for s, new in readings.items() if s in before and s not in fallen}
+        if by_pod:
+            self._count(by_pod, own, began)
+        self._judge(now - (WINDOW + 0.5) * interval, now - _LATELY * interval)
+        # Of a first reading, it is not known when its failures were.
+        unplaced = sum(_since(Counters(), new).failed for s, new in readings.items() if s not in before)
+        fails = (
+            self.since
+            or unplaced >= LEAST_FAILURES
+            or any(p.requests.rate >= TOLERABLE for p in self._periods[-1:])
+        )
+        self.gap = 1 if fails else _USUAL_GAP if readings or before else _GAP_WITHOUT_DATA
+        return bool(fallen)
+
+    def _count(self, counted: Mapping[Source, Share], own: OwnRequests, began: float) -> None:
+        by_pod = {s.pod: _less(share, own, s.address) if s.address else share for s, share in counted.items()}
+        together = Share.of(by_pod.values())
+        users = _less(together, own, "")
+        unseen = own["", False] - round(together.sent - together.failed)
+        self.own["", False] = max(0, min(unseen, _MOST_IN_BETWEEN))
+        self.total = Share.of((self.total or Share(), users))
+        if began >= self._void_until:
+            self._periods += (Period(began, users, tuple(by_pod.items()) if len(by_pod) > 1 else ()),)
+
+    def _judge(self, start: float, lately: float) -> None:
+        self._periods = tuple(period for period in self._periods if period.began >= start)
+        recent = tuple(period for period in self._periods if period.began >= lately)
+        now, share = Share.of(period.requests for period in recent), self.share
+        if self.since and now.rate < TOLERABLE / 2 and now.evidence_below(share) >= _SURE:
+            self._periods, share = recent, now
+        # It ends at half of what begins it, or it would come and go at the threshold.
+        slack = 2 if self.since else 1
+        if (
+            share.failed * slack >= LEAST_FAILURES
+            and share.sent * slack >= _LEAST_REQUESTS
+            and share.rate * slack >= TOLERABLE
+        ):
+            self.since = self.since or next(
+                each.began for each in self._periods if each.requests.rate >= share.rate / 2
+            )
+            self.many = share.rate >= (MANY / 2 if self.many else MANY)
+        else:
+            self.since, self.many = None, False
+
+
+def _successes(counters: Counters) -> float:
+    return counters.answered - counters.server_errors
+
+
+def _since(old: Counters, new: Counters) -> Share:
+    """A request that is not streamed shows in both counts of errors."""
+    answered, *errors = (now - then for now, then in zip(new, old, strict=True))
+    return Share(min(max(errors), answered), answered)
+
+
+def _less(share: Share, own: OwnRequests, address: str) -> Share:
+    failed = max(0, share.failed - own[address, True])
+    return Share(failed, failed + max(0, share.sent - share.failed - own[address, False]))
