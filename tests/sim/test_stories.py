@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
+from llm_health.detectors.evaluator import Evaluator
 from llm_health.schedule.limiter import SAMPLE
 from tests.rig.tools import REPO
 from tests.sim.alerts import fired
@@ -56,6 +58,21 @@ STORIES = {
         [FAILING],
         ("EngineSaturated", "engine"),
     ),
+    "the gateway fails, and no pod can be asked": (
+        Story(THREE, (Fault("gateway"),), pods_reachable=False),
+        [GATEWAY],
+        ("RouteError", "unknown"),
+    ),
+    "the gateway drops a third, and no pod can be asked": (
+        Story(THREE, (Fault("gateway", share=0.3),), pods_reachable=False),
+        [GATEWAY],
+        ("RouteFlaky", "unknown"),
+    ),
+    "all engines fail, and no pod can be asked": (
+        Story(THREE[:2], (Fault("engine", "chat"), Fault("engine", "code")), pods_reachable=False),
+        [DOWN, ("LLMModelDown", "code")],
+        ("RouteError", "unknown"),
+    ),
     "the gateway goes down again and again": (
         Story(THREE[:2], (Fault("gateway", mode="refuse", duty=(80, 200)),)),
         [GATEWAY],
@@ -80,6 +97,39 @@ STORIES = {
         Story((Model("chat", "knative"),), (Fault("queue", "chat", share=0.7),)),
         [FAILING],
         ("EngineSaturated", "engine"),
+    ),
+    "one replica of two writes junk": (
+        Story((CHAT,), (Fault("output", "chat", "repeated", one_pod=True),)),
+        [],
+        ("OutputCorrupt", "engine"),
+    ),
+    "all write one token and then nothing, and we restart": (
+        Story((CHAT,), (Fault("output", "chat", "cut short"),), troubles=(Change("restart", 1200, 30),)),
+        [DOWN],
+        ("OutputCorrupt", "engine"),
+    ),
+    "long requests fail, or one client's do": (
+        Story((CHAT._replace(traffic=1),), (Fault("long", "chat", share=0.3),)),
+        [],
+        ("RequestsFailing", "engine"),
+    ),
+    "probes and users lose 30%": (
+        Story((CHAT._replace(traffic=1),), (Fault("engine", "chat", share=0.3),)),
+        [FAILING],
+        ("RequestsFailing", "engine"),
+    ),
+    "a replica runs out of memory every ten minutes": (
+        Story((CHAT,), (Fault("container", "chat", "OOMKilled", one_pod=True, duty=(90, 600)),)),
+        [],
+        ("EngineRestarting", "engine"),
+    ),
+    "two models hang on a broken node": (
+        Story(
+            (Model("chat"), *THREE[1:]),
+            tuple(Fault("engine", name, "hang", by_node=True) for name in ("chat", "code")),
+        ),
+        [("LLMNodeUnhealthyCritical", "gpu-shared")],
+        ("RouteTimeout", "engine"),
     ),
     "we restart during a loss": (
         Story((CHAT,), (Fault("engine", "chat", share=0.3),), troubles=(Change("restart", 1200, 30),)),
@@ -107,7 +157,7 @@ def test_a_fault_has_its_page_and_its_layer(story, pages, verdict):
     standing = [said for said in world.said if said.name == "chat" and said.at < 23 * 60][-1]
     assert [(finding["reason"], finding["layer"]) for finding in standing.findings] == [verdict], shown
     # It takes twelve rounds to show that no request gets to the pod that works.
-    late = ["total hang is down in 60 s"] * (len(story.faults) == 2)
+    late = ["total hang is down in 60 s"] * (len(story.faults_of(story.models[0])) == 2)
     missed = [mark.measure for mark in marks(world, alerts) if not mark.met]
     # The layer may be unknown at first, but not in the middle.
     assert [measure for measure in missed if measure != "layer is known, with pods in reach"] == late, shown
@@ -149,6 +199,24 @@ def test_a_loss_of_4_percent_pages_nobody():
     story = Story(THREE, tuple(Fault("engine", name, share=0.04) for name in names))
     world, alerts = play(story)
     assert not any(alert.pages for alert in alerts), timeline(world, alerts)
+
+
+def test_the_rounds_of_a_slow_model_do_not_pile_up(monkeypatch):
+    ages, note = [], Evaluator.note_round
+
+    def note_with_age(self, case, route, round_):
+        ages.append(time.time() - round_.at)
+        note(self, case, route, round_)
+
+    monkeypatch.setattr(Evaluator, "note_round", note_with_age)
+    story = Story((Model("chat", first_token=6),), (Fault("gateway", mode="hang", share=0.15),))
+    World(story).run(until=38 * 60)
+    assert 20 <= max(ages) < 60
+
+
+def test_a_test_model_that_never_wrote_sense_pages_nobody():
+    world, alerts = play(Story((Model("tiny", writes="repeated"),), troubles=(Change("restart", 1200, 30),)))
+    assert [alert.alert for alert in alerts] == ["LLMModelDegraded"], timeline(world, alerts)
 
 
 def test_ordinary_life_raises_nothing():

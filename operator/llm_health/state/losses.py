@@ -101,6 +101,15 @@ class Losses:
         return max(kinds.values(), key=len)[-1] if kinds else None
 
     @property
+    def before_the_engine(self) -> bool | None:
+        """Whether the model list fails as the route does. False if a pod does, and None if neither shows."""
+        pods = _share(check for sample in self.samples for check in sample.pods)
+        if pods.failed > 1 and pods.rate >= self.share.rate / 3:
+            return False
+        lists = [ReplicaCheck("", sample.listing) for sample in self.samples if sample.listing]
+        return _is_at_fault(_share(lists), self.share) or None
+
+    @property
     def in_doubt(self) -> bool:
         """More requests would tell more."""
         return bool(self.since or (self.samples and self._since_news < _LOOK_CLOSELY_FOR))

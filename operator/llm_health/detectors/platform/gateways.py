@@ -25,7 +25,8 @@ from llm_health.model.probing import Certificate, ReplicaState
 from llm_health.model.resources import GATEWAYS
 from llm_health.model.steps import kubectl
 from llm_health.state.case import Case
-from llm_health.state.losses import Losses
+from llm_health.state.losses import TOLERABLE, WINDOW, Losses
+from llm_health.state.recurrence import Recurrence
 from llm_health.text import rfc3339, sentences, some, span
 
 # Among more than this, the last may be confirmed minutes after the first, and one blip decides nothing.
@@ -57,7 +58,12 @@ def _forget_its_losses(gateway: Subject, members: list[Case]) -> None:
     """Each model takes its own time to show that they have ended, and the last must not page by itself."""
     for case in members:
         if any(finding.caused_by == gateway for finding in case.verdict.findings):
-            case.record.free.losses = Losses()
+            route = case.record.free
+            # Outages that have yet to recur must still be counted.
+            route.losses, route.recurrence = (
+                Losses(),
+                Recurrence() if route.recurrence.open else route.recurrence,
+            )
 
 
 def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | None:
@@ -65,30 +71,35 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         case: finding
         for case in members
         if (finding := case.verdict.route_finding)
-        and (finding.pages or (finding.reason is Reason.ROUTE_FLAKY and finding.layer is Layer.GATEWAY))
+        and (finding.pages or (finding.reason is Reason.ROUTE_FLAKY and _is_proof(case, finding)))
         and finding.layer in MAY_BE_THE_GATEWAY
         and finding.reason is not Reason.ROUTE_MISSING
     }
-    failing = list(troubled.values())
     # An external model has no engine to ask, but providers do not fail together.
     providers_differ = len({case.target.provider for case in troubled} - {None}) > 1
     proofs = [
         case
         for case, finding in troubled.items()
-        if finding.layer is not Layer.UNKNOWN or (providers_differ and case.target.provider)
+        if _is_proof(case, finding) or (providers_differ and case.target.provider)
     ]
     doubted_since = sorted(troubled[case].since for case in proofs)[1] if len(proofs) > 1 else 0
     is_open = context.open_finding(gateway, Topic.GATEWAY)
     for case in members:
         case.gateway_doubted_since = doubted_since
-    if not (doubted_since and any(finding.pages for finding in failing)):
+    paging = [case for case, finding in troubled.items() if finding.pages]
+    if not (proofs and paging):
         return None
-    probed = sum(case in troubled or _conclusive(case) for case in members)
+    # Each model takes its own time to show such a fault, and the first must not page by itself.
+    comes_and_goes = any(case.record.free.flaky for case in paging)
+    suspects = {*troubled, *(case for case in members if comes_and_goes and _has_lost_lately(case, context))}
+    if not (doubted_since or (comes_and_goes and len(suspects) > 2)):
+        return None
+    if len(members) > LARGE_FLEET:
+        suspects |= set(filter(_is_about_to_follow, members))
+    probed = sum(case in suspects or _conclusive(case, comes_and_goes) for case in members)
     # Targets recover one by one, and the last of them must not page on their own.
     share = 0.5 if is_open and not _fail_beside_one_that_works(troubled, members) else 0.8
-    paths = [finding.subject.path for finding in failing]
-    if len(members) > LARGE_FLEET:
-        paths += [case.target.subject.path for case in members if _is_about_to_follow(case)]
+    paths = [case.target.subject.path for case in suspects]
     if len(paths) < share * probed:
         return None
     earliest = min(proofs, key=lambda case: troubled[case].since)
@@ -104,6 +115,23 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     )
     silenced = all(case.verdict.silenced for case in troubled)
     return Finding(gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, first.since, why, silenced=silenced)
+
+
+def _is_proof(case: Case, finding: Finding) -> bool:
+    """Where no pod can be asked, /v1/models tells: an engine that hangs or fails still answers it."""
+    record = case.record
+    by_list = record.diagnosis.listing_is_broken or record.free.losses.before_the_engine
+    return finding.layer is not Layer.UNKNOWN or bool(by_list and not record.diagnosis.failing)
+
+
+def _has_lost_lately(case: Case, context: Context) -> bool:
+    route, finding = case.record.free, case.verdict.route_finding
+    if (finding and finding.layer not in MAY_BE_THE_GATEWAY) or route.losses.before_the_engine is False:
+        return False
+    share, lately = route.losses.share, context.now - WINDOW * context.settings.probe.interval
+    return (share.failed > 1 and share.rate >= TOLERABLE) or any(
+        end > lately for _, end in route.recurrence.outages
+    )
 
 
 def _fail_beside_one_that_works(troubled: Collection[Case], members: list[Case]) -> bool:
@@ -123,11 +151,11 @@ def _is_about_to_follow(case: Case) -> bool:
     return {check.state for check in case.record.diagnosis.replicas} == {ReplicaState.OK}
 
 
-def _conclusive(case: Case) -> bool:
+def _conclusive(case: Case, comes_and_goes: bool) -> bool:
     """One that has never served says nothing of its Gateway."""
     route = case.record.free
     # To spare its provider, it is slow to confirm a fault, and its last success may be old.
-    is_waiting = case.record.reaches_provider and (route.unanswered or route.confirming)
+    is_waiting = case.record.reaches_provider and (comes_and_goes or route.unanswered or route.confirming)
     if case.starting or is_waiting or not route.last:
         return False
     if case.verdict.serving is Serving.DOWN:
