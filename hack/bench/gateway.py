@@ -22,6 +22,8 @@ http {{
     ~(\w+-\d+)/(?:models/)?(model-\d+) $1/$2;
     ~(model-\d+)-kserve-workload-svc\.(\w+-\d+) $2/$1;
   }}
+  # nginx does not read the body, but only a request for text has 200 bytes or more.
+  map $content_length $stream {{ ~^2..$ '{text}'; default '{token}'; }}
   log_format times '$msec $service'; access_log access.log times buffer=64k flush=100ms;
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
   server {{
@@ -33,11 +35,18 @@ http {{
     if ($fault ~ ^hang-) {{ rewrite ^ /hang last; }}
     if ($fault ~ ^error-) {{ return 503 'no healthy upstream'; }}
     location = /hang {{ proxy_pass http://{silent}; }}
+    location = /metrics {{ access_log off; root {directory}; }}
     location ~ /v1/models$ {{ default_type application/json; return 200 '{models}'; }}
-    location ~ /completions$ {{ default_type text/event-stream; return 200 '{stream}'; }}
+    location ~ /completions$ {{ default_type text/event-stream; return 200 $stream; }}
   }}
 }}
 """
+
+
+def _metrics_page() -> str:
+    """vLLM 0.32 writes 49 kB in 600 lines, most of them buckets."""
+    bucket = 'vllm:request_decode_time_seconds_bucket{{engine="0",le="{}.0",model_name="m"}} 10.0\n'
+    return "".join(map(bucket.format, range(600))) + replies.request_counters(9000, invalid=5)
 
 
 class Nginx:
@@ -45,6 +54,7 @@ class Nginx:
         directory.mkdir()
         self._directory = directory
         self.addresses = {scheme: f"127.0.0.1:{free_port()}" for scheme in ("http", "https")}
+        (directory / "metrics").write_text(_metrics_page())
         silent = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
         (directory / "nginx.conf").write_text(
             CONFIG.format(
@@ -52,7 +62,8 @@ class Nginx:
                 directory=directory,
                 silent=f"127.0.0.1:{silent.getsockname()[1]}",
                 models=json.dumps({"data": [{"id": "model"}]}),
-                stream=replies.event_stream(replies.chat("model")[1]).text,
+                token=replies.event_stream(replies.chat("model")[1]).text,
+                text=replies.event_stream(replies.chat("model", replies.WORDS)[1]).text,
             )
         )
         self._nginx = nginx = Process(
