@@ -3,9 +3,11 @@
 import pytest
 
 from llm_health.detectors.platform import gateways
+from llm_health.model.findings import Layer
 from llm_health.model.probing import Certificate, EndpointClass, ReplicaCheck
 from llm_health.schedule.pace import spares_provider
-from tests.detectors.world import ANSWERED, DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED
+from tests.detectors.test_nodes import hang, serve
+from tests.detectors.world import ANSWERED, DAY, GENERATED, HOUR, HUNG, UNAUTHORIZED, UNAVAILABLE
 from tests.rig.objects import external_model, external_provider, http_route, llm_stack
 
 # What the route gives, and what the engine gives when asked directly.
@@ -158,3 +160,16 @@ def test_a_model_that_fails_in_part_at_a_gateway_that_is_down_raises_no_ticket_o
     world.probe("partly", *[half] * 3, engines=[ReplicaCheck("pod", GENERATED)])
     own = world.finding("RouteTimeout", "partly")
     assert (own.pages, own.caused_by) == (False, world.finding("GatewayDown").subject)
+
+
+def test_engines_that_hung_a_while_ago_do_not_make_one_flaky_route_the_gateways_fault(world):
+    serve(world, "chat", "code", "mail")
+    signed, seen = UNAVAILABLE._replace(layer=Layer.GATEWAY), set()
+    for number in range(50):
+        world.probe("chat", signed if number % 2 else GENERATED)
+        if number == 30:
+            hang(world, "code", "mail")
+            for name in ("code", "mail"):
+                world.probe(name, GENERATED, GENERATED)
+        seen |= set(world.reasons())
+    assert seen == {"RouteFlaky"}

@@ -45,7 +45,7 @@ def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[TopicSta
         serves = any(case.verdict.serving is Serving.OK for case in members)
         finding = _down(subject, members, context)
         if not finding and context.open_finding(subject, Topic.GATEWAY):
-            _forget_its_losses(subject, members)
+            _forget_its_losses(subject, members, context)
         yield TopicStatus(subject, Topic.GATEWAY, finding, serves and not finding, *identity)
 
         certificates = {case.record.free.certificates.first_to_end for case in members}
@@ -54,11 +54,14 @@ def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[TopicSta
         yield TopicStatus(subject, Topic.CERTIFICATE, finding, any(certificates) and not finding, *identity)
 
 
-def _forget_its_losses(gateway: Subject, members: list[Case]) -> None:
+def _forget_its_losses(gateway: Subject, members: list[Case], context: Context) -> None:
     """Each model takes its own time to show that they have ended, and the last must not page by itself."""
     for case in members:
-        if any(finding.caused_by == gateway for finding in case.verdict.findings):
-            route = case.record.free
+        route = case.record.free
+        passes = (
+            not route.last_failing or route.last_failing.at < context.now - context.settings.probe.interval
+        )
+        if passes and any(finding.caused_by == gateway for finding in case.verdict.findings):
             # Outages that have yet to recur must still be counted.
             route.losses, route.recurrence = (
                 Losses(),
@@ -126,7 +129,7 @@ def _is_proof(case: Case, finding: Finding) -> bool:
 
 def _has_lost_lately(case: Case, context: Context) -> bool:
     route, finding = case.record.free, case.verdict.route_finding
-    if (finding and finding.layer not in MAY_BE_THE_GATEWAY) or route.losses.before_the_engine is False:
+    if (finding or case.located).layer not in MAY_BE_THE_GATEWAY or route.losses.before_the_engine is False:
         return False
     share, lately = route.losses.share, context.now - WINDOW * context.settings.probe.interval
     return (share.failed > 1 and share.rate >= TOLERABLE) or any(
