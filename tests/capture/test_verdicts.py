@@ -352,3 +352,4 @@ def test_it_shows_restarts_and_the_broken_node_under_them(gather):
     result = check(gather([*platform(), *bodies, *stored(node)]))
     assert (result.code, reasons(result)) == (1, [("EngineRestarting", "fine")])
     assert "Its node gpu-1 is broken: its condition KernelDeadlock is True" in message(result)
+    assert message(result).endswith("--previous")

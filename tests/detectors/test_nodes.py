@@ -4,7 +4,7 @@ import pytest
 
 from llm_health.model.evidence import NodeOf, Unreadable
 from llm_health.model.probing import ReplicaCheck
-from tests.detectors.world import DAY, GENERATED, HUNG
+from tests.detectors.world import DAY, GENERATED, HUNG, THROTTLED
 from tests.rig import objects
 from tests.rig.objects import condition
 
@@ -95,3 +95,10 @@ def test_without_the_right_to_read_nodes_only_the_pods_own_device_speaks(world, 
     finding = world.finding("RouteTimeout")
     assert (finding.severity, finding.layer) == ("critical", "engine")
     assert ('a device of the pod is Unhealthy ("GPU-7")' in finding.message) == (health == "Unhealthy")
+
+
+def test_it_does_not_explain_a_rate_limit(world):
+    world.apply(objects.node("gpu-1", ECC))
+    serve(world, "chat")
+    world.probe("chat", *[THROTTLED] * 5)
+    assert "gpu-1" not in world.finding("ProbeThrottled").message

@@ -61,6 +61,8 @@ def test_the_share_is_that_of_users_alone(start, engine, page):
         ),
         pytest.param(lambda read: request_counters(50 * read, 900) * (read % 2), id="a page is empty"),
         pytest.param(lambda read: losing(read).replace(".0", "e999"), id="not numbers"),
+        pytest.param(lambda read: request_counters(*(900, 50) if read % 2 else (read,)), id="two processes"),
+        pytest.param(lambda read: losing(read) * 1000, id="too many counters"),
         pytest.param(lambda read: losing(read) + HISTOGRAMS * 4, id="a huge page"),
     ],
 )
@@ -111,6 +113,22 @@ def test_a_restart_is_the_second_source_that_makes_it_page(start, engine):
     watched.world.apply(objects.with_ready(deployment, 1))
     assert (rounds(watched, 3), watched.finding.pages) == (FAILING, True)
     assert "An engine has restarted too." in watched.finding.message
+
+
+def test_counters_that_stay_low_are_the_new_base_and_the_pods_are_listed_once(start, engine):
+    show_metrics(engine, lambda read: losing(900 if read == 1 else read))
+    watched = start(stack(1))
+    assert (rounds(watched, 7), watched.pod_reads, rounds(watched, 1)) == (OK, 2, FAILING)
+
+
+def test_it_ends_with_the_pod_that_failed(start, engine):
+    show_metrics(engine, losing, host="192.0.2.1")
+    _, deployment, _, pod = bodies = stack(1)
+    watched = start(bodies)
+    assert rounds(watched, 5) == FAILING
+    watched.world.delete(pod)
+    watched.world.apply(objects.pod(deployment, 7), deployment)
+    assert rounds(watched, 2) == OK
 
 
 def test_a_prefill_pod_is_not_counted(start, engine):

@@ -1,12 +1,15 @@
 """Engines that answer 200 with corrupt text, and the healthy ones that look like them."""
 
+import asyncio
 import itertools
 import json
 
 import pytest
+from aiohttp import web
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
+from llm_health.detectors.waiting import WaitResult, wait_result
 from llm_health.model.probing import CORRUPT, Text
 from llm_health.probes.corruption import judge_text
 from llm_health.probes.output import read_output
@@ -144,3 +147,55 @@ def test_the_annotation_turns_it_off(start, gateway):
     writes(gateway, JUNK)
     watched = start(stack(1, annotations={"llm-health/output-check": "false"}))
     assert (watched.rounds(6), questions(gateway)) == (OK, [])
+
+
+def test_a_reply_that_hangs_after_its_first_token_is_corrupt(start, gateway):
+    async def stall(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(replies.event_stream(replies.chat("chat")[1][:2]).body)
+        await asyncio.Event().wait()
+
+    gateway.when(suffix=GENERATION, where=lambda request: request.json["max_tokens"] > 1).handle(stall)
+    watched = start(stack(1), timeout="2s")
+    assert watched.rounds(1) == DEGRADED
+    assert "writes one token and then no text" in watched.finding.message
+
+
+def test_a_pod_that_a_picker_chooses_for_the_fixed_question_is_not_all_pods(start, gateway):
+    watched, turns = start(stack(2)[:-2]), itertools.cycle([True, False])
+    assert watched.rounds(1) == OK
+    writes(
+        gateway, JUNK, where=lambda r: r.json["max_tokens"] > 1 and ("story" in str(r.json) or next(turns))
+    )
+    assert {watched.rounds(1) for _ in range(20)} == {OK, DEGRADED}
+
+
+def test_it_ends_once_the_text_can_no_longer_be_judged(start, gateway):
+    writes(gateway, JUNK)
+    watched = start(stack(1))
+    assert watched.rounds(1) == DEGRADED
+    gateway.when(where=lambda request: "stream_options" in (request.json or {})).reply(400, "unknown field")
+    assert watched.rounds(2) == OK
+
+
+def test_it_ends_for_a_pod_that_is_no_longer_asked(start, engine):
+    _, deployment, _, _, other = bodies = stack(2)
+    writes(engine, JUNK, host="192.0.2.1")
+    watched = start(bodies)
+    assert watched.rounds(1) == DEGRADED
+    watched.world.delete(other)
+    deployment["spec"]["replicas"] = 1
+    watched.world.apply(objects.with_ready(deployment, 1))
+    assert watched.rounds(2) == OK
+
+
+def test_the_gate_waits_for_the_pods_that_replace_corrupt_ones(start, gateway):
+    _, deployment, _ = bodies = stack(2)[:-2]
+    writes(gateway, JUNK)
+    watched = start(bodies)
+    case, context = watched.world.case("chat"), watched.world.evaluator.context
+    assert (watched.rounds(12), wait_result(case, context)) == (DEGRADED, WaitResult.HOPELESS)
+    gateway.mend()
+    watched.world.apply(deployment)
+    assert (watched.rounds(1), wait_result(case, context)) == (DEGRADED, WaitResult.PENDING)

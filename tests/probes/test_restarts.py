@@ -123,13 +123,25 @@ def leader(revision):
 
 
 @pytest.mark.parametrize(
-    ("revisions", "cordoned", "expected"),
-    [("aa", False, RESTARTING), ("bc", False, OK), ("aa", True, OK)],
-    ids=["a container exits", "rollouts", "drains"],
+    ("revisions", "node", "expected"),
+    [
+        pytest.param("aa", {}, RESTARTING, id="a container exits"),
+        pytest.param("bc", {}, OK, id="rollouts"),
+        pytest.param("aa", {"unschedulable": True}, OK, id="drains"),
+        pytest.param("aa", {"taints": [{"key": "karpenter.sh/disrupted"}]}, OK, id="an autoscaler's drains"),
+    ],
 )
-def test_a_group_that_is_replaced(start, revisions, cordoned, expected):
+def test_a_group_that_is_replaced(start, revisions, node, expected):
     service = Service(start, labels=leader("a"))
-    service.world.apply(objects.node("gpu-1", cordoned=cordoned))
+    service.world.apply(objects.node("gpu-1") | {"spec": node})
     service.watched.rounds(1)
     assert [service.is_replaced(labels=leader(each)) for each in revisions] == [OK, expected]
     assert len(service.told) == 2 * (expected == RESTARTING)
+
+
+def test_a_group_that_is_scaled_away_and_back_does_not_count(start):
+    service = Service(start, labels=leader("a"))
+    service.world.apply(objects.node("gpu-1"))
+    service.watched.rounds(1)
+    service.deployment["spec"]["replicas"] = service.replicas = 2
+    assert (service.is_replaced(labels=leader("a")), service.told) == (OK, [])

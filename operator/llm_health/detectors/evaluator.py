@@ -17,6 +17,7 @@ from llm_health.detectors.serving.auth import judge_auth
 from llm_health.detectors.serving.backends import judge_front
 from llm_health.detectors.serving.failures import never_served
 from llm_health.detectors.serving.providers import judge_as, judge_provider
+from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.detectors.serving.restarts import replacement
 from llm_health.detectors.serving.slowness import too_slow
 from llm_health.detectors.serving.table import bare_state, judge_serving
@@ -162,6 +163,9 @@ class Evaluator:
 
     def _note_text(self, case: Case, source: str, attempt: Attempt, at: float) -> None:
         if attempt.text and case.plan:
+            # Pods that are no longer asked could never clear themselves.
+            if not probes_replicas(case, self.context.settings.probe):
+                case.record.output.keep_only(())
             case.record.output.add(source, attempt, at, case.plan.replicas)
             self._judge_if(case, case.record.output.in_doubt(at, self.context.settings.probe.interval))
 

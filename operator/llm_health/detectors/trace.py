@@ -11,7 +11,7 @@ from llm_health.kinds import KINDS
 from llm_health.kinds.kind import ServesAs
 from llm_health.model.dialects import TEXT_TOKENS
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
-from llm_health.model.probing import Attempt, EndpointClass, Plan, ReplicaCheck
+from llm_health.model.probing import Attempt, EndpointClass, Plan, ReplicaCheck, Text
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Task
 from llm_health.state.case import Case
@@ -248,7 +248,7 @@ def _engine(case: Case, generated: Attempt | None) -> Step:
 def _beyond_one_token(case: Case, context: Context) -> Iterator[str]:
     record = case.record
     for source, answers in sorted(record.output.by_source.items()):
-        if answers.latest:
+        if answers.latest not in (None, Text.UNCLEAR):
             who = f"pod {source}" if source else "it"
             yield f"Asked for {TEXT_TOKENS} tokens, {who} {answers.latest}"
     for engine, (answered, *errors) in record.traffic.latest.items():

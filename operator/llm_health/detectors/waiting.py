@@ -39,7 +39,9 @@ def wait_result(case: Case, context: Context) -> WaitResult:
     if verdict.serving is not Serving.UNKNOWN:
         # A gateway takes a while to catch up with a service that has turned Ready, but not this long.
         finding, settled = verdict.route_finding, case.target.ready is not False
-        lasted = finding and context.now - finding.since >= context.patience
+        lasted = (
+            finding and context.now - max(finding.since, case.history.workloads_changed) >= context.patience
+        )
         loading = finding and finding.layer is Layer.WORKLOAD
         return WaitResult.HOPELESS if settled and lasted and not loading else WaitResult.PENDING
     attempts = route.last.attempts if route.last else ()

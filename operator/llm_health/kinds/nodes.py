@@ -2,7 +2,7 @@
 
 import re
 
-from llm_health.kinds.fields import Body, conditions, dig, text
+from llm_health.kinds.fields import Body, conditions, dig, items, text
 from llm_health.model.nodes import Node
 from llm_health.text import printable
 
@@ -18,11 +18,14 @@ _BROKEN = (
     # It says least, so it comes last.
     (r"Ready", ("False", "Unknown")),
 )
+# Autoscalers set these in place of a cordon.
+_DRAINING = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 
 
 def parse_node(body: Body) -> Node:
     name, found = text(body, "metadata", "name"), conditions(body, "status")
-    node = Node(name, text(body, "metadata", "uid"), dig(body, "spec", "unschedulable") is True)
+    tainted = any(text(taint, "key") in _DRAINING for taint in items(body, "spec", "taints"))
+    node = Node(name, text(body, "metadata", "uid"), tainted or dig(body, "spec", "unschedulable") is True)
     for pattern, bad in _BROKEN:
         for type_, condition in found.items():
             if (status := text(condition, "status")) in bad and re.fullmatch(pattern, type_):

@@ -168,6 +168,7 @@ class Text(StrEnum):
     """What a longer reply was like. The text itself is kept nowhere."""
 
     SANE = "writes normal text"
+    UNCLEAR = "gives no text to judge"
     # It looked corrupt for one question, and not for the other.
     ODD = "wrote odd text once"
     REPEATED = "writes one token over and over"

@@ -31,8 +31,8 @@ from llm_health.text import printable
 # A lookup must not use up the time in which a hang is to be found.
 _LOOKUP_TIMEOUT = 2
 _CHAT, _LISTING = Dialect(Task.CHAT), Dialect(Task.MODELS)
-# Triton answers 400 for what it does not have.
 _BAD_FORM = (400, 422)
+# Triton answers 400 for what it does not have.
 _NO_SUCH_PATH = (400, 404, 405)
 _READINESS = ("", Task.READINESS)
 _NO_TASK = "lists the model, which offers neither chat, completions, embeddings nor reranking"
@@ -129,6 +129,8 @@ class ModelClient(NamedTuple):
         if attempt.text in CORRUPT and self.questions[1:]:
             again = await self._replace(questions=self.questions[1:])._ask_for_output(endpoint, fresh)
             attempt = attempt if again.text in CORRUPT else attempt._replace(text=Text.ODD)
+        elif self.questions and attempt.generated and not attempt.text:
+            attempt = attempt._replace(text=Text.UNCLEAR)
         unsettled = self.plan.readiness and self.hints.prefix is None
         if unsettled and attempt.passed:
             self.hints.prefix = self.plan.prefixes[0]

@@ -15,20 +15,22 @@ _ONE_TOKEN_REPEATED = re.compile(rf".{{0,16}}?(.{{1,32}}?)\1{{{_MOST - 1},}}", r
 _LONGEST_TEXT = 1024
 
 
-def judge_text(output: Output) -> Text | None:
-    """None if the reply shows neither. To stop early is healthy."""
+def judge_text(output: Output, stalled: bool = False) -> Text | None:
+    """None if the reply shows neither. To stop early is healthy. One that has `stalled` never went on."""
     pieces = list(filter(None, map(_piece, output.choices)))
     written, spent = "".join(pieces), number(output.usage, "completion_tokens")
+    if len(written) <= _LONGEST_TEXT and output.finish != "stop" and _ONE_TOKEN_REPEATED.fullmatch(written):
+        return Text.REPEATED
+    # In every script, a token that prints is at least a byte.
+    is_one_token = len(pieces) == 1 and len(written.encode()) < _MOST
+    if not output.finished:
+        return Text.CUT_SHORT if stalled and is_one_token else None
     # A server may hide its reasoning, or have a lower limit than ours.
     hidden = number(output.usage, "completion_tokens_details", "reasoning_tokens")
-    if output.finish == "length" and (spent is None or spent >= _MOST):
-        if len(written) <= _LONGEST_TEXT and _ONE_TOKEN_REPEATED.fullmatch(written):
-            return Text.REPEATED
-        if not (written or hidden):
+    if output.finish == "length" and (spent is None or spent >= _MOST) and not hidden:
+        if not written:
             return Text.EMPTY
-        # In every script, a token that prints is at least a byte.
-        is_one_token = len(pieces) == 1 and len(written.encode()) < _MOST
-        if is_one_token and not hidden and (spent or len(output.choices)) >= _MOST:
+        if is_one_token and (spent or len(output.choices)) >= _MOST:
             return Text.CUT_SHORT
     return Text.SANE if written.strip() else None
 

@@ -235,7 +235,8 @@ def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool
         if not output.finished and not (cut_by_us and (asked or output.pieces > dialect.limit)):
             return _unfinished(request, reply)
         _, seconds = reply.arrivals[bisect_left(reply.arrivals, (output.first_token_at, 0))]
-        text, took = (judge_text(output), reply.arrivals[-1][1]) if asked else (None, 0)
+        took = reply.arrivals[-1][1] if asked else 0
+        text = judge_text(output, reply.end is End.TIMEOUT and took < request.timeout / 2) if asked else None
         return Attempt(Outcome.GENERATED, detail="generated", first_token=seconds, text=text, took=took)
     if reply.end is End.TIMEOUT and not output.finished:
         return _timed_out(request, reply)

@@ -65,10 +65,9 @@ class OutputRecord:
         answers.took = attempt.took
         if attempt.text is Text.SANE:
             self.wrote_sense = True
-        else:
+        elif attempt.text is not Text.UNCLEAR:
             self._doubted_at = at
-        if attempt.text is not Text.ODD:
-            answers.add(attempt.text, at, source == ROUTE and replicas > 1)
+        answers.add(attempt.text, at, source == ROUTE and replicas > 1)
         # A corrupt pod explains what comes through the route, and that must end with it.
         if self.corrupt_pods and (route := self.by_source.get(ROUTE)):
             self.by_source[ROUTE] = Answers(route.asked_at, route.took)

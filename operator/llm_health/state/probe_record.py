@@ -235,6 +235,8 @@ class ProbeRecord:
         kept = same if any(pod.ready for pod in engines) else same | {""}
         unready = {pod.name for pod in engines if not pod.ready}
         self.output.keep_only(same - unready)
+        if engines:
+            self.traffic.keep_only({pod.name for pod in engines})
         for name, checks in list(self.replicas.items()):
             if name not in kept or (name in unready and not checks.failing.open):
                 self._forget_replica(name)

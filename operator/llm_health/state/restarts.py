@@ -67,10 +67,9 @@ class Restarts:
 
     def replaced_groups(self, pods: Sequence[Pod], replicas: int) -> Iterator[tuple[Group, Pod]]:
         """Each that had served, with its new leader. One that is away for a moment is remembered."""
-        old = self._groups
-        self._groups = {name: group for name, group in old.items() if group.replicas == replicas}
+        self._groups = {name: group for name, group in self._groups.items() if group.replicas == replicas}
         for leader in (pod for pod in pods if pod.name == pod.group):
-            known = old.get(leader.name)
+            known = self._groups.get(leader.name)
             same = known if known and known.leader.created == leader.created else None
             nodes = frozenset(pod.node for pod in pods if pod.group == leader.name and pod.node)
             # A leader whose container has ended is counted already.

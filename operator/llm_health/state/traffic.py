@@ -1,7 +1,7 @@
 """What became of users' requests, by the engines' own counters."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from llm_health.model.probing import Counters, OwnRequests
@@ -14,6 +14,7 @@ LEAST_FAILURES, _LEAST_REQUESTS = 5, 20
 _SURE = 8
 # So many probes may end between an engine's writing its page and our reading it.
 _MOST_IN_BETWEEN = 4
+_FALLS_TO_A_NEW_BASE = 6
 
 
 class Source(NamedTuple):
@@ -31,7 +32,18 @@ class Period(NamedTuple):
 
 
 class Traffic:
-    __slots__ = ("_periods", "_read_at", "_void_until", "gap", "latest", "many", "own", "since", "total")
+    __slots__ = (
+        "_falls",
+        "_periods",
+        "_read_at",
+        "_void_until",
+        "gap",
+        "latest",
+        "many",
+        "own",
+        "since",
+        "total",
+    )
 
     def __init__(self) -> None:
         self.own: OwnRequests = Counter()
@@ -45,6 +57,8 @@ class Traffic:
         self.gap = _USUAL_GAP
         self._periods: tuple[Period, ...] = ()
         self._read_at = self._void_until = 0.0
+        # So many of its readings in a row were below its base.
+        self._falls: dict[Source, int] = {}
 
     @property
     def share(self) -> Share:
@@ -67,13 +81,26 @@ class Traffic:
         """An outage has its own finding, and must not come back as this one when it is over."""
         self._periods, self.since, self.many, self._void_until = (), None, False, now
 
+    def keep_only(self, pods: Collection[str]) -> None:
+        """The failures of a pod that has been replaced are over."""
+        kept = []
+        for began, requests, by_pod in self._periods:
+            gone = Share.of(share for pod, share in by_pod if pod and pod not in pods and share.failed)
+            failed = max(0, requests.failed - gone.failed)
+            rest = tuple((pod, share) for pod, share in by_pod if not pod or pod in pods)
+            kept.append(Period(began, Share(failed, max(failed, requests.sent - gone.sent)), rest))
+        self._periods = tuple(kept)
+        self._decide()
+
     def add(self, readings: Mapping[Source, Counters], now: float, interval: float) -> bool:
-        """Gives whether an engine has begun to count anew."""
+        """Gives whether an engine may have begun to count anew."""
         before, began, own = self.latest, self._read_at, self.own.copy()
         fallen = {s for s, new in readings.items() if any(map(float.__lt__, new, before.get(s, new)))}
-        # If only its errors have fallen, the page may have lost a line, and they must not come back as new.
-        doubted = {s: before[s] for s in fallen if _successes(readings[s]) >= _successes(before[s])}
-        self.latest, self._read_at = {**readings, **doubted}, now
+        # A page may lack a line or be another process's, and its old errors must not come back as new ones.
+        self._falls = {
+            s: falls for s in fallen if (falls := self._falls.get(s, 0) + 1) < _FALLS_TO_A_NEW_BASE
+        }
+        self.latest, self._read_at = {**readings, **{s: before[s] for s in self._falls}}, now
         self.own.clear()
         by_pod = {s: _since(before[s], new) for s, new in readings.items() if s in before and s not in fallen}
         if by_pod:
@@ -83,11 +110,12 @@ class Traffic:
         unplaced = sum(_since(Counters(), new).failed for s, new in readings.items() if s not in before)
         fails = (
             self.since
+            or self._falls
             or unplaced >= LEAST_FAILURES
             or any(p.requests.rate >= TOLERABLE for p in self._periods[-1:])
         )
         self.gap = 1 if fails else _USUAL_GAP if readings or before else _GAP_WITHOUT_DATA
-        return bool(fallen)
+        return 1 in self._falls.values()
 
     def _count(self, counted: Mapping[Source, Share], own: OwnRequests, began: float) -> None:
         by_pod = {s.pod: _less(share, own, s.address) if s.address else share for s, share in counted.items()}
@@ -97,16 +125,21 @@ class Traffic:
         self.own["", False] = max(0, min(unseen, _MOST_IN_BETWEEN))
         self.total = Share.of((self.total or Share(), users))
         if began >= self._void_until:
-            self._periods += (Period(began, users, tuple(by_pod.items()) if len(by_pod) > 1 else ()),)
+            self._periods += (
+                Period(began, users, tuple(by_pod.items()) if len(by_pod) > 1 or users.failed else ()),
+            )
 
     def _judge(self, start: float, lately: float) -> None:
         self._periods = tuple(period for period in self._periods if period.began >= start)
         recent = tuple(period for period in self._periods if period.began >= lately)
         now, share = Share.of(period.requests for period in recent), self.share
         if self.since and now.rate < TOLERABLE / 2 and now.evidence_below(share) >= _SURE:
-            self._periods, share = recent, now
+            self._periods = recent
+        self._decide()
+
+    def _decide(self) -> None:
         # It ends at half of what begins it, or it would come and go at the threshold.
-        slack = 2 if self.since else 1
+        share, slack = self.share, 2 if self.since else 1
         if (
             share.failed * slack >= LEAST_FAILURES
             and share.sent * slack >= _LEAST_REQUESTS
@@ -118,10 +151,6 @@ class Traffic:
             self.many = share.rate >= (MANY / 2 if self.many else MANY)
         else:
             self.since, self.many = None, False
-
-
-def _successes(counters: Counters) -> float:
-    return counters.answered - counters.server_errors
 
 
 def _since(old: Counters, new: Counters) -> Share:

@@ -6,7 +6,7 @@ from llm_health.detectors.causes.commands import describe
 from llm_health.detectors.context import Context
 from llm_health.kinds import KINDS
 from llm_health.model.evidence import NodeOf, Unreadable, WorkloadPods
-from llm_health.model.findings import Explanation, Finding, Layer, Reason, Topic
+from llm_health.model.findings import Explanation, Finding, Layer, Reason, Severity, Topic
 from llm_health.model.nodes import Node
 from llm_health.model.objects import Pod
 from llm_health.model.resources import NODES
@@ -17,7 +17,8 @@ MAX_PODS_LOOKED_AT = 16
 
 def on_broken_node(case: Case, finding: Finding, context: Context) -> Explanation | None:
     why = finding.why
-    if not KINDS[case.target.resource].pods or finding.reason is Reason.ENGINE_SATURATED:
+    is_no_fault = finding.severity is Severity.INFO or finding.reason is Reason.ENGINE_SATURATED
+    if is_no_fault or not KINDS[case.target.resource].pods:
         return None
     nodes = [_under(replica, context) for replica in _suspects(case, why, context)]
     node = next(filter(None, nodes), None)
@@ -31,9 +32,9 @@ def on_broken_node(case: Case, finding: Finding, context: Context) -> Explanatio
         return None
     subject = NODES.subject("", node.name)
     is_shared = only_there and context.open_finding(subject, Topic.NODE)
-    return why._replace(
-        node=node, only_there=only_there, step=describe(subject), caused_by=subject if is_shared else None
-    )
+    # Only the log tells whether it ended for this.
+    step = why.step if finding.reason is Reason.ENGINE_RESTARTING else describe(subject)
+    return why._replace(node=node, only_there=only_there, step=step, caused_by=subject if is_shared else None)
 
 
 def _suspects(case: Case, why: Explanation, context: Context) -> list[list[Pod]]:

@@ -3,7 +3,7 @@
 from llm_health.detectors.causes.commands import next_step, pod_logs
 from llm_health.detectors.serving.probed import Probed, Said
 from llm_health.model.findings import Explanation, Layer, Reason, Severity
-from llm_health.model.probing import CORRUPT
+from llm_health.model.probing import CORRUPT, Text
 from llm_health.model.steps import Step
 from llm_health.state.output_record import ROUTE, Answers
 from llm_health.text import sentences, some
@@ -59,7 +59,7 @@ def corruption(probed: Probed) -> Said:
     sane = [
         name
         for name in decode
-        if (each := record.output.by_source.get(name)) and each.latest and not each.since
+        if (each := record.output.by_source.get(name)) and each.latest is Text.SANE and not each.since
     ]
     # With one engine, all that comes through the route is its own.
     pods = (decode if probed.plan.replicas == 1 else []) if ROUTE in found else list(found)
