@@ -13,9 +13,9 @@ LWS = "leaderworkerset.sigs.k8s.io"
 
 class Service:
     def __init__(self, start, pods=1, **metadata):
-        service, self.deployment, route = stack(pods)[:3]
+        self.body, self.deployment, route = stack(pods)[:3]
         self.replicas = pods
-        self.watched = start([service, self.deployment, route])
+        self.watched = start([self.body, self.deployment, route])
         self.world = self.watched.world
         self.pods = [self.new_pod(number + 1, DAY, **metadata) for number in range(pods)]
 
@@ -145,3 +145,15 @@ def test_a_group_that_is_scaled_away_and_back_does_not_count(start):
     service.watched.rounds(1)
     service.deployment["spec"]["replicas"] = service.replicas = 2
     assert (service.is_replaced(labels=leader("a")), service.told) == (OK, [])
+
+
+def test_ready_that_flips_with_the_restarts_is_no_second_finding(start):
+    service = Service(start)
+    service.watched.rounds(1)
+    for ready in (False, True) * 3:
+        pod = objects.set_ready(service.pods[0]) if ready else objects.restart(service.pods[0])
+        status = objects.llm_service("llm", "chat", ready=ready)["status"]["conditions"]
+        service.body["status"]["conditions"] = status
+        service.world.apply(pod, objects.with_ready(service.deployment, int(ready)), service.body)
+        service.watched.rounds(1)
+    assert service.world.reasons() == ["EngineRestarting"]

@@ -24,6 +24,7 @@ from llm_health.state.case import Case
 from llm_health.text import count
 
 _GATE_PATIENCE = 60
+_READINGS_PER_INTERVAL = 6
 # One confirms a failure. The second is for a fault that has grown from one endpoint to all.
 _MAX_RETRIES = 2
 
@@ -128,13 +129,15 @@ class LiveScan(Scan):
         await asyncio.gather(*map(probe, cases))
 
     async def _count(self, prober: Prober) -> None:
-        """Only a second reading shows whether the failures that an engine has counted go on."""
+        """Only more readings show whether the failures that an engine has counted go on."""
         if not pace.needs(prober.case, Job.COUNTERS, self._settings.probe):
             return
         traffic = prober.case.record.traffic
         await prober.run(Job.COUNTERS)
-        if traffic.total is None and traffic.gap == 1:
-            await asyncio.sleep(self._settings.probe.interval / 6)
+        for _ in range(_READINGS_PER_INTERVAL):
+            if traffic.since or traffic.gap > 1:
+                return
+            await asyncio.sleep(self._settings.probe.interval / _READINGS_PER_INTERVAL)
             await prober.run(Job.COUNTERS)
 
     async def _run(self, prober: Prober, *jobs: Job) -> None:

@@ -43,6 +43,9 @@ class Restarts:
     def within_the_hour(self, now: float) -> list[Restart]:
         return [restart for restart in self.known if now - restart.at < HOUR]
 
+    def are_too_many(self, now: float) -> bool:
+        return len(self.within_the_hour(now)) > 1
+
     def add(self, restart: Restart, now: float) -> None:
         if now - restart.at < HOUR and all(each[:2] != restart[:2] for each in self.known):
             self.known = tuple(sorted((*self.within_the_hour(now), restart)))[-MAX_RESTARTS:]

@@ -151,7 +151,8 @@ def _flapping(case: Case, context: Context) -> Iterator[Symptom]:
         if "flapping" in timers
         else flips[-FLIPS_THAT_MAKE_FLAPPING : 1 - FLIPS_THAT_MAKE_FLAPPING]
     )
-    if edge and now - edge[0] <= 2 * after:
+    # Ready falls with each restart, and those have a finding of their own.
+    if edge and now - edge[0] <= 2 * after and not case.record.restarts.are_too_many(now):
         yield Symptom(Reason.RECONCILE_FLAPPING, timers.since("flapping", now, flips[0]), "flips")
     elif count >= _REWRITES_THAT_MAKE_A_LOOP and last - first >= after and now - last <= MAX_REWRITE_GAP:
         yield Symptom(Reason.RECONCILE_FLAPPING, first, "rewrites")

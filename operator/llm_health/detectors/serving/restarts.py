@@ -13,8 +13,6 @@ from llm_health.model.steps import kubectl
 from llm_health.model.target import Target
 from llm_health.state.restarts import MAX_RESTARTS, Restart
 
-_THAT_ARE_TOO_MANY = 2
-
 
 def was_drained(old_nodes: Mapping[str, Node | Unreadable | None], new_nodes: Collection[str]) -> bool:
     """Of a group of pods that was replaced. Where we may not read a node, to have left it is enough."""
@@ -43,7 +41,7 @@ def explain_restart(restart: Restart, target: Target) -> Explanation:
 def keep_coming(probed: Probed) -> bool:
     """They explain outages that recur, but not requests that fail while the engines run."""
     route = probed.route
-    if len(probed.case.record.restarts.within_the_hour(probed.context.now)) < _THAT_ARE_TOO_MANY:
+    if not probed.case.record.restarts.are_too_many(probed.context.now):
         return False
     return not (route.some_fail.open or (route.losses.since and is_flaky(probed)))
 
