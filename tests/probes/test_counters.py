@@ -62,6 +62,10 @@ def test_the_share_is_that_of_users_alone(start, engine, page):
         pytest.param(lambda read: request_counters(50 * read, 900) * (read % 2), id="a page is empty"),
         pytest.param(lambda read: losing(read).replace(".0", "e999"), id="not numbers"),
         pytest.param(lambda read: request_counters(*(900, 50) if read % 2 else (read,)), id="two processes"),
+        pytest.param(
+            lambda read: request_counters(50 * read, 900 * (read != 3)) * (read != 2),
+            id="no page, then part of one",
+        ),
         pytest.param(lambda read: losing(read) * 1000, id="too many counters"),
         pytest.param(lambda read: losing(read) + HISTOGRAMS * 4, id="a huge page"),
     ],
@@ -101,7 +105,7 @@ def test_it_names_the_pod_if_only_one_fails_and_ends_with_its_failures(start, en
     assert "Nearly all of them were on pod chat-kserve-2." in watched.finding.message
     assert watched.finding.command[4] == "chat-kserve-2"
     counts["failing"] = 0
-    assert rounds(watched, 5) == OK
+    assert rounds(watched, 7) == OK
 
 
 def test_a_restart_is_the_second_source_that_makes_it_page(start, engine):

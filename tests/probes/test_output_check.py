@@ -171,6 +171,15 @@ def test_a_pod_that_a_picker_chooses_for_the_fixed_question_is_not_all_pods(star
     assert {watched.rounds(1) for _ in range(20)} == {OK, DEGRADED}
 
 
+def test_an_ordinary_error_for_the_second_question_does_not_end_an_outage(start, gateway):
+    watched = start(stack(1))
+    watched.rounds(1)
+    writes(gateway, JUNK)
+    assert watched.rounds(6) == DOWN
+    error = gateway.when(where=lambda request: "sky" in str(request.json), times=1).reply(500)
+    assert (watched.rounds(1), error.hits) == (DOWN, 1)
+
+
 def test_it_ends_once_the_text_can_no_longer_be_judged(start, gateway):
     writes(gateway, JUNK)
     watched = start(stack(1))

@@ -128,7 +128,8 @@ class ModelClient(NamedTuple):
         attempt = await self._ask_for_output(endpoint, fresh)
         if attempt.text in CORRUPT and self.questions[1:]:
             again = await self._replace(questions=self.questions[1:])._ask_for_output(endpoint, fresh)
-            attempt = attempt if again.text in CORRUPT else attempt._replace(text=Text.ODD)
+            if again.text not in CORRUPT:
+                attempt = attempt._replace(text=Text.ODD if again.generated else None)
         elif self.questions and attempt.generated and not attempt.text:
             attempt = attempt._replace(text=Text.UNCLEAR)
         unsettled = self.plan.readiness and self.hints.prefix is None

@@ -8,13 +8,13 @@ from llm_health.model.probing import Counters, OwnRequests
 from llm_health.state.losses import MANY, TOLERABLE, Share
 
 # In probe intervals. A page is large, so it is read in each interval only while requests fail.
-WINDOW, _USUAL_GAP, _GAP_WITHOUT_DATA, _LATELY = 10, 3, 10, 4
+WINDOW, _USUAL_GAP, _GAP_WITHOUT_DATA, _LATELY = 10, 3, 10, 6
 LEAST_FAILURES, _LEAST_REQUESTS = 5, 20
 # One in 3,000.
 _SURE = 8
 # So many probes may end between an engine's writing its page and our reading it.
 _MOST_IN_BETWEEN = 4
-_FALLS_TO_A_NEW_BASE = 6
+_READINGS_TO_A_NEW_BASE = 6
 
 
 class Source(NamedTuple):
@@ -33,9 +33,9 @@ class Period(NamedTuple):
 
 class Traffic:
     __slots__ = (
-        "_falls",
         "_periods",
         "_read_at",
+        "_unread",
         "_void_until",
         "gap",
         "latest",
@@ -57,8 +57,8 @@ class Traffic:
         self.gap = _USUAL_GAP
         self._periods: tuple[Period, ...] = ()
         self._read_at = self._void_until = 0.0
-        # So many of its readings in a row were below its base.
-        self._falls: dict[Source, int] = {}
+        # So many of its readings in a row were missing, or below its base.
+        self._unread: dict[Source, int] = {}
 
     @property
     def share(self) -> Share:
@@ -96,13 +96,14 @@ class Traffic:
         """Gives whether an engine may have begun to count anew."""
         before, began, own = self.latest, self._read_at, self.own.copy()
         fallen = {s for s, new in readings.items() if any(map(float.__lt__, new, before.get(s, new)))}
+        unread, was_unread = fallen | (before.keys() - readings.keys()), self._unread
         # A page may lack a line or be another process's, and its old errors must not come back as new ones.
-        self._falls = {
-            s: falls for s in fallen if (falls := self._falls.get(s, 0) + 1) < _FALLS_TO_A_NEW_BASE
-        }
-        self.latest, self._read_at = {**readings, **{s: before[s] for s in self._falls}}, now
+        self._unread = {s: n for s in unread if (n := was_unread.get(s, 0) + 1) < _READINGS_TO_A_NEW_BASE}
+        self.latest, self._read_at = {**readings, **{s: before[s] for s in self._unread}}, now
         self.own.clear()
-        by_pod = {s: _since(before[s], new) for s, new in readings.items() if s in before and s not in fallen}
+        by_pod = {
+            s: _since(before[s], readings[s]) for s in before if s not in unread and s not in was_unread
+        }
         if by_pod:
             self._count(by_pod, own, began)
         self._judge(now - (WINDOW + 0.5) * interval, now - _LATELY * interval)
@@ -110,12 +111,12 @@ class Traffic:
         unplaced = sum(_since(Counters(), new).failed for s, new in readings.items() if s not in before)
         fails = (
             self.since
-            or self._falls
+            or fallen
             or unplaced >= LEAST_FAILURES
             or any(p.requests.rate >= TOLERABLE for p in self._periods[-1:])
         )
         self.gap = 1 if fails else _USUAL_GAP if readings or before else _GAP_WITHOUT_DATA
-        return 1 in self._falls.values()
+        return not fallen <= was_unread.keys()
 
     def _count(self, counted: Mapping[Source, Share], own: OwnRequests, began: float) -> None:
         by_pod = {s.pod: _less(share, own, s.address) if s.address else share for s, share in counted.items()}

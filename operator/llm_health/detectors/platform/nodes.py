@@ -69,7 +69,7 @@ def _unhealthy(findings: dict[Case, Finding]) -> TopicStatus:
     models = f"The failing pods of {count(len(paths), 'model')} are on it: {some(paths)}"
     why = Explanation(
         first.layer if first.why.has_layer else Layer.WORKLOAD,
-        f"It is broken: {node.said}",
+        f"Node {node.name} is broken: {node.said}",
         models,
         Step("Drain it, so that the pods start elsewhere", describe(_subject(node)).command),
         f"It is broken: {node.fault}. {models}",
