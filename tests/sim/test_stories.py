@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from itertools import groupby
 
 import pytest
 
@@ -212,6 +213,24 @@ def test_the_rounds_of_a_slow_model_do_not_pile_up(monkeypatch):
     story = Story((Model("chat", first_token=6),), (Fault("gateway", mode="hang", share=0.15),))
     World(story).run(until=38 * 60)
     assert 20 <= max(ages) < 60
+
+
+def test_users_errors_do_not_page_once_their_node_is_mended():
+    models = tuple(Model(name, replicas=2, traffic=4) for name in ("chat", "code"))
+    world, alerts = play(
+        Story(models, tuple(Fault("engine", m.name, one_pod=True, by_node=True) for m in models))
+    )
+    assert [a.alert for a in alerts if a.pages] == ["LLMNodeUnhealthyCritical"], timeline(world, alerts)
+
+
+def test_an_outage_ends_with_its_restart_where_we_reach_neither_route_nor_pod():
+    fault = Fault("container", "chat", "OOMKilled", one_pod=True, duty=(90, 3600))
+    world = World(Story((Model("chat"),), (fault,), auth="closed", pods_reachable=False)).run(until=12 * 60)
+    assert [state for state, _ in groupby(said.serving for said in world.said)] == [
+        "unknown",
+        "down",
+        "unknown",
+    ]
 
 
 def test_a_test_model_that_never_wrote_sense_pages_nobody():

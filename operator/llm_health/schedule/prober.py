@@ -213,7 +213,8 @@ class Prober:
         await self._workload.read_pods(suspect.failed)
         barred = endpoint.published and not (self.case.plan and self.case.plan.lists_by_header)
         # Those that follow the first only have to show that it still holds.
-        successes = 0 if brief or not suspect.failed else 1 if self.case.record.free.some_fail.open else FIRM
+        is_news = suspect.failed and not self.case.record.free.some_fail.open
+        successes = 0 if brief else FIRM if is_news else 1
         lists = not (brief or endpoint.direct or barred)
         listing = (self._list_models(endpoint, began, successes),) if lists else ()
         await asyncio.gather(self._ask_replicas(began, suspect, successes=successes), *listing)

@@ -256,7 +256,10 @@ class ProbeRecord:
             return
         was_asleep, route = self.asleep, self.free
         checks = self.replicas.setdefault(check.pod, ReplicaRecord(check))
+        was_failing = checks.failing.open
         checks.add(check, threshold)
+        if was_failing and not checks.failing.open:
+            self.traffic.note_recovery(check.pod, check.at)
         if check.state is ReplicaState.ASLEEP:
             self.sleep[check.pod] = Sleep.ASLEEP, check.at
         compare_replicas(self.replicas.values())

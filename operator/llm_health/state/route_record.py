@@ -190,4 +190,6 @@ class RouteRecord:
         if any(engine.attempt.passed for engine in round_.engines):
             return engine_failed or not self.ever_generated
         unreached = not any(engine.attempt.status for engine in round_.engines)
-        return unreached and self.last_failing is not None and not (engine_failed or self.ever_generated)
+        # One that we never connected to failed only by having no ready replica, and it has one again.
+        was_reached = engine_failed and not (self.last_failure and self.last_failure.never_connected)
+        return unreached and self.last_failing is not None and not (was_reached or self.ever_generated)

@@ -8,7 +8,7 @@ from llm_health.model.probing import Counters, OwnRequests
 from llm_health.state.losses import MANY, TOLERABLE, Share
 
 # In probe intervals. A page is large, so it is read in each interval only while requests fail.
-WINDOW, _USUAL_GAP, _GAP_WITHOUT_DATA, _LATELY = 10, 3, 10, 6
+WINDOW, _USUAL_GAP, _GAP_WITHOUT_DATA, _LATELY = 10, 5, 10, 6
 LEAST_FAILURES, _LEAST_REQUESTS = 5, 20
 # One in 3,000.
 _SURE = 8
@@ -80,6 +80,11 @@ class Traffic:
     def void(self, now: float) -> None:
         """An outage has its own finding, and must not come back as this one when it is over."""
         self._periods, self.since, self.many, self._void_until = (), None, False, now
+
+    def note_recovery(self, pod: str, now: float) -> None:
+        """To lose all its requests is an outage of that pod."""
+        if any(name == pod and share.rate > 0.9 for period in self._periods for name, share in period.by_pod):
+            self.void(now)
 
     def keep_only(self, pods: Collection[str]) -> None:
         """The failures of a pod that has been replaced are over."""

@@ -24,7 +24,8 @@ def on_broken_node(case: Case, finding: Finding, context: Context) -> Explanatio
     node = next(filter(None, nodes), None)
     only_there = bool(node) and all(each and node and each.name == node.name for each in nodes)
     # Its pods take minutes to load again, there or elsewhere, and that is still the same outage.
-    if not node and why.layer is Layer.WORKLOAD and not why.hopeless:
+    # So it is while no pod can be listed.
+    if not node and (not nodes or (why.layer is Layer.WORKLOAD and not why.hopeless)):
         node = next((old.why.node for old in case.verdict.findings if old.why.only_there), None)
         only_there = True
     # With no pod named, a broken node under one of several may be chance.
