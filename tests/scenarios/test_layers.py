@@ -151,10 +151,12 @@ def test_a_dead_gateway_is_one_finding_until_it_is_back(scene):
     assert "3 of the 3 models behind it fail before they reach the model server" in message
     assert [finding["name"] for finding in scene.operator.findings(reason="GatewayDown")] == ["dead"]
 
+    for name in BEHIND_THE_DEAD_GATEWAY:
+        assert findings(scene, name) == {("down", "RouteUnreachable", "gateway")}
+
     scene.dead.listen()
     for name in BEHIND_THE_DEAD_GATEWAY:
         reaches(scene, name, "ok")
-        assert findings(scene, name) == {("down", "RouteUnreachable", "gateway")}
     wait_for(lambda: sorted(e["reason"] for e in scene.events("dead")), equals=["GatewayDown", "Recovered"])
 
 
