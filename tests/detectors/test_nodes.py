@@ -102,3 +102,15 @@ def test_it_does_not_explain_a_rate_limit(world):
     serve(world, "chat")
     world.probe("chat", *[THROTTLED] * 5)
     assert "gpu-1" not in world.finding("ProbeThrottled").message
+
+
+def test_it_ends_with_its_fault_though_the_models_get_no_new_pods(world):
+    world.apply(objects.node("gpu-1", ECC))
+    serve(world, "chat", "code")
+    hang(world, "chat", "code")
+    world.delete(*(objects.pod(objects.workload_deployment("llm", name)) for name in ("chat", "code")))
+    world.wait(120)
+    assert world.pages() == ["NodeUnhealthy", "RouteTimeout", "RouteTimeout"]
+    world.apply(objects.node("gpu-1"))
+    world.wait(120)
+    assert world.pages() == ["RouteTimeout", "RouteTimeout"]

@@ -117,12 +117,20 @@ def test_a_restart_is_the_second_source_that_makes_it_page(start, engine):
     watched.world.apply(objects.with_ready(deployment, 1))
     assert (rounds(watched, 3), watched.finding.pages) == (FAILING, True)
     assert "An engine has restarted too." in watched.finding.message
+    watched.world.wait(3600, step=600)
+    assert (rounds(watched, 12), watched.finding.pages) == (FAILING, False)
 
 
 def test_counters_that_stay_low_are_the_new_base_and_the_pods_are_listed_once(start, engine):
     show_metrics(engine, lambda read: losing(900 if read == 1 else read))
     watched = start(stack(1))
     assert (rounds(watched, 7), watched.pod_reads, rounds(watched, 1)) == (OK, 2, FAILING)
+
+
+def test_counters_that_keep_falling_have_the_pods_listed_once(start, engine):
+    show_metrics(engine, lambda read: request_counters(900 if read % 2 else read))
+    watched = start(stack(1))
+    assert (rounds(watched, 10), watched.pod_reads) == (OK, 2)
 
 
 def test_it_ends_with_the_pod_that_failed(start, engine):

@@ -149,17 +149,18 @@ def test_the_annotation_turns_it_off(start, gateway):
     assert (watched.rounds(6), questions(gateway)) == (OK, [])
 
 
-def test_a_reply_that_hangs_after_its_first_token_is_corrupt(start, gateway):
+def test_a_reply_that_hangs_after_its_first_token_is_never_down(start, gateway):
     async def stall(request):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         await response.write(replies.event_stream(replies.chat("chat")[1][:2]).body)
         await asyncio.Event().wait()
 
-    gateway.when(suffix=GENERATION, where=lambda request: request.json["max_tokens"] > 1).handle(stall)
     watched = start(stack(1), timeout="2s")
-    assert watched.rounds(1) == DEGRADED
-    assert "writes one token and then no text" in watched.finding.message
+    assert watched.rounds(1) == OK
+    gateway.when(suffix=GENERATION, where=lambda request: request.json["max_tokens"] > 1).handle(stall)
+    assert watched.rounds(5) == DEGRADED
+    assert "writes one token and then hangs" in watched.finding.message
 
 
 def test_a_pod_that_a_picker_chooses_for_the_fixed_question_is_not_all_pods(start, gateway):

@@ -174,9 +174,10 @@ class Text(StrEnum):
     REPEATED = "writes one token over and over"
     EMPTY = "uses up its tokens and writes no text"
     CUT_SHORT = "writes one token and then no text"
+    STALLED = "writes one token and then hangs"
 
 
-CORRUPT = (Text.REPEATED, Text.EMPTY, Text.CUT_SHORT)
+CORRUPT = (Text.REPEATED, Text.EMPTY, Text.CUT_SHORT, Text.STALLED)
 
 
 class Certificate(NamedTuple):

@@ -24,7 +24,7 @@ def judge_text(output: Output, stalled: bool = False) -> Text | None:
     # In every script, a token that prints is at least a byte.
     is_one_token = len(pieces) == 1 and len(written.encode()) < _MOST
     if not output.finished:
-        return Text.CUT_SHORT if stalled and is_one_token else None
+        return Text.STALLED if stalled and is_one_token else None
     # A server may hide its reasoning, or have a lower limit than ours.
     hidden = number(output.usage, "completion_tokens_details", "reasoning_tokens")
     if output.finish == "length" and (spent is None or spent >= _MOST) and not hidden:

@@ -33,10 +33,12 @@ class Period(NamedTuple):
 
 class Traffic:
     __slots__ = (
+        "_fallen",
         "_periods",
         "_read_at",
         "_unread",
         "_void_until",
+        "confirmed_until",
         "gap",
         "latest",
         "many",
@@ -53,12 +55,15 @@ class Traffic:
         # Since when too many fail, and whether they are enough to page.
         self.since: float | None = None
         self.many = False
+        # Until then, something else has shown that the fault is no client's.
+        self.confirmed_until = 0.0
         # The intervals until the next reading.
         self.gap = _USUAL_GAP
         self._periods: tuple[Period, ...] = ()
         self._read_at = self._void_until = 0.0
         # So many of its readings in a row were missing, or below its base.
         self._unread: dict[Source, int] = {}
+        self._fallen: tuple[Source, ...] = ()
 
     @property
     def share(self) -> Share:
@@ -98,7 +103,7 @@ class Traffic:
         self._decide()
 
     def add(self, readings: Mapping[Source, Counters], now: float, interval: float) -> bool:
-        """Gives whether an engine may have begun to count anew."""
+        """Gives whether an engine's counters have fallen for the first time, as after a restart."""
         before, began, own = self.latest, self._read_at, self.own.copy()
         fallen = {s for s, new in readings.items() if any(map(float.__lt__, new, before.get(s, new)))}
         unread, was_unread = fallen | (before.keys() - readings.keys()), self._unread
@@ -121,7 +126,9 @@ class Traffic:
             or any(p.requests.rate >= TOLERABLE for p in self._periods[-1:])
         )
         self.gap = 1 if fails else _USUAL_GAP if readings or before else _GAP_WITHOUT_DATA
-        return not fallen <= was_unread.keys()
+        is_news = not fallen.issubset(self._fallen)
+        self._fallen = tuple(s for s in self.latest if s in fallen or s in self._fallen)
+        return is_news
 
     def _count(self, counted: Mapping[Source, Share], own: OwnRequests, began: float) -> None:
         by_pod = {s.pod: _less(share, own, s.address) if s.address else share for s, share in counted.items()}

@@ -23,11 +23,11 @@ def on_broken_node(case: Case, finding: Finding, context: Context) -> Explanatio
     nodes = [_under(replica, context) for replica in _suspects(case, why, context)]
     node = next(filter(None, nodes), None)
     only_there = bool(node) and all(each and node and each.name == node.name for each in nodes)
+    earlier = next((old.why.node for old in case.verdict.findings if old.why.only_there), None)
     # Its pods take minutes to load again, there or elsewhere, and that is still the same outage.
-    # So it is while no pod can be listed.
-    if not node and (not nodes or (why.layer is Layer.WORKLOAD and not why.hopeless)):
-        node = next((old.why.node for old in case.verdict.findings if old.why.only_there), None)
-        only_there = True
+    loading = why.layer is Layer.WORKLOAD and not why.hopeless
+    if earlier and not node and (loading if nodes else _may_be_broken(earlier, context)):
+        node, only_there = earlier, True
     # With no pod named, a broken node under one of several may be chance.
     if not node or not (why.pods or only_there):
         return None
@@ -36,6 +36,11 @@ def on_broken_node(case: Case, finding: Finding, context: Context) -> Explanatio
     # Only the log tells whether it ended for this.
     step = why.step if finding.reason is Reason.ENGINE_RESTARTING else describe(subject)
     return why._replace(node=node, only_there=only_there, step=step, caused_by=subject if is_shared else None)
+
+
+def _may_be_broken(node: Node, context: Context) -> bool:
+    found = context.facts.evidence.ask(NodeOf(node.name))
+    return found.passing if isinstance(found, Unreadable) else bool(found and found.fault)
 
 
 def _suspects(case: Case, why: Explanation, context: Context) -> list[list[Pod]]:

@@ -9,6 +9,7 @@ from llm_health.state.output_record import ROUTE, Answers
 from llm_health.text import sentences, some
 
 _CAUSE = "Requests still get status 200. The likely causes are NaN values from bad weights, a kernel or a GPU"
+_STALL = "Its decoding hangs, or its cache is so full that it puts requests aside"
 _HANDOVER = (
     "Its decode pods write normal text when asked directly, so look at the handover from the prefill pods"
 )
@@ -46,7 +47,11 @@ def none_writes_sense(probed: Probed) -> bool:
     """It did before. A model that never did may be meant for tests."""
     found, record = corrupt(probed), probed.case.record
     covered = ROUTE in found or found.keys() >= {pod.name for pod in record.decode_pods}
-    lasting = all(each.is_total and each.latest in CORRUPT for each in found.values())
+    # An engine whose cache is full may put our request aside too.
+    lasting = all(
+        each.is_total and each.latest in CORRUPT and each.latest is not Text.STALLED
+        for each in found.values()
+    )
     return (
         bool(found) and record.output.wrote_sense and covered and lasting and not probed.route.all_fail.open
     )
@@ -68,7 +73,8 @@ def corruption(probed: Probed) -> Said:
     beside = f", while normal text comes from {some(sane)}" * bool(pods and sane)
     by_handover = not pods and sane == decode and any(pod.role == "prefill" for pod in record.pods)
     is_new = not record.output.wrote_sense
-    cause = sentences(_HANDOVER if by_handover else _CAUSE, _NEVER_SANE * is_new)
+    likely = _STALL if first.flaw is Text.STALLED else _CAUSE
+    cause = sentences(_HANDOVER if by_handover else likely, _NEVER_SANE * is_new)
     logs = pod_logs(target, pods[0]) if pods else next_step(Layer.ENGINE, target)
     why = Explanation(
         Layer.ENGINE, brief + beside, cause, Step(_TURN_OFF * is_new, logs.command), brief, pods=tuple(pods)

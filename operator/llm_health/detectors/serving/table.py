@@ -100,11 +100,7 @@ def _loses_many(probed: Probed, serving: Serving) -> bool:
     """Whatever the cause, such a model pages. That page goes on if it then goes down."""
     route = probed.route
     all_lost = route.lost.open and route.some_fail.open and serving is not Serving.DOWN
-    # The second source may come and go while users go on losing requests.
-    known = probed.case.verdict.route_finding
-    users_lose = probed.case.record.traffic.many and bool(
-        (known and known.failing) or traffic.second_source(probed)
-    )
+    users_lose = traffic.pages(probed)
     failing = route.losses.many or route.recurrence.open or all_lost or users_lose
     return failing and not failures.never_served(probed.case, probed.context)
 

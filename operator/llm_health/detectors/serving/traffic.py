@@ -4,6 +4,7 @@ from llm_health.detectors.causes.commands import next_step, pod_logs
 from llm_health.detectors.serving import failures
 from llm_health.detectors.serving.probed import Probed, Said
 from llm_health.model.findings import Explanation, Layer, Reason
+from llm_health.state.traffic import WINDOW
 from llm_health.text import sentences, some, span
 
 _ALONE = (
@@ -30,6 +31,14 @@ def second_source(probed: Probed) -> str:
         "An engine has restarted too": record.restarts.within_the_hour(probed.context.now),
     }
     return next((words for words, agrees in sources.items() if agrees), "")
+
+
+def pages(probed: Probed) -> bool:
+    """The second source may come and go while users go on losing requests."""
+    traffic, now = probed.case.record.traffic, probed.context.now
+    if traffic.many and second_source(probed):
+        traffic.confirmed_until = now + WINDOW * probed.context.settings.probe.interval
+    return traffic.many and now < traffic.confirmed_until
 
 
 def users_failures(probed: Probed) -> Said:
