@@ -195,6 +195,13 @@ def test_more_models_hang_than_the_sample_holds():
     assert standing == {model.name: ("down", "gateway") for model in models} | {"llm": ("", "gateway")}
 
 
+@pytest.mark.parametrize("pods_reachable", [True, False])
+def test_a_loss_of_4_percent_before_auth_that_we_cannot_pass_pages_nobody(pods_reachable):
+    fault = Fault("gateway", mode="hang", share=0.04)
+    world, alerts = play(Story(THREE, (fault,), auth="closed", pods_reachable=pods_reachable))
+    assert not any(alert.pages for alert in alerts), timeline(world, alerts)
+
+
 def test_a_loss_of_4_percent_pages_nobody():
     names = ("chat", "code", "mail")
     story = Story(THREE, tuple(Fault("engine", name, share=0.04) for name in names))

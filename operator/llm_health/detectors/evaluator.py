@@ -135,8 +135,7 @@ class Evaluator:
             # What has never served loses nobody's requests.
             is_sample = route.take_sample(round_.at, settings.interval)
             if is_sample and not (failed and never_served(case, self.context)):
-                asked = [attempt for attempt in round_.asked if not attempt.is_secondary]
-                passed, lost = sum(a.passed for a in asked), sum(a.failed for a in asked)
+                passed, lost = route.count_for_objective(round_)
                 case.uncounted = (case.uncounted[0] + passed, case.uncounted[1] + lost)
         # A billed success from before an outage does not show that it has ended.
         if record.billed and record.free.some_fail.open:

@@ -44,7 +44,7 @@ class RouteRecord:
         self.troubled_since = 0.0
         # `proven` is whether the latest round that settled the matter generated output.
         self.proven = self.ever_generated = self.token_worked = False
-        self._sampled, self._throttled = 0.0, False
+        self._sampled, self._throttled, self._shut_out = 0.0, False, False
 
     @property
     def confirming(self) -> bool:
@@ -169,6 +169,16 @@ class RouteRecord:
             return False
         self._sampled = at
         return True
+
+    def count_for_objective(self, round_: Round) -> tuple[int, int]:
+        """Those that passed and that failed. The engine answers for one that told us nothing."""
+        main = [attempt for attempt in round_.attempts if not attempt.is_secondary]
+        results = [round_.engines[0].attempt if round_.engines and not a.conclusive else a for a in main]
+        passed, lost = sum(each.passed for each in results), sum(each.failed for each in results)
+        # Where no success can be counted, a few failures would look like all requests.
+        if passed or any(a.shut_out and not each.conclusive for a, each in zip(main, results, strict=True)):
+            self._shut_out = not passed
+        return (0, 0) if self._shut_out else (passed, lost)
 
     def ignore(self, round_: Round) -> None:
         """A failure that is expected for now. It counts for nothing, and proves nothing either."""
