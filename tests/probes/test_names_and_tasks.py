@@ -146,3 +146,9 @@ def test_a_setting_stops_every_get_with_the_model_header(watch, gateway, build, 
     settings = {} if allowed else {"listByHeader": False}
     assert watch(build(gateway), {"*": gateway}, **settings).rounds()[0] == serving
     assert bool(gateway.seen(method="GET", where=by_header)) == allowed
+
+
+def test_a_retry_learns_the_name_if_that_is_what_failed(client, gateway):
+    gateway.models = ["renamed"]
+    client.plan = client.plan._replace(model_is_certain=False)
+    assert [client.probe(retry=True).passed for _ in range(2)] == [False, True]

@@ -175,7 +175,13 @@ def test_outages_that_keep_coming_back_stay_one_event(scene):
     wait_for(lambda: verdict(scene, "flaky"), 60, equals=("degraded", ["RouteFlaky"]))
     before = scene.operator.metrics().probes("flaky")
     wait_for(lambda: scene.operator.metrics().probes("flaky") >= before + 9, 60)
-    assert [event["reason"] for event in scene.events("flaky")] == ["RouteFlaky"]
+    # A layer that is found later gets an Event of its own.
+    events = sorted((event["reason"], event["note"].split()[0]) for event in scene.events("flaky"))
+    assert [each for each in events if each != ("RouteFlaky", "[unknown]")] in (
+        [],
+        [("RouteFlaky", "[gateway]")],
+    )
+    assert 0 < len(events) == len(set(events))
 
 
 def test_a_certificate_near_its_end_is_the_gateways_finding(scene):
@@ -189,6 +195,8 @@ def test_the_task_and_the_name_are_kept_until_the_spec_changes(scene):
     scene.gateway.engines["kept"] = Engine(["first"])
     scene.cluster.apply(service, *children)
     wait_for(lambda: verdict(scene, "kept"), equals=("ok", []))
+    # Its workload may reach us later, and what we learnt before that is dropped.
+    wait_for(lambda: scene.operator.metrics().probes("kept", outcome="success") >= 4, 60)
 
     scene.gateway.engines["kept"] = Engine(["second", "first"])
     when(suffix=CHAT).reply(400, error("you must provide a chat template"))
