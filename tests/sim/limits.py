@@ -6,7 +6,7 @@ LIMITS = {
     "fault can be shown": 96,
     "total hang is down in 60 s": 85,
     "total hang pages in 3.5 min": 94,
-    "loss of 30% pages in 8 min": 94,
+    "loss of 30% pages in 8 min": 96,
     "loss of 10% is found in 15 min": 97,
     "corrupt output is found in 5 min": 95,
     "users' errors are found in 5 min": 95,
@@ -16,7 +16,7 @@ LIMITS = {
     "layer is known, with pods in reach": 90,
     "steady fault changes at most 4 times": 97,
     "a model's fault is one page": 98,
-    "shared cause is one page": 70,
+    "shared cause is one page": 88,
     "all is clear in 15 min": 99.5,
     "total outage is clear in 2 min": 99,
 }
