@@ -175,7 +175,7 @@ class Evaluator:
 
     def note_replacement(self, case: Case, leader: Pod) -> None:
         case.record.restarts.add(replacement(leader), self.context.now)
-        self._judge_if(case, True)
+        self._due[case.target.subject] = None
 
     def note_traffic(self, case: Case) -> None:
         self._judge_if(case, case.record.traffic.since)

@@ -407,7 +407,7 @@ class Round(NamedTuple):
 
     @property
     def asked(self) -> tuple[Attempt, ...]:
-        return (*self.attempts, self.engines[0].attempt) if self.engines else self.attempts
+        return (*self.attempts, *(engine.attempt for engine in self.engines))
 
     @property
     def main(self) -> Sequence[Attempt]:
@@ -416,9 +416,8 @@ class Round(NamedTuple):
     @property
     def failures(self) -> list[Attempt]:
         """The most telling first: an address that was always broken must not hide what broke just now."""
-        if failed := [attempt for attempt in self.asked if attempt.outcome is Outcome.FAILED]:
-            failed.sort(key=lambda a: (a.is_secondary, not a.address_worked, a.never_connected))
-        return failed
+        failed = (attempt for attempt in self.asked if attempt.failed)
+        return sorted(failed, key=lambda a: (a.is_secondary, not a.address_worked, a.never_connected))
 
     @property
     def successes(self) -> list[Attempt]:

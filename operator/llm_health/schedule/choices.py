@@ -201,7 +201,7 @@ def text_is_due(case: Case, source: str, context: Context) -> bool:
 
 
 def take_questions(case: Case, source: str, context: Context) -> tuple[str, ...]:
-    """Empty unless this request is to ask for text. Only a sane answer to the fixed one ends a doubt."""
+    """Empty unless this request is to ask for text."""
     if not text_is_due(case, source, context):
         return ()
     output = case.record.output

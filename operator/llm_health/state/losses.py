@@ -17,7 +17,7 @@ ORDINARY, TOLERABLE = 0.01, 0.05
 # To page, it must lose this share, and surely more than the second. The margin keeps a tolerable loss quiet.
 MANY, _SOME = 0.2, 0.075
 # Evidence is the logarithm of the odds against chance, so these are one in 3,000 and one in 400.
-_SURE, _LIKELY = 8, 6
+SURE, _LIKELY = 8, 6
 # What is tried anew at every round needs more: one in 160,000.
 _CERTAIN = 12
 # After a failure we look closely for so many requests. Were a tenth failing, nearly always one of them would.
@@ -106,8 +106,7 @@ class Losses:
         pods = _share(check for sample in self.samples for check in sample.pods)
         if pods.failed > 1 and pods.rate >= self.share.rate / 3:
             return False
-        lists = [ReplicaCheck("", sample.listing) for sample in self.samples if sample.listing]
-        return _is_at_fault(_share(lists), self.share) or None
+        return _is_at_fault(_share(_listings(self.samples)), self.share) or None
 
     @property
     def in_doubt(self) -> bool:
@@ -160,7 +159,7 @@ class Losses:
         for sample in reversed(self.samples):
             # The failure that we count from was chosen for being one, so it is no evidence.
             if sample.fresh.failed:
-                if failures >= 3 and after.rate >= least and after.evidence_above(usual) >= _SURE:
+                if failures >= 3 and after.rate >= least and after.evidence_above(usual) >= SURE:
                     return sample.at
                 failures += 1
             after = Share(after.failed + sample.fresh.failed, after.sent + sample.fresh.sent)
@@ -197,11 +196,15 @@ def _diagnose(samples: tuple[Sample, ...]) -> Diagnosis | None:
         return Diagnosis((*blamed, *working))
     if not (cleared and all(cleared)):
         return None
-    lists = [ReplicaCheck("", sample.listing) for sample in paired if sample.listing]
+    lists = _listings(paired)
     broken = _is_at_fault(_share(lists), route)
     if lists and not (broken or _works(_share(lists), route)):
         return None
     return Diagnosis(working, _telling(lists, not broken).attempt if lists else None, broken)
+
+
+def _listings(samples: Iterable[Sample]) -> list[ReplicaCheck]:
+    return [ReplicaCheck("", sample.listing) for sample in samples if sample.listing]
 
 
 def _share(checks: Iterable[ReplicaCheck]) -> Share:

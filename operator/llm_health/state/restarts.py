@@ -34,8 +34,8 @@ class Group(NamedTuple):
 class Restarts:
     __slots__ = ("_groups", "known", "untold")
 
-    def __init__(self, known: tuple[Restart, ...] = ()) -> None:
-        self.known = known
+    def __init__(self) -> None:
+        self.known: tuple[Restart, ...] = ()
         # Those that have yet to get their Event.
         self.untold: tuple[Restart, ...] = ()
         self._groups: dict[str, Group] = {}

@@ -5,13 +5,11 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from llm_health.model.probing import Counters, OwnRequests
-from llm_health.state.losses import MANY, TOLERABLE, Share
+from llm_health.state.losses import MANY, SURE, TOLERABLE, Share
 
 # In probe intervals. A page is large, so it is read in each interval only while requests fail.
 WINDOW, _USUAL_GAP, _GAP_WITHOUT_DATA, _LATELY = 10, 5, 10, 6
 LEAST_FAILURES, _LEAST_REQUESTS = 5, 20
-# One in 3,000.
-_SURE = 8
 # So many probes may end between an engine's writing its page and our reading it.
 _MOST_IN_BETWEEN = 4
 _READINGS_TO_A_NEW_BASE = 6
@@ -146,7 +144,7 @@ class Traffic:
         self._periods = tuple(period for period in self._periods if period.began >= start)
         recent = tuple(period for period in self._periods if period.began >= lately)
         now, share = Share.of(period.requests for period in recent), self.share
-        if self.since and now.rate < TOLERABLE / 2 and now.evidence_below(share) >= _SURE:
+        if self.since and now.rate < TOLERABLE / 2 and now.evidence_below(share) >= SURE:
             self._periods = recent
         self._decide()
 

@@ -26,7 +26,6 @@ from llm_health.model.resources import GATEWAYS
 from llm_health.model.steps import kubectl
 from llm_health.state.case import Case
 from llm_health.state.losses import TOLERABLE, WINDOW, Losses
-from llm_health.state.recurrence import Recurrence
 from llm_health.text import rfc3339, sentences, some, span
 
 # Among more than this, the last may be confirmed minutes after the first, and one blip decides nothing.
@@ -63,10 +62,10 @@ def _forget_its_losses(gateway: Subject, members: list[Case], context: Context) 
         )
         if passes and any(finding.caused_by == gateway for finding in case.verdict.findings):
             # Outages that have yet to recur must still be counted.
-            route.losses, route.recurrence = (
-                Losses(),
-                Recurrence() if route.recurrence.open else route.recurrence,
-            )
+            if route.recurrence.open:
+                route.forget_flakiness()
+            else:
+                route.losses = Losses()
 
 
 def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | None:
@@ -122,9 +121,11 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
 
 def _is_proof(case: Case, finding: Finding) -> bool:
     """Where no pod can be asked, /v1/models tells: an engine that hangs or fails still answers it."""
-    record = case.record
-    by_list = record.diagnosis.listing_is_broken or record.free.losses.before_the_engine
-    return finding.layer is not Layer.UNKNOWN or bool(by_list and not record.diagnosis.failing)
+    if finding.layer is not Layer.UNKNOWN:
+        return True
+    diagnosis = case.record.diagnosis
+    by_list = diagnosis.listing_is_broken or case.record.free.losses.before_the_engine
+    return bool(by_list and not diagnosis.failing)
 
 
 def _has_lost_lately(case: Case, context: Context) -> bool:

@@ -43,14 +43,14 @@ def pages(probed: Probed) -> bool:
 
 def users_failures(probed: Probed) -> Said:
     record, target = probed.case.record, probed.case.target
-    traffic, share = record.traffic, record.traffic.share
+    traffic, share, failing = record.traffic, record.traffic.share, record.traffic.failing_pods
     assert traffic.since
-    only = f"Nearly all of them were on pod {some(traffic.failing_pods)}" * bool(traffic.failing_pods)
+    only = f"Nearly all of them were on pod {some(failing)}" * bool(failing)
     symptom = (
         f"By its engines' own count, {share.rate:.0%} of users' requests failed"
         f" in the last {span(traffic.span)}: {share.failed:,.0f} of {share.sent:,.0f}"
     )
-    pods = traffic.failing_pods or [pod.name for pod in record.decode_pods]
+    pods = failing or [pod.name for pod in record.decode_pods]
     step = pod_logs(target, pods[0]) if pods else next_step(Layer.ENGINE, target)
     brief = sentences("Its engines fail users' requests", only)
     why = Explanation(
