@@ -145,7 +145,10 @@ def assert_never_had_a_finding(scene, name):
 def test_a_reply_gets_its_verdict_and_one_event(scene, name):
     state, reason, words = FINDINGS[name]
     wait_for(lambda: verdict(scene, name), 90, equals=(state, [reason]))
-    [event] = wait_for(lambda: scene.events(name))
+    events = sorted(wait_for(lambda: scene.events(name)), key=lambda event: event["eventTime"])
+    # All start at once, so a diagnosis may be late. Its layer then gets an Event of its own.
+    *before, event = events
+    assert [(each["reason"], each["note"].split()[0]) for each in before] in ([], [(reason, "[unknown]")])
     is_ours = state == "unknown"
     assert (event["reason"], event["type"]) == (
         reason,
@@ -191,7 +194,6 @@ def test_a_certificate_near_its_end_is_the_gateways_finding(scene):
 def test_the_task_and_the_name_are_kept_until_the_spec_changes(scene):
     service, *children = objects.llm_stack(scene.namespace, "kept")
     service["status"]["addresses"] = [{"url": service["status"]["url"]}]
-    when = when_for(scene, "kept")
     scene.gateway.engines["kept"] = Engine(["first"])
     scene.cluster.apply(service, *children)
     wait_for(lambda: verdict(scene, "kept"), equals=("ok", []))
@@ -199,7 +201,9 @@ def test_the_task_and_the_name_are_kept_until_the_spec_changes(scene):
     wait_for(lambda: scene.operator.metrics().probes("kept", outcome="success") >= 4, 60)
 
     scene.gateway.engines["kept"] = Engine(["second", "first"])
-    when(suffix=CHAT).reply(400, error("you must provide a chat template"))
+    # It is the engine that refuses, whether a request came by the route or not.
+    at_its_engine = scene.gateway.when(suffix=CHAT, where=lambda r: r.forward and "kept" in r.forward.backend)
+    at_its_engine.reply(400, error("you must provide a chat template"))
     wait_for(lambda: verdict(scene, "kept"), 60, equals=("down", ["RouteError"]))
     assert {request.model for request in requests(scene, "kept", method="POST")} == {"first"}
 

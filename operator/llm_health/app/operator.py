@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import signal
+import ssl
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 async def operate(api: Api, settings: Settings) -> None:
     tune_memory()
+    asyncio.get_running_loop().set_exception_handler(_log_loop_error)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -43,6 +46,12 @@ async def operate(api: Api, settings: Settings) -> None:
         await monitor.election.resign()
         await server.cleanup()
     log.info("stopped")
+
+
+def _log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A probe that is cancelled during its TLS handshake leaves that handshake's error with nobody."""
+    if not isinstance(context.get("exception"), ssl.SSLError):
+        loop.default_exception_handler(context)
 
 
 async def keep_running(job: Callable[[], Awaitable[None]]) -> None:

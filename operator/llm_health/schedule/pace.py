@@ -18,7 +18,7 @@ MAX_BACKOFF_INTERVALS = 10
 # However short the interval and the time-out, extra rounds are this many seconds apart.
 LEAST_GAP = 2
 # How long a hard error waits for its diagnosis. A later one still corrects the layer.
-_DIAGNOSIS_GRACE = 1
+_DIAGNOSIS_GRACE = 3
 
 
 class Job(Enum):
