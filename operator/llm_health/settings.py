@@ -161,6 +161,8 @@ class Controller(Section):
     lease: Name | None = None
     webhooks: list[Name] = []
     reconciles: list[CRDName] = []
+    # It writes the HTTPRoutes of these kinds, though another controller reconciles the rest.
+    routes: list[CRDName] = []
     needs: list[CRDName] = []
     finalizers: list[str] = []
     carries_requests: bool = False

@@ -102,11 +102,26 @@ def test_payload_processing_that_exits_shows_which_crds_it_needs(world):
     assert world.reasons() == [], "an older build runs without them"
 
     # Between restarts it looks Ready.
-    world.apply(pod(carrier, last_exit="Error", restarts=1), carrier)
+    world.apply(pod(carrier, last_exit="Error", last_run=121, restarts=1), carrier)
     finding = world.finding("CRDMissing", crds.MODELS)
     assert world.reasons() == ["CRDMissing", "CRDMissing"]
     assert finding.severity == "critical"
     assert "ingress/payload-processing exits without it, and then all inference" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("end", "last_run", "words"),
+    [("OOMKilled", 121, "ran out of memory"), ("Error", 1, "restarts in a loop")],
+)
+def test_a_processor_that_exits_for_another_cause_asks_for_no_crd(world, end, last_run, words):
+    world.remove_crds(crds.MODELS, crds.PROVIDERS)
+    carrier = controller_deployment("ingress", "payload-processing", ready=0, age=HOUR)
+    world.apply(
+        pod(carrier, waiting="CrashLoopBackOff", last_exit=end, last_run=last_run, restarts=4), carrier
+    )
+    world.wait(MINUTE)
+    assert world.reasons() == ["ControllerDown"]
+    assert words in world.finding("ControllerDown").detail
 
 
 def test_models_that_fail_for_the_carrier_of_requests_point_to_it(world):

@@ -143,16 +143,22 @@ def test_a_service_that_is_off_on_purpose_is_left_alone(world, options, serving)
     assert world.case("chat").plan is None
 
 
-@pytest.mark.parametrize("annotation", [{"tls": "false"}, {"port": "https"}, {"port": "70000"}])
-def test_a_model_that_the_migration_skips_by_design_is_not_stuck(world, annotation):
-    annotations = {f"maas.opendatahub.io/{key}": value for key, value in annotation.items()}
-    world.apply(objects.legacy_model("llm", "chat", annotations=annotations))
-    assert (world.verdict("chat").reconcile, world.reasons()) == ("ok", [])
+@pytest.mark.parametrize(
+    ("key", "value", "refused"),
+    [("tls", "false", False), ("tls", "no", True), ("port", "https", True), ("port", "70000", True)],
+)
+def test_a_model_that_the_migration_skips_fails_only_for_a_bad_annotation(world, key, value, refused):
+    legacy = objects.legacy_model("llm", "chat", annotations={f"maas.opendatahub.io/{key}": value})
+    world.apply(objects.http_route(legacy), legacy)
+    world.wait(5 * MINUTE)
+    assert world.reasons() == ["ReconcileFailing"] * refused
+    assert not refused or f'{key} is "{value}"' in world.finding("ReconcileFailing").message
 
 
 def test_the_migration_gets_its_time_from_when_the_new_crds_arrive(world):
     world.remove_crds(crds.MODELS, crds.PROVIDERS)
-    legacy = world.apply(objects.legacy_model("llm", "chat"))
+    legacy = objects.legacy_model("llm", "chat")
+    world.apply(objects.http_route(legacy), legacy)
     world.wait(HOUR, step=MINUTE)
     assert world.reasons() == []
 

@@ -45,7 +45,7 @@ def test_platform_namespaces_adds_to_upstreams_own(new_world, home):
 def test_the_incidents_processor_is_believed_with_no_setting(world):
     world.remove_crds(crds.MODELS, crds.PROVIDERS)
     processor = controller_deployment("openshift-ingress", PROCESSOR)
-    world.apply(pod(processor, last_exit="Error", restarts=1), processor)
+    world.apply(pod(processor, last_exit="Error", last_run=121, restarts=1), processor)
     said = world.finding("CRDMissing", crds.MODELS).message
     assert "openshift-ingress/payload-processing exits without it" in said
 

@@ -1,10 +1,10 @@
 import pytest
 
-from tests.detectors.conftest import new_world
+from tests.detectors.conftest import new_world, world
 from tests.probes.client import Client
 from tests.probes.watch import Watch
 
-__all__ = ["new_world"]
+__all__ = ["new_world", "world"]
 
 
 @pytest.fixture

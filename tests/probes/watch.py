@@ -11,6 +11,9 @@ from llm_health.schedule.prober import Prober, Services
 
 
 class Watch:
+    # How `chat` is asked, and its kind if there are several of that name.
+    job, kind = Job.ROUTE, ""
+
     def __init__(self, world, client, monkeypatch):
         self.world, self.client = world, client
         self.pod_reads = self.reads = 0
@@ -26,13 +29,13 @@ class Watch:
     def rounds(self, count=4, counters=False):
         """The state of the target `chat` after so many, and then its route's and its auth's findings."""
         world = self.world
-        case = world.case("chat")
+        case = world.case("chat", self.kind)
 
         async def probe():
             probing = Prober(self._services, case)
             if probes_replicas(case, world.settings.probe):
                 await probing.run(Job.REPLICAS)
-            await probing.run(Job.ROUTE)
+            await probing.run(self.job)
             if counters:
                 await probing.run(Job.COUNTERS)
             await probing.finish()
@@ -47,4 +50,4 @@ class Watch:
 
     @property
     def finding(self):
-        return self.world.verdict("chat").route_finding
+        return self.world.verdict("chat", self.kind).route_finding

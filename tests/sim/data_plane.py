@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from tests.rig import recorded
+
 # Where a fault is at home. Nothing that we send can tell the processor from the gateway that calls it.
 LAYERS = {
     "engine": {"engine"},
@@ -17,6 +19,8 @@ LAYERS = {
     "gateway": {"gateway"},
     "knative": {"gateway"},
     "processor": {"gateway", "controller"},
+    "mesh": {"auth"},
+    "maas-api": {"auth"},
 }
 _STEP = 5
 _RESET = "upstream connect error or disconnect/reset before headers. reset reason: connection termination"
@@ -29,7 +33,9 @@ _ERRORS = {
     "long": (500, _ENGINE_ERROR),
     "queue": (503, "pending request queue full"),
     "picker": (500, ""),
-    "processor": (500, ""),
+    "processor": recorded.PROCESSOR_DEAD[:2],
+    "mesh": recorded.RBAC_DENIED[:2],
+    "maas-api": recorded.KEY_NOT_VALIDATED[:2],
     "route": (503, _RESET),
     "gateway": (503, _RESET),
     "knative": (503, _RESET),
@@ -48,7 +54,13 @@ class Fate(NamedTuple):
     junk: str = ""
 
     def is_lost(self, patience):
-        return self.refused or self.status >= 500 or self.seconds > patience or bool(self.junk)
+        return (
+            self.refused
+            or self.status >= 500
+            or self.status == 403
+            or self.seconds > patience
+            or bool(self.junk)
+        )
 
 
 class DataPlane:
@@ -58,7 +70,8 @@ class DataPlane:
 
     def by_route(self, model, now, chance, *, generates=True, has_token=True):
         """As its clients come."""
-        front = ["knative", "queue"] if model.kind == "knative" else ["gateway", "processor", "route"]
+        front = ["knative", "queue"] if model.kind == "knative" else ["gateway", "processor", "route", "mesh"]
+        front += ["maas-api"] * has_token
         fate = self._meets(model, front, now, chance)
         if fate and (fate.status or fate.refused or fate.seconds == math.inf):
             return fate

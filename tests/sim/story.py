@@ -36,7 +36,7 @@ class Model(NamedTuple):
 class Fault(NamedTuple):
     # A model's "engine", "prefill", "picker", "route", "queue" or "load".
     # Of what a one-token probe passes: its "output", its "long" requests, or its "container", which exits.
-    # With no model: "gateway", "knative" or "processor".
+    # With no model: "gateway", "knative" or "processor"; the "mesh" denies all, or "maas-api" every key.
     hop: str
     model: str = ""
     # "hang", "error" or, for a gateway, "refuse". Else a key of `wire.TEXTS`, or why a container exits.
@@ -80,7 +80,7 @@ class Story(NamedTuple):
     seed: int = 0
 
     def faults_of(self, model):
-        on_its_path = {"knative"} if model.kind == "knative" else {"gateway", "processor"}
+        on_its_path = {"knative"} if model.kind == "knative" else {"gateway", "processor", "mesh", "maas-api"}
         return [fault for fault in self.faults if fault.model == model.name or fault.hop in on_its_path]
 
 

@@ -84,6 +84,17 @@ STORIES = {
         [GATEWAY],
         ("RouteTimeout", "gateway"),
     ),
+    "the mesh denies all": (Story(THREE, (Fault("mesh"),)), [GATEWAY], ("RouteError", "auth")),
+    "the mesh denies all, where we never had a token": (
+        Story((CHAT, *PAID), (Fault("mesh"),), auth="closed"),
+        [GATEWAY],
+        ("RouteError", "auth"),
+    ),
+    "every valid key is refused": (
+        Story(THREE, (Fault("maas-api"),), auth="token"),
+        [GATEWAY],
+        ("RouteError", "auth"),
+    ),
     "an InferenceService's route fails": (
         Story((Model("chat", "classic"),), (Fault("route", "chat"),)),
         [FAILING],

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from llm_health.kinds import KINDS
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Finding, Subject, Topic, TopicStatus
 from llm_health.model.resources import Resource
@@ -60,7 +61,10 @@ class Context:
         return self.now + min(self.settings.probe.interval / 6, self.patience / 12)
 
     def startup(self, target: Target) -> float:
-        return target.options.startup or self.settings.stuck.startup
+        """An external model has nothing to load, and waits only for its controller."""
+        loads = KINDS[target.resource].pods or target.backends
+        usual = self.settings.stuck.startup
+        return target.options.startup or (usual if loads else min(usual, self.patience))
 
     def probed_for(self, case: Case) -> Case | None:
         return self.cases.get(case.probed_as) if case.probed_as else None

@@ -70,6 +70,9 @@ class Evaluator:
         for used in target.uses:
             self.context.users.setdefault(used, set()).add(subject)
         self.context.facts.targets[subject] = target
+        # The first to claim a name has no finding yet.
+        if target.claim and len(namesakes := self.context.users[target.claim]) == 2:
+            self._stale.add(sorted(namesakes))
         # What stands before a backend may show whose Gateway that is.
         self._stale.add(backend.subject for backend in target.backends)
         self.note_change(subject)
@@ -147,7 +150,8 @@ class Evaluator:
         proved = any(attempt.generated for attempt in round_.attempts)
         case.history.served |= proved
         case.outcomes["failure" if failed else "success" if proved else "inconclusive"] += 1
-        self._platform.gateways_changed |= bool(failed) or route.certificates.first_to_end != certificate
+        renewed = route.certificates.first_to_end != certificate
+        self._platform.gateways_changed |= bool(failed or renewed or record.denial or case.denied_with_all)
         if was_unguarded or record.is_unguarded or not (was_steady and route.steady and route.proven):
             self._due[case.target.subject] = None
         elif not case.uncounted[1]:
@@ -275,6 +279,7 @@ class Evaluator:
         target, context, old = case.target, self.context, case.verdict
         case.judge_error = ""
         case.starting = bool(self._try(case, lambda: self._is_starting(case), lambda: False))
+        case.history.seen_starting |= case.starting
         served = self._try(case, lambda: self._serving(case), lambda: bare_state(case))
         reconciled = self._try(case, lambda: judge_reconcile(case, context), lambda: _last_if_stuck(old))
         serving, route_finding = served or (old.serving, old.route_finding)
@@ -291,7 +296,7 @@ class Evaluator:
             reconcile,
             route_finding,
             reconcile_finding,
-            self._try(case, lambda: judge_object(case, context.now), lambda: old.object_finding),
+            self._try(case, lambda: judge_object(case, context), lambda: old.object_finding),
             case.gateway,
             auth_finding=self._try(case, lambda: judge_auth(case), lambda: old.auth_finding),
             says_ready=serving is Serving.UNKNOWN and is_quiet and case.record.says_ready,
@@ -326,9 +331,7 @@ class Evaluator:
 
     def _is_starting(self, case: Case) -> bool:
         target, history = case.target, case.history
-        # A kind without a status is never Ready: it has started once it has a route.
-        started = history.was_ready if target.expects_status else bool(case.plan and case.plan.endpoints)
-        if started or history.served or history.asleep or target.deleted or target.unreadable:
+        if history.was_ready or history.served or history.asleep or target.deleted or target.unreadable:
             return False
         began = history.began(target, self.context.facts.workloads.of(target.subject))
         return self.context.now - began < self.context.startup(target)

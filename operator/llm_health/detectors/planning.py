@@ -87,6 +87,8 @@ def update_plan(case: Case, context: Context) -> None:
     if not case.plan:
         case.record = record.emptied()
         return
+    # A kind without a status is never Ready: it has started once it has a route.
+    case.history.was_ready |= not target.expects_status and bool(case.plan.endpoints)
     record.follow(target, case.plan, sorted(each.rollout for each in workloads if not each.runs_picker))
     if case.plan.billed and settings.external.allow_billed:
         record.billed = record.billed or RouteRecord()

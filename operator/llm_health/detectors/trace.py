@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from llm_health.detectors.causes.duties import deployments_of
+from llm_health.detectors.causes.duties import deployments_of, route_writers
 from llm_health.detectors.causes.needs import unmet_needs
 from llm_health.detectors.context import Context
 from llm_health.kinds import KINDS
@@ -124,7 +124,8 @@ def _crds(case: Case, context: Context) -> Step:
 
 def _controller(case: Case, context: Context) -> Step:
     target, present = case.target, context.facts.controllers
-    deployments = [each for each in deployments_of(target, context) if each.subject in present]
+    both = (*route_writers(target, context), *deployments_of(target, context))
+    deployments = [each for each in both if each.subject in present]
     seen = [f"{d.subject} has {d.available} of {d.desired} replicas available" for d in deployments]
     seen = seen or ["No Deployment of it is in sight"]
     if target.tracks_generation and (target.observed_generation or 0) >= max(target.generation, 1):

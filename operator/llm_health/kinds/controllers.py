@@ -54,6 +54,7 @@ _BUILT_IN: list[dict[str, Any]] = [
         "label": "control-plane=maas-controller",
         "lease": "maas-controller.models-as-a-service.opendatahub.io",
         "webhooks": ["maas-validating-webhook-configuration"],
+        "routes": [LEGACY_MODELS.name],
         "finalizers": ["maas.opendatahub.io/*"],
     },
     {

@@ -1,6 +1,6 @@
 """Open Data Hub's ExternalModel: a route to one or more providers outside the cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from llm_health.kinds.fields import Body, items, number, text, word
@@ -13,7 +13,7 @@ from llm_health.kinds.gateway_api import (
 )
 from llm_health.kinds.kind import Kind, label_reader, readiness
 from llm_health.model.facts import Facts
-from llm_health.model.findings import Layer
+from llm_health.model.findings import Layer, Subject
 from llm_health.model.objects import Route
 from llm_health.model.probing import Plan
 from llm_health.model.resources import EXTERNAL_MODELS, EXTERNAL_PROVIDERS, GATEWAYS, HTTP_ROUTES
@@ -26,6 +26,8 @@ _FORMATS = {"openai-chat": Task.CHAT, "messages": Task.MESSAGES, "openai-respons
 class Routing(NamedTuple):
     model: str
     task: Task
+    # Why the controller of a legacy one refuses it, if it does.
+    objection: str = ""
 
 
 def _describe(body: Body) -> dict[str, Any]:
@@ -34,24 +36,27 @@ def _describe(body: Body) -> dict[str, Any]:
     names = dict.fromkeys(filter(None, (text(ref, "ref", "name") for ref in used)))
     providers = [Reference(EXTERNAL_PROVIDERS, namespace, provider) for provider in names]
     tasks = {_FORMATS.get(text(ref, "apiFormat"), Task.CHAT) for ref in used}
+    model = text(body, "spec", "modelName") or name
     return {
         **readiness(body, {"Ready": Layer.CONTROLLER}),
         "references": tuple(providers),
         "needs": ((EXTERNAL_PROVIDERS,), (HTTP_ROUTES,), (GATEWAYS,)),
         "provider": providers[0].subject if len(providers) == 1 else None,
-        "routing": Routing(
-            model=text(body, "spec", "modelName") or name,
-            task=tasks.pop() if len(tasks) == 1 else Task.CHAT,
-        ),
+        "secrets": tuple(filter(None, (text(ref, "auth", "secretRef", "name") for ref in used))),
+        "claim": Subject(EXTERNAL_MODELS.group, "ModelName", "", model),
+        "routing": Routing(model, tasks.pop() if len(tasks) == 1 else Task.CHAT),
         "route": HTTP_ROUTES.subject(namespace, text(body, "status", "httpRouteName") or name),
     }
 
 
+def routes_of(target: Target, facts: Facts) -> Sequence[Route]:
+    named = facts.routes.get(target.route) if target.route else None
+    return [named] if named else facts.routes.of(target.subject)
+
+
 def plan(target: Target, facts: Facts) -> Plan:
     routing: Routing = target.routing
-    namespace = target.subject.namespace
-    named = facts.routes.get(target.route) if target.route else None
-    routes = [named] if named else facts.routes.of(target.subject)
+    namespace, routes = target.subject.namespace, routes_of(target, facts)
     comparisons = count_comparisons(routes, 0, facts)
     found = list(dict.fromkeys(address for route in routes for address in listener_addresses(route, facts)))
     require_few_endpoints(len(found))

@@ -11,9 +11,10 @@ from llm_health.kinds.fields import Body, conditions, dig, items, moment, number
 from llm_health.kinds.gateway_api import count_comparisons, listener_addresses, path_endpoints, why_no_route
 from llm_health.kinds.kind import Kind, PodRules, last_write, readiness
 from llm_health.kinds.llm_service_addresses import is_http
+from llm_health.kinds.runtimes import runtime_of
 from llm_health.model.facts import Facts
 from llm_health.model.findings import Layer
-from llm_health.model.objects import Route
+from llm_health.model.objects import POD_NAME_KEEPS, Route
 from llm_health.model.probing import Endpoint, EndpointClass, Hop, Plan
 from llm_health.model.resources import HTTP_ROUTES, Resource
 from llm_health.model.steps import kubectl
@@ -27,12 +28,9 @@ _ON_THE_PATH = ("predictor", "transformer")
 _WORKLOAD_CONDITIONS = {
     f"{component.title()}Ready": Layer.WORKLOAD for component in (*_ON_THE_PATH, "explainer")
 }
-# This much of its Deployment's name, at least.
-_POD_NAME_KEEPS = 58
 _NAME_FLAG = re.compile(r"--(?:served[-_]model[-_]name|model_name)[= ]([^\s{}$]+)(?:\s|$)")
-_V1, _V2, _V2_SERVER = "/v1/models/{}", "/v2/models/{}/ready", "/v2/health/ready"
-# Their runtimes are told the model's name. Others, such as Triton, take it from the model's files.
-_NAMED_BY_KSERVE = ("sklearn", "xgboost", "lightgbm", "pmml", "paddle", "huggingface")
+# Older forms of the spec name the model's format in a key.
+_FORMAT_KEYS = ("sklearn", "xgboost", "lightgbm", "pmml", "paddle", "huggingface")
 _NO_OPENSHIFT_ROUTE = "its OpenShift Route, which odh-model-controller makes, may be missing or not admitted"
 
 
@@ -138,7 +136,7 @@ def _predictor(body: Body) -> tuple[str, Any]:
     predictor = dig(body, "spec", "predictor")
     if model := dig(predictor, "model"):
         return text(model, "modelFormat", "name"), model
-    older = next((name for name in _NAMED_BY_KSERVE if dig(predictor, name)), "")
+    older = next((name for name in _FORMAT_KEYS if dig(predictor, name)), "")
     return older, dig(predictor, older) if older else next(iter(items(predictor, "containers")), None)
 
 
@@ -146,19 +144,15 @@ def _routing(body: Body, serverless: bool) -> Routing:
     name, status = text(body, "metadata", "name"), body.get("status")
     model_format, container = _predictor(body)
     runtimes = (text(status, "servingRuntimeName"), text(status, "clusterServingRuntimeName"))
-    server = " ".join((model_format, *runtimes, text(container, "runtime"), text(container, "image"))).lower()
-    prefixes: tuple[str, ...] = ()
-    if re.search(r"vllm|sglang", server):
-        prefixes = ("", "/openai")
-    elif "huggingface" in server:
-        env = {text(each, "name"): text(each, "value") for each in items(container, "env")}
-        own = env.get("KSERVE_OPENAI_ROUTE_PREFIX", "openai").strip("/")
-        prefixes = tuple(dict.fromkeys((f"/{own}" if re.fullmatch(r"[-\w/]+", own) else "", "/openai", "")))
+    runtime = runtime_of(
+        " ".join((model_format, *runtimes, text(container, "runtime"), text(container, "image")))
+    )
+    env = {text(each, "name"): text(each, "value") for each in items(container, "env")}
+    moved = env.get(runtime.prefix_variable) if runtime.prefix_variable else None
+    own = [f"/{moved}/v1".replace("//", "/")] if moved is not None and re.fullmatch(r"[-\w/]*", moved) else []
     # A transformer has an API of its own.
     transformed = dig(body, "spec", "transformer") is not None
-    predictive = transformed or not prefixes
-    certain = predictive and not transformed and model_format.lower() in _NAMED_BY_KSERVE
-    by_protocol = (_V2, _V1) if text(container, "protocolVersion") == "v2" else (_V1, _V2)
+    certain = runtime.is_named and not (runtime.generates or transformed)
     arguments = " ".join(map(text, (*items(container, "command"), *items(container, "args"))))
     address, url = (word(status, *path) for path in (("address", "url"), ("url",)))
     parts = (name, text(body, "spec", "predictor", "name"), "predictor")
@@ -170,9 +164,9 @@ def _routing(body: Body, serverless: bool) -> Routing:
         service="" if serverless else "-".join(filter(None, parts)),
         model=printable((name, *_NAME_FLAG.findall(arguments))[-1], 512),
         model_is_certain=certain,
-        prefixes=prefixes or ("", "/openai"),
-        readiness=by_protocol if certain else (*by_protocol, _V2_SERVER),
-        predictive=predictive,
+        prefixes=tuple(dict.fromkeys((*own, *runtime.prefixes))),
+        readiness=runtime.readiness(text(container, "protocolVersion"), certain),
+        predictive=transformed or not runtime.generates,
         transformed=transformed,
         scales_to_zero=any(_scales_to_zero(body, component, serverless) for component in _ON_THE_PATH),
         concurrency=(number(body, "spec", "predictor", "containerConcurrency") or 0) * serverless,
@@ -209,7 +203,7 @@ def _plan(target: Target, facts: Facts) -> Plan | None:
         in_cluster=True,
         service=service,
         front=_front(target, inside),
-        pod_prefixes=tuple(f"{each.subject.name}-"[:_POD_NAME_KEEPS] for each in serving) or ("",),
+        pod_prefixes=tuple(f"{each.subject.name}-"[:POD_NAME_KEEPS] for each in serving) or ("",),
         prefixes=routing.prefixes,
         readiness=routing.readiness,
         predictive=routing.predictive,

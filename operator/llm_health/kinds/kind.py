@@ -69,7 +69,7 @@ class Kind:
     # The reasons of Warning Events that only sound like errors, and of those that end a reconcile for good.
     advisory_warnings: tuple[str, ...] = ()
     final_warnings: tuple[str, ...] = ()
-    # For a kind that serves as its backend, which is given if we see it.
+    # What is wrong with it that no condition shows. Its backend is given, if it has one that we see.
     obstacle: Callable[[Target, Target | None, Facts], Obstacle | None] = lambda target, backend, facts: None
     # The other kinds that are watched for its sake, and the further CRDs that its targets may need.
     companions: Mapping[Resource, Callable[[Body], Companion]] = field(default_factory=dict)

@@ -1,13 +1,22 @@
 """The legacy ExternalModel of Models as a Service, and what its migration should write."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from llm_health.kinds.external_model import Routing, plan
+from llm_health.kinds.external_model import Routing, plan, routes_of
 from llm_health.kinds.fields import Body, dig, text, word
 from llm_health.kinds.kind import Kind, label_reader
+from llm_health.model.facts import Facts
+from llm_health.model.findings import Explanation, Layer, Reason
 from llm_health.model.resources import EXTERNAL_MODELS, EXTERNAL_PROVIDERS, HTTP_ROUTES, LEGACY_MODELS
-from llm_health.model.target import Reference, Successor, Task
+from llm_health.model.steps import Step
+from llm_health.model.target import Obstacle, Reference, Successor, Target, Task
+from llm_health.text import printable
 
+_PORT, _TLS = "maas.opendatahub.io/port", "maas.opendatahub.io/tls"
+# As Go reads them.
+_TRUE, _FALSE = ("1", "t", "T", "true", "True", "TRUE"), ("0", "f", "F", "false", "False", "FALSE")
 _AZURE_PATH = "/openai/v1/chat/completions"
 _PATHS = {
     "anthropic": "/v1/messages",
@@ -29,23 +38,40 @@ _MODEL_SOURCES = {
 
 def _describe(body: Body) -> dict[str, Any]:
     name, anthropic = text(body, "metadata", "name"), text(body, "spec", "provider") == "anthropic"
+    annotations = dig(body, "metadata", "annotations") or {}
+    objection = _objection(annotations)
+    # By design the migration skips a provider without TLS, and annotations that it cannot read.
+    is_migrated = not objection and annotations.get(_TLS, "true") in _TRUE
+    model = text(body, "spec", "targetModel") or name
     return {
         "expects_status": False,
-        "successors": _successors(body, anthropic) if _is_migrated(body) else (),
-        "routing": Routing(
-            model=text(body, "spec", "targetModel") or name,
-            task=Task.MESSAGES if anthropic else Task.CHAT,
-        ),
+        "never_built": bool(objection),
+        "successors": _successors(body, anthropic) if is_migrated else (),
+        "provider_host": text(body, "spec", "endpoint"),
+        "secrets": (text(body, "spec", "credentialRef", "name"),),
+        "routing": Routing(model, Task.MESSAGES if anthropic else Task.CHAT, objection),
         "route": HTTP_ROUTES.subject(word(body, "metadata", "namespace"), f"maas-{name}"),
     }
 
 
-def _is_migrated(body: Body) -> bool:
-    """By design the migration skips a provider without TLS, and annotations that it cannot read."""
-    annotations = dig(body, "metadata", "annotations") or {}
-    port = annotations.get("maas.opendatahub.io/port") or "443"
-    tls = annotations.get("maas.opendatahub.io/tls") or "true"
-    return tls.lower() in ("true", "t", "1") and port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536
+def _objection(annotations: Mapping[str, str]) -> str:
+    port, tls = annotations.get(_PORT, "443"), annotations.get(_TLS, "true")
+    if not (re.fullmatch(r"\+?0*[0-9]{1,5}", port[:32]) and 0 < int(port[:32]) < 65536):
+        return f'{_PORT} is "{printable(port, 40)}", and must be a number from 1 to 65535'
+    return "" if tls in _TRUE + _FALSE else f'{_TLS} is "{printable(tls, 40)}", and must be "true" or "false"'
+
+
+def _obstacle(target: Target, backend: Target | None, facts: Facts) -> Obstacle | None:
+    """It has no status, and its controller posts no Events. So only its route shows a reconcile."""
+    if objection := target.routing.objection:
+        step = Step("Correct or remove that annotation")
+        why = Explanation(Layer.CONTROLLER, "Its controller refuses it", f"The annotation {objection}", step)
+        return Obstacle(Reason.RECONCILE_FAILING, why)
+    if routes_of(target, facts) or not facts.sees(HTTP_ROUTES, target.subject.namespace):
+        return None
+    cause = "Its reconcile fails, or the route was deleted. The controller writes it again when it restarts"
+    why = Explanation(Layer.CONTROLLER, "It lacks the HTTPRoute that its controller writes", cause)
+    return Obstacle(Reason.RECONCILE_FAILING, why)
 
 
 def _successors(body: Body, anthropic: bool) -> tuple[Successor, ...]:
@@ -75,5 +101,6 @@ KIND = Kind(
     _describe,
     alias="legacymodel",
     plan=plan,
+    obstacle=_obstacle,
     route_owner=label_reader("maas.opendatahub.io/external-model"),
 )

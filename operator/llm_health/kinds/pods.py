@@ -59,6 +59,8 @@ def parse_pod(body: Body, kind: Kind | None = None, awaiting_node: Collection[st
         restarts=max((number(container, "restartCount") or 0 for container in containers), default=0),
         last_crash=crashed,
         last_run=crashed - (moment(crash, "startedAt") or crashed) if crashed else 0,
+        exit_code=number(crash, "exitCode") or 0,
+        out_of_memory=text(crash, "reason") == "OOMKilled",
         revision=text(labels, "pod-template-hash") or text(labels, f"{_LWS}/template-revision-hash"),
         started=max(filter(None, starts), default=moment(status, "startTime")),
         crashed=Container(

@@ -6,17 +6,19 @@ import secrets
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from llm_health.model.signatures import Sign
 from llm_health.model.target import Task
 
 PATHS = {
-    Task.CHAT: "/v1/chat/completions",
-    Task.COMPLETION: "/v1/completions",
-    Task.EMBEDDING: "/v1/embeddings",
-    Task.RERANK: "/v1/rerank",
-    Task.MODELS: "/v1/models",
-    Task.MESSAGES: "/v1/messages",
-    Task.RESPONSES: "/v1/responses",
+    Task.CHAT: "/chat/completions",
+    Task.COMPLETION: "/completions",
+    Task.EMBEDDING: "/embeddings",
+    Task.RERANK: "/rerank",
+    Task.MODELS: "/models",
+    Task.MESSAGES: "/messages",
+    Task.RESPONSES: "/responses",
 }
+SERVER_READY = "/v2/health/ready"
 GETS = (Task.MODELS, Task.READINESS)
 _NEXT_TASK = {Task.CHAT: Task.COMPLETION, Task.COMPLETION: Task.EMBEDDING, Task.EMBEDDING: Task.RERANK}
 # The least that OpenAI's Responses API takes, and the hosts that copy it.
@@ -48,7 +50,7 @@ class Dialect(NamedTuple):
     def path(self, prefix: str, model: str) -> str:
         if self.task is Task.READINESS:
             return self.asks_at.format(quote(model, safe=""))
-        return prefix + ("/rerank" if self.tei else PATHS[self.task])
+        return (prefix.removesuffix("/v1") if self.tei else prefix) + PATHS[self.task]
 
     @property
     def method(self) -> str:
@@ -87,8 +89,14 @@ class Dialect(NamedTuple):
             }
         return _to_json(request).encode()
 
-    def reworded(self, status: int, complaint: str) -> "Dialect | None":
-        """The same task, asked in the way that a refusal says that it wants."""
+    def reworded(self, status: int, complaint: str, sign: Sign | None) -> "Dialect | None":
+        """The request that a refusal says that it wants."""
+        if sign is Sign.WANTS_CHAT:
+            return None if self.task is Task.CHAT else self._replace(task=Task.CHAT)
+        # Older vLLM drops the chunk of a token that its reasoning parser swallows, such as <think>.
+        swallowed = status == 200 and complaint.rstrip().endswith("data: [done]") and "error" not in complaint
+        if swallowed and self.task is Task.CHAT and self.limit < _TOKEN_FLOOR:
+            return self._replace(limit=_TOKEN_FLOOR)
         if self.task is Task.RERANK and status == 404 and not self.tei:
             return self._replace(tei=True)
         if status not in (400, 422):
@@ -115,6 +123,12 @@ def lacks_task(status: int, complaint: str) -> bool:
     """The engine's own word that it has no such API. A gateway's 404 is plain text."""
     no_such_path = status in (404, 405, 501) and complaint.lstrip().startswith("{")
     return no_such_path or bool(_WRONG_TASK.search(complaint))
+
+
+def refuses_form(status: int, complaint: str, sign: Sign | None) -> bool:
+    """A server's own word that it does not take this request. A proxy's 400 is no JSON, and is a fault."""
+    is_bad = status in (400, 422) and complaint.lstrip().startswith(("{", "["))
+    return is_bad or sign in (Sign.BAD_FORM, Sign.WANTS_CHAT) or lacks_task(status, complaint)
 
 
 def refuses_task(status: int, complaint: str) -> bool:

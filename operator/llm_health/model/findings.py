@@ -96,6 +96,7 @@ class Reason(StrEnum):
 
     ANNOTATION_INVALID = "AnnotationInvalid"
     OBJECT_UNREADABLE = "ObjectUnreadable"
+    MODEL_NAME_CONFLICT = "ModelNameConflict"
 
 
 class Serving(StrEnum):

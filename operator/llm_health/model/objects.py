@@ -7,6 +7,8 @@ from llm_health.model.findings import Subject
 from llm_health.model.resources import Resource
 
 Headers = tuple[tuple[str, str], ...]
+# A pod's name starts with this much of its Deployment's, at least.
+POD_NAME_KEEPS = 58
 
 
 class Listener(NamedTuple):
@@ -179,6 +181,8 @@ class Pod(NamedTuple):
     started: float | None
     revision: str = ""
     # Of the container that last crashed.
+    exit_code: int = 0
+    out_of_memory: bool = False
     crashed: Container | None = None
     crash: Crash | None = None
     # That crash is why it is not ready, as opposed to its image or its memory limit.

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from llm_health.model.dialects import Dialect
 from llm_health.model.findings import Layer, Reason, Subject
 from llm_health.model.objects import Headers, Pod
+from llm_health.model.signatures import Sign
 from llm_health.model.steps import NO_STEP, Step
 from llm_health.model.target import Task
 
@@ -90,6 +91,8 @@ class Dial(NamedTuple):
     # Empty if nothing is there.
     host: str = ""
     refusal: str = ""
+    # In place of the endpoint's, whose port is a Service's.
+    url: str = ""
 
 
 class Hop(NamedTuple):
@@ -115,7 +118,7 @@ class Plan(NamedTuple):
     # The names of its replicas start so. Other pods of its own, such as a canary's, may serve something else.
     pod_prefixes: tuple[str, ...] = ("",)
     # Where the OpenAI API may be, the likeliest first.
-    prefixes: tuple[str, ...] = ("",)
+    prefixes: tuple[str, ...] = ("/v1",)
     # The paths at which it may say that it is ready. A predictive model is asked nothing else.
     readiness: tuple[str, ...] = ()
     predictive: bool = False
@@ -197,8 +200,7 @@ class Attempt(NamedTuple):
     first_token: float | None = None
     # Set when the reply itself shows who is at fault.
     layer: Layer | None = None
-    # It was turned away because a queue is full.
-    shed: bool = False
+    sign: Sign | None = None
     retry_after: float = 0
     certificate: Certificate | None = None
     endpoint: Endpoint | None = None
@@ -214,6 +216,8 @@ class Attempt(NamedTuple):
     address_worked: bool = False
     # For an external model: the gateway passed it on, and did not answer it itself.
     from_provider: bool = False
+    # It had no key, and the gateway used to refuse such requests by itself.
+    stops_at_auth: bool = False
     # For a request that asked a question: its answer, and the seconds until that ended.
     text: Text | None = None
     took: float = 0
@@ -229,6 +233,11 @@ class Attempt(NamedTuple):
     @property
     def passed(self) -> bool:
         return self.outcome in (Outcome.GENERATED, Outcome.ANSWERED)
+
+    @property
+    def shed(self) -> bool:
+        """It was turned away because a queue is full."""
+        return self.sign in (Sign.PICKER_FULL, Sign.ENGINE_FULL)
 
     @property
     def timed_out(self) -> bool:

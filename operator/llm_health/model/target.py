@@ -70,7 +70,7 @@ class Successor(NamedTuple):
 
 
 class Obstacle(NamedTuple):
-    """What is wrong with a target that stands in front of a backend, and is not the backend's fault."""
+    """What is wrong with a target, where no condition of its own says so and no backend is at fault."""
 
     reason: Reason
     # Its symptom is in our own words alone, since a page shows it.
@@ -153,6 +153,11 @@ class Target:
     gateway: Subject | None = None
     # The provider that takes all of its requests, if only one does.
     provider: Subject | None = None
+    # For one that reaches a provider: that provider's host, and the Secrets that hold its keys.
+    provider_host: str = ""
+    secrets: tuple[str, ...] = ()
+    # The name by which a payload processor looks it up, in all namespaces together.
+    claim: Subject | None = None
     # What its kind needs to plan a probe; no one else looks inside.
     routing: Any = None
     # Its HTTPRoute, where a name is all that ties the two.
@@ -174,4 +179,4 @@ class Target:
             *self.backends,
             *(successor.reference for successor in self.successors),
         )
-        return {reference.subject for reference in references} | ({self.route} if self.route else set())
+        return {*(reference.subject for reference in references), *filter(None, (self.route, self.claim))}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from llm_health.kinds.fields import dig
-from llm_health.model.dialects import Dialect, lacks_task, refuses_task
+from llm_health.model.dialects import Dialect, lacks_task, refuses_form, refuses_task
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import (
     CORRUPT,
@@ -20,9 +20,10 @@ from llm_health.model.probing import (
     Plan,
     Text,
 )
+from llm_health.model.signatures import Sign
 from llm_health.model.target import Target, Task
 from llm_health.probes.credentials import Credentials
-from llm_health.probes.judge import complaint, judge
+from llm_health.probes.judge import complaint, is_a_proxys_own, judge
 from llm_health.probes.output import listed_models, parse_json
 from llm_health.probes.transport import End, Reply, Request, Transport
 from llm_health.settings import Probe
@@ -32,7 +33,8 @@ from llm_health.text import printable
 _LOOKUP_TIMEOUT = 2
 _CHAT, _LISTING = Dialect(Task.CHAT), Dialect(Task.MODELS)
 _BAD_FORM = (400, 422)
-# Triton answers 400 for what it does not have.
+_OF_A_FORM = (Reason.ROUTE_ERROR, Reason.ROUTE_BAD_RESPONSE)
+# TensorFlow Serving, OpenVINO and older Triton answer 400 for what they do not have.
 _NO_SUCH_PATH = (400, 404, 405)
 _READINESS = ("", Task.READINESS)
 _NO_TASK = "lists the model, which offers neither chat, completions, embeddings nor reranking"
@@ -76,6 +78,10 @@ class ModelClient(NamedTuple):
     def _predictive(self) -> bool:
         chosen = self.target.options.task
         return (self.plan.predictive or self.hints.predictive) and chosen in (None, Task.MODELS)
+
+    @property
+    def _seeks_api(self) -> bool:
+        return bool(self.plan.readiness) and self.hints.prefix is None
 
     @property
     def generates(self) -> bool:
@@ -132,10 +138,9 @@ class ModelClient(NamedTuple):
                 attempt = attempt._replace(text=Text.ODD if again.generated else None)
         elif self.questions and attempt.generated and not attempt.text:
             attempt = attempt._replace(text=Text.UNCLEAR)
-        unsettled = self.plan.readiness and self.hints.prefix is None
-        if unsettled and attempt.passed:
+        if self._seeks_api and attempt.passed:
             self.hints.prefix = self.plan.prefixes[0]
-        elif unsettled and attempt.status in _NO_SUCH_PATH and await self._find_api(endpoint):
+        elif self._seeks_api and attempt.status in _NO_SUCH_PATH and await self._find_api(endpoint):
             await self.learn_model(endpoint)
             return await self.ask(endpoint, fresh)
         return attempt
@@ -166,11 +171,8 @@ class ModelClient(NamedTuple):
                 self.hints.dialects[_READINESS] = dialect
             named = self.plan.model_is_certain and not self.plan.rolling
             no_such = (404, 405) if named else _NO_SUCH_PATH
-            if (
-                known
-                or attempt.status not in no_such
-                or (named and attempt.reason is Reason.MODEL_NOT_SERVED)
-            ):
+            is_its_word = attempt.layer is Layer.ENGINE and (named or attempt.reason is Reason.ROUTE_ERROR)
+            if known or attempt.status not in no_such or is_its_word:
                 return attempt
         if self.plan.no_route and not endpoint.direct:
             return attempt
@@ -208,7 +210,7 @@ class ModelClient(NamedTuple):
         key = (endpoint.url if endpoint.endpoint_class is EndpointClass.CUSTOM else "", fixed)
         known = self.hints.dialects.get(key)
         dialect: Dialect | None = known or (Dialect(fixed, stream=not self.plan.billed) if fixed else _CHAT)
-        first, has_no_task = None, True
+        first, has_no_task, only_forms = None, True, not known
         while dialect:
             attempt, reply = await self._try(endpoint, dialect, name, fresh)
             if attempt.passed:
@@ -220,14 +222,25 @@ class ModelClient(NamedTuple):
             if not attempt.failed or not reply.status or attempt.reason is Reason.MODEL_NOT_SERVED:
                 return attempt
             first, said = first or attempt, complaint(reply)
-            reworded = dialect.reworded(reply.status, said)
+            # Where we know the API's path, a 404 for it is a route that rewrites it wrongly.
+            is_misrouted = reply.status == 404 and not (attempt.sign is Sign.BAD_FORM or self._seeks_api)
+            only_forms &= (
+                attempt.reason in _OF_A_FORM
+                and not is_misrouted
+                and refuses_form(reply.status, said, attempt.sign)
+            )
+            reworded = dialect.reworded(reply.status, said, attempt.sign)
             if not reworded and (known or fixed or not refuses_task(reply.status, said)):
-                return attempt
+                first = attempt
+                break
             has_no_task &= lacks_task(reply.status, said) and dialect.task is not Task.MODELS
             # A speech model, for one, can be asked only for its name.
             dialect = reworded or dialect.next_task() or (_LISTING if has_no_task else None)
-        # No task worked, and the refusal of the usual one says most.
-        return first or attempt
+        # If no task worked, the refusal of the usual one says most.
+        assert first
+        if only_forms:
+            return first._replace(outcome=Outcome.INCONCLUSIVE, reason=Reason.PROBE_UNSUPPORTED, layer=None)
+        return first
 
     def _fixed_task(self, offered: Task | None) -> Task | None:
         chosen = self.target.options.task
@@ -307,7 +320,7 @@ class ModelClient(NamedTuple):
         dial = await self.dial(endpoint)
         # A billed request gets a new connection, since it cannot be repeated if a pooled one proves stale.
         request = Request(
-            endpoint.url + dialect.path(prefix, model),
+            (dial.url or endpoint.url) + dialect.path(prefix, model),
             dial.host,
             timeout,
             dialect.body(model, endpoint.by_gateway, question),
@@ -321,7 +334,10 @@ class ModelClient(NamedTuple):
             return request, Reply(End.BLOCKED, "no model list is asked for with the model header here")
         if dial.refusal:
             return request, Reply(End.BLOCKED, dial.refusal)
-        request, reply = await (self._send_direct(request) if endpoint.direct else self._send_routed(request))
+        sending = (
+            self._send_direct(request, endpoint.shared) if endpoint.direct else self._send_routed(request)
+        )
+        request, reply = await sending
         if reply.end is End.BLOCKED and endpoint.service and not dial.host:
             return request, Reply(End.NO_CONNECTION, "its Service has no address")
         return request, reply
@@ -345,12 +361,14 @@ class ModelClient(NamedTuple):
                 reply = await self._exchange(request)
         return request, reply
 
-    async def _send_direct(self, request: Request) -> tuple[Request, Reply]:
+    async def _send_direct(self, request: Request, by_gateway: bool) -> tuple[Request, Reply]:
         """A backend speaks HTTP or TLS, and nothing that we can read says which."""
         tried = []
         for scheme in ("https", "http") if self.hints.scheme == "https" else ("http", "https"):
             asked = request._replace(url=scheme + request.url.removeprefix("http"))
             reply = await self._exchange(asked)
+            if is_a_proxys_own(reply) and not by_gateway:
+                reply = Reply(End.NO_CONNECTION, f"a mesh's proxy answered {reply.status} in its place")
             wrong_scheme = reply.status == 400 and "https" in complaint(reply)
             if reply.end is End.TIMEOUT or (reply.status and not wrong_scheme):
                 self.hints.scheme = scheme

@@ -3,28 +3,19 @@
 import re
 from bisect import bisect_left
 from http import HTTPStatus
-from typing import Any
+from urllib.parse import urlsplit
 
-from llm_health.model.dialects import Dialect
+from llm_health.kinds.fields import dig
+from llm_health.model.dialects import SERVER_READY, Dialect
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import Attempt, Outcome
+from llm_health.model.signatures import FAILURES, Sign, sign_of
 from llm_health.model.target import Task
 from llm_health.probes.corruption import judge_text
 from llm_health.probes.output import error_of, listed_models, parse_json, read_output
-from llm_health.probes.signatures import signature
 from llm_health.probes.transport import MAX_REPLY_BYTES, End, Reply, Request
 from llm_health.text import printable, span
 
-_UNKNOWN_MODEL = re.compile(
-    r"model_not_found|unknown model|no such model|(model|adapter)\b.{0,300}(not exist|not found|not served)"
-    r"|not_found_error.{0,30}model:|deploymentnotfound|model identifier is invalid"
-)
-_OUT_OF_CREDIT = re.compile(
-    r"insufficient_quota|credit balance|usage limits?\b.{0,80}regain|spend(ing)? (cap|limit)"
-    r"|billing_not_active|billing_hard_limit_reached"
-)
-# Envoy's words for a backend that it could not reach, which for an external model is the provider.
-_BEYOND_THE_GATEWAY = re.compile(r"upstream (connect error|request timeout)")
 # The gateway adds a provider's key, so we cannot know it when it is echoed.
 _MAY_BE_A_KEY = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)[A-Za-z0-9]{20,}[\w+/=-]*")
 # Envoy adds this header to a reply that it has only passed on.
@@ -32,6 +23,9 @@ _PASSED_ON = "x-envoy-upstream-service-time"
 _QUOTED = 140
 # This much of a token counts as an echo of it: servers cut a token short, and escape some of its characters.
 _TOKEN_PART = 8
+_NOT_READY = Attempt(
+    Outcome.FAILED, Reason.ROUTE_ERROR, "says that the model is not ready", layer=Layer.ENGINE
+)
 _PHRASES = {status.value: f" {status.phrase}" for status in HTTPStatus}
 
 
@@ -46,17 +40,22 @@ def judge(
     """`asked` says that the request held a question, whose answer is to be judged too."""
     if not reply.status:
         return _no_answer(request, reply)
-    if external and dialect.task is Task.MODELS:
-        return _keyless(request, reply)
-    # A model server ignores the body of a GET, and writes its own refusals in JSON.
-    if reply.status == 400 and request.method == "GET" and request.body and parse_json(reply.body) is None:
-        return Attempt(Outcome.INCONCLUSIVE, detail="met a proxy that takes no GET with a body")
+    sign = sign_of(reply.status, reply.headers, complaint(reply), external) if reply.status >= 300 else None
+    if external and dialect.task is Task.MODELS and sign is not Sign.MESH_DENIES:
+        return _keyless(request, reply, sign)
+    if reply.status == 400 and request.method == "GET" and (attempt := _bad_get(request, reply, dialect)):
+        return attempt
+    # The processor gives a request its provider's path, and a provider may echo one that it does not have.
+    echoed = external and reply.status == 404 and urlsplit(request.url).path.lower() in complaint(reply)
+    if sign is Sign.NOT_PROCESSED or (echoed and not sign):
+        # Its reply may also echo the key that it got.
+        detail = f"reached the provider as we had sent it, and got {reply.status}"
+        return _failed(Reason.ROUTE_ERROR, detail, Layer.GATEWAY, Sign.NOT_PROCESSED)
+    if sign in FAILURES:
+        return _failed(Reason.ROUTE_ERROR, _answered(request, reply), FAILURES[sign], sign)
     if reply.status >= 300:
-        signed = signature(reply.status, reply.headers, complaint(reply))
-        # A provider may run the same engine, and its full queue is the provider's fault.
-        if signed and not (external and signed.shed):
-            return _failed(Reason.ROUTE_ERROR, _answered(request, reply), signed.layer, shed=signed.shed)
-        return (_provider_refusal(request, reply) if external else None) or _refusal(request, reply, external)
+        attempt = _provider_refusal(request, reply, sign) if external else None
+        return (attempt or _refusal(request, reply, sign, external))._replace(sign=sign)
     if dialect.task is Task.MODELS:
         return _model_list(request, reply)
     if dialect.task is Task.READINESS:
@@ -64,8 +63,27 @@ def judge(
     return _generation(request, reply, dialect, external, asked)
 
 
-def _failed(reason: Reason, detail: str, layer: Layer | None = None, **more: Any) -> Attempt:
-    return Attempt(Outcome.FAILED, reason, detail, layer=layer, **more)
+def is_a_proxys_own(reply: Reply) -> bool:
+    """A mesh's sidecar, ours or the pod's, answered in the place of a backend that the request never met."""
+    if reply.status < 400 or parse_json(reply.body) is not None:
+        return False
+    unrelayed = reply.headers.get("server", "").endswith("envoy") and _PASSED_ON not in reply.headers
+    sign = sign_of(reply.status, reply.headers, complaint(reply))
+    return unrelayed or sign in (Sign.MESH_DENIES, Sign.NO_BACKEND, Sign.BACKEND_UNREACHED)
+
+
+def _failed(reason: Reason, detail: str, layer: Layer | None = None, sign: Sign | None = None) -> Attempt:
+    return Attempt(Outcome.FAILED, reason, detail, layer=layer, sign=sign)
+
+
+def _bad_get(request: Request, reply: Reply, dialect: Dialect) -> Attempt | None:
+    # So MLServer and Triton say no. For one model, Triton says the same of a name that it does not know.
+    if not reply.body and dialect.asks_at == SERVER_READY:
+        return _NOT_READY
+    # A model server ignores the body of a GET, and writes its own refusals in JSON.
+    if request.body and reply.body and parse_json(reply.body) is None:
+        return Attempt(Outcome.INCONCLUSIVE, detail="met a proxy that takes no GET with a body")
+    return None
 
 
 def _quote(request: Request, said: str) -> str:
@@ -119,53 +137,45 @@ def _no_answer(request: Request, reply: Reply) -> Attempt:
     return _failed(Reason.ROUTE_UNREACHABLE, f"could not connect: {reply.error}")
 
 
-def _keyless(request: Request, reply: Reply) -> Attempt:
+def _keyless(request: Request, reply: Reply, sign: Sign | None) -> Attempt:
     """Providers answer in JSON, and the gateway itself does not."""
     is_json = parse_json(reply.body) is not None
     passed_on = reply.status < 300 or _PASSED_ON in reply.headers
     from_provider = passed_on or (is_json and "x-ext-auth-reason" not in reply.headers)
     if reply.status >= 500 and not is_json:
-        return _not_json(request, reply)._replace(from_provider=from_provider)
+        return _not_json(request, reply, sign)._replace(from_provider=from_provider, sign=sign)
     return Attempt(Outcome.ANSWERED, detail=f"answered {reply.status}", from_provider=from_provider)
 
 
-def _not_json(request: Request, reply: Reply) -> Attempt:
-    layer = _external_layer(reply)
-    reason = Reason.PROVIDER_UNAVAILABLE if layer is Layer.PROVIDER else Reason.ROUTE_ERROR
-    return _failed(reason, _answered(request, reply), layer)
+def _not_json(request: Request, reply: Reply, sign: Sign | None) -> Attempt:
+    """For an external model, the backend that Envoy could not reach is the provider."""
+    if reply.status >= 500 and _PASSED_ON in reply.headers and sign not in FAILURES:
+        return _failed(Reason.PROVIDER_UNAVAILABLE, _answered(request, reply), Layer.PROVIDER)
+    layer = None if sign is Sign.BACKEND_UNREACHED else FAILURES.get(sign, Layer.GATEWAY)
+    return _failed(Reason.ROUTE_ERROR, _answered(request, reply), layer)
 
 
-def _external_layer(reply: Reply) -> Layer | None:
-    if (signed := signature(reply.status, reply.headers, complaint(reply))) and not signed.shed:
-        return signed.layer
-    if reply.status >= 500 and _PASSED_ON in reply.headers:
-        return Layer.PROVIDER
-    return None if _BEYOND_THE_GATEWAY.search(complaint(reply)) else Layer.GATEWAY
-
-
-def _provider_refusal(request: Request, reply: Reply) -> Attempt | None:
-    document = parse_json(reply.body)
-    if reply.status == 402 or (document is not None and _OUT_OF_CREDIT.search(complaint(reply))):
+def _provider_refusal(request: Request, reply: Reply, sign: Sign | None) -> Attempt | None:
+    if reply.status == 402 or sign is Sign.OUT_OF_CREDIT:
         detail = f"found the provider out of credit: it {_answered(request, reply)}"
         return _failed(Reason.PROVIDER_QUOTA_EXHAUSTED, detail, Layer.PROVIDER)
-    if document is None or "x-ext-auth-reason" in reply.headers:
+    if parse_json(reply.body) is None or "x-ext-auth-reason" in reply.headers:
         return None
-    said = complaint(reply)
-    if reply.status == 400 and "could not finish the message" in said:
+    if sign is Sign.OUT_OF_TOKENS:
         return Attempt(Outcome.GENERATED, detail="generated", first_token=reply.arrivals[-1][1])
-    if reply.status in (400, 403, 404) and _UNKNOWN_MODEL.search(said):
+    if sign is Sign.UNKNOWN_MODEL:
         return _failed(Reason.MODEL_NOT_SERVED, _answered(request, reply), Layer.PROVIDER)
-    if (reply.status in (401, 403) and request.token) or "api key not valid" in said:
+    if (reply.status in (401, 403) and request.token) or sign is Sign.BAD_PROVIDER_KEY:
         # Providers echo the key that they refuse, in shapes that no pattern can know.
         detail = f"passed the gateway, but the provider refuses its key ({reply.status})"
         return _failed(Reason.PROVIDER_UNAVAILABLE, detail, Layer.PROVIDER)
-    if reply.status >= 500 or reply.status == 404:
+    if reply.status >= 500:
         detail = f"reached the provider, which {_answered(request, reply)}"
         return _failed(Reason.PROVIDER_UNAVAILABLE, detail, Layer.PROVIDER)
     return None
 
 
-def _refusal(request: Request, reply: Reply, external: bool) -> Attempt:
+def _refusal(request: Request, reply: Reply, sign: Sign | None, external: bool) -> Attempt:
     if reply.status in (401, 403):
         # An auth filter answers in plain text, and vLLM's --api-key in JSON.
         layer = Layer.ENGINE if error_of(parse_json(reply.body)) == "Unauthorized" else None
@@ -183,12 +193,11 @@ def _refusal(request: Request, reply: Reply, external: bool) -> Attempt:
         )
     if reply.status < 400:
         detail += ", and probes follow no redirect"
-    # A gateway's own 404 is plain text, and says nothing of what the engine knows.
-    is_json = parse_json(reply.body) is not None
-    said = complaint(reply)
-    if reply.status in (400, 404) and is_json and _UNKNOWN_MODEL.search(said) and "chat template" not in said:
+    if sign is Sign.UNKNOWN_MODEL:
         return _failed(Reason.MODEL_NOT_SERVED, detail, Layer.ENGINE)
-    return _not_json(request, reply) if external and not is_json else _failed(Reason.ROUTE_ERROR, detail)
+    if external and parse_json(reply.body) is None:
+        return _not_json(request, reply, sign)
+    return _failed(Reason.ROUTE_ERROR, detail)
 
 
 def _timed_out(request: Request, reply: Reply) -> Attempt:
@@ -206,10 +215,12 @@ def _model_list(request: Request, reply: Reply) -> Attempt:
 
 
 def _readiness(request: Request, reply: Reply) -> Attempt:
-    """Some servers answer with an empty body."""
+    """Some servers answer with an empty body. TensorFlow Serving gives the state of each version."""
     said = parse_json(reply.body)
-    if isinstance(said, dict) and said.get("ready") in (False, "False", "false"):
-        return _failed(Reason.ROUTE_ERROR, "says that the model is not ready", Layer.ENGINE)
+    versions = dig(said, "model_version_status")
+    unloaded = isinstance(versions, list) and all(dig(each, "state") != "AVAILABLE" for each in versions)
+    if unloaded or dig(said, "ready") in (False, "False", "false"):
+        return _NOT_READY
     if reply.end is End.TIMEOUT:
         return _timed_out(request, reply)
     return Attempt(Outcome.ANSWERED, detail="says that it is ready")
@@ -226,8 +237,9 @@ def _generation(request: Request, reply: Reply, dialect: Dialect, external: bool
     output = read_output(reply.body)
     if output.error:
         detail = f"answered {reply.status} with an error{_quote(request, output.error)}"
-        if signed := not external and signature(reply.status, {}, output.error.lower()):
-            return _failed(Reason.ROUTE_BAD_RESPONSE, detail, signed.layer, shed=signed.shed)
+        sign = None if external else sign_of(reply.status, {}, output.error[:2000].lower())
+        if sign in FAILURES:
+            return _failed(Reason.ROUTE_BAD_RESPONSE, detail, FAILURES[sign], sign)
         return _failed(Reason.ROUTE_BAD_RESPONSE, detail, Layer.PROVIDER if external else None)
     if output.first_token_at is not None:
         # A server that ignores the token limit is still generating when we hang up.

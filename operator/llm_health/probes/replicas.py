@@ -98,7 +98,7 @@ async def metrics_page(client: ModelClient, endpoint: Endpoint, keep: re.Pattern
     """Empty unless it came whole, since a part may lack the very series that matters."""
     dial, timeout = await client.dial(endpoint), min(_METRICS_TIMEOUT, client.timeout)
     for scheme in () if dial.refusal else dict.fromkeys((client.hints.scheme, "http", "https")):
-        url = f"{scheme}{endpoint.url.removeprefix('http')}/metrics"
+        url = f"{scheme}{(dial.url or endpoint.url).removeprefix('http')}/metrics"
         reply = await client.tools.transport.send(
             Request(url, dial.host, timeout, direct=True, fresh=True, keep=keep)
         )

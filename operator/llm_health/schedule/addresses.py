@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from llm_health.detectors.context import Context
 from llm_health.model.evidence import Unreadable
 from llm_health.model.findings import Subject
-from llm_health.model.objects import Pod, ServiceSpec
+from llm_health.model.objects import POD_NAME_KEEPS, Pod, ServiceSpec
 from llm_health.model.probing import Dial, Endpoint
 from llm_health.model.resources import SERVICES
 from llm_health.text import printable
@@ -46,7 +46,12 @@ def dial_for(
         )
     if not spec.selects_pods:
         return Dial(refusal=f"its Service {endpoint.service} has no selector, and so may lead anywhere")
-    return Dial(spec.cluster_ip or next((pod.address for pod in pods if pod.ready), ""))
+    pod = next((pod for pod in pods if pod.ready), None)
+    if spec.cluster_ip or not pod:
+        return Dial(spec.cluster_ip)
+    # Nothing maps the port of a headless Service, and some releases of KServe leave the pod's out of its URL.
+    is_portless = endpoint.url.endswith(":80") and pod.name.startswith(endpoint.service[:POD_NAME_KEEPS])
+    return Dial(pod.address, url=f"http://{endpoint.host}:{pod.port}" * is_portless)
 
 
 def knative_gateway(

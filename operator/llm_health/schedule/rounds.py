@@ -43,6 +43,7 @@ async def send_round(client: ModelClient, case: Case, route: RouteRecord, retry:
             attempt = record.interpret(await asker.ask(endpoint, retry))
         finally:
             route.unanswered.remove(endpoint)
+        route.note_access(endpoint, attempt)
         if other := choices.instead_of(attempt, usable, route):
             return record.interpret(await asker.ask(other, retry))
         return attempt

@@ -29,6 +29,8 @@ class Case:
     located: Explanation = field(default_factory=Explanation)
     # Since when two or more models have been failing at its Gateway.
     gateway_doubted_since: float = 0
+    # Its route has turned to refusals, and so have the others of its Gateway.
+    denied_with_all: bool = False
     # What is probed instead: its backend, or the model that it was migrated to.
     probed_as: Subject | None = None
     # Why it could not be planned, or judged in full, the last time.

@@ -21,6 +21,7 @@ class History:
         "migrated",
         "rewrites",
         "seen",
+        "seen_starting",
         "served",
         "spec_changed",
         "stopped",
@@ -33,7 +34,7 @@ class History:
 
     def __init__(self) -> None:
         self.timers = SymptomTimers()
-        self.seen = self.asleep = False
+        self.seen = self.seen_starting = self.asleep = False
         # It was asked to stop, and that has happened.
         self.stopped = False
         self.woke: float | None = None

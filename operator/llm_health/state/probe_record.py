@@ -24,12 +24,14 @@ from llm_health.model.probing import (
     Round,
     Sleep,
 )
+from llm_health.model.signatures import Sign
 from llm_health.model.target import Target, Task
 from llm_health.state.debounce import Debounce
 from llm_health.state.output_record import OutputRecord
 from llm_health.state.replica_record import ReplicaRecord, compare_replicas
 from llm_health.state.restarts import Restarts
 from llm_health.state.route_record import RouteRecord
+from llm_health.state.signals import Denial
 from llm_health.state.traffic import Traffic
 
 T = TypeVar("T")
@@ -66,6 +68,8 @@ class ProbeRecord:
     knative_gateway: Subject | None = None
     # Its free probes are passed on to its provider.
     reaches_provider: bool = False
+    # Its gateway answers them itself, with 401.
+    refuses_keyless: bool = False
     # By pod, where they were asked for an adapter that the route failed for.
     adapter_checks: dict[str, ReplicaRecord] = field(default_factory=dict)
     listing: ReplicaRecord | None = None
@@ -107,6 +111,17 @@ class ProbeRecord:
         """Its readiness is all that it was asked for, and all is well with that."""
         asked = self.free.last.asked if self.free.last else ()
         return self.free.steady and any(each.passed and each.task is Task.READINESS for each in asked)
+
+    @property
+    def denial(self) -> Denial | None:
+        """While a route that used to let us in refuses us."""
+        routes = filter(None, (self.free, self.billed))
+        return next((route.denial for route in routes if route.denial.confirmed.open), None)
+
+    @property
+    def lacks_provider_key(self) -> bool:
+        failure = self.route.open_failure
+        return failure is not None and failure.sign is Sign.NO_PROVIDER_KEY
 
     @property
     def is_unguarded(self) -> bool:
@@ -174,6 +189,7 @@ class ProbeRecord:
         self.unguarded = {key: debounce for key, debounce in self.unguarded.items() if key in plain}
         for route in filter(None, (self.free, self.billed)):
             route.endpoints = {key: seen for key, seen in route.endpoints.items() if key in planned}
+            route.closed = {key: why for key, why in route.closed.items() if key in planned}
 
     def interpret(self, attempt: Attempt) -> Attempt:
         """A CA that we never knew is our own gap. One that replaces a CA that we know is an outage."""
@@ -183,7 +199,11 @@ class ProbeRecord:
         # The same goes for a gateway that takes no connection.
         if attempt.shared and attempt.unanswered and not attempt.reason and attempt.origin in self.worked:
             attempt = attempt._replace(outcome=Outcome.FAILED, reason=Reason.ROUTE_UNREACHABLE)
-        return attempt._replace(address_worked=attempt.origin in self.worked) if attempt.failed else attempt
+        if not attempt.failed:
+            return attempt
+        is_keyless = attempt.task is Task.MODELS and not attempt.with_token
+        stops = is_keyless and self.refuses_keyless and not attempt.from_provider
+        return attempt._replace(address_worked=attempt.origin in self.worked, stops_at_auth=stops)
 
     def note_open(self, origin: str) -> None:
         if origin not in self.worked:
@@ -195,6 +215,8 @@ class ProbeRecord:
             # A request that hangs does not show how far it got.
             if route is self.free and (attempt.status or attempt.never_connected):
                 self.reaches_provider = attempt.from_provider
+            if route is self.free and attempt.passed:
+                self.refuses_keyless = attempt.status == 401 and not attempt.from_provider
             if attempt.passed:
                 self.note_open(attempt.origin)
             if attempt.status and attempt.certificate and attempt.origin not in self.verified:

@@ -8,7 +8,7 @@ from llm_health.settings import Probe
 from llm_health.state.debounce import Debounce
 from llm_health.state.losses import Losses, Sample, Share
 from llm_health.state.recurrence import Recurrence
-from llm_health.state.signals import Certificates, Inconclusive, Latency, Timing
+from llm_health.state.signals import Certificates, Denial, Inconclusive, Latency, Timing
 
 # So many failed rounds in a row are not the bad luck of meeting one hung replica among working ones.
 _BEYOND_BAD_LUCK = 12
@@ -32,12 +32,15 @@ class RouteRecord:
         self.some_fail, self.all_fail, self.lost = Debounce(), Debounce(), Debounce()
         self.losses, self.recurrence = Losses(), Recurrence()
         self.latency, self.certificates, self.inconclusive = Latency(), Certificates(), Inconclusive()
+        self.denial = Denial()
         self.last: Round | None = None
         self.last_failing: Round | None = None
         # Of the latest outage that lasted for more than a round.
         self.outage_failure: Attempt | None = None
         self.rounds = 0
         self.endpoints: dict[Endpoint, Seen] = {}
+        # Those that want a credential, a right or a CA that we lack.
+        self.closed: dict[Endpoint, Reason] = {}
         # Those that have been asked, and have yet to answer.
         self.unanswered: list[Endpoint] = []
         # When it last stopped being steady. What was seen before that explains nothing.
@@ -48,11 +51,13 @@ class RouteRecord:
 
     @property
     def confirming(self) -> bool:
-        return any(each.confirming for each in (self.some_fail, self.all_fail, self.inconclusive.locked_out))
+        each = (self.some_fail, self.all_fail, self.inconclusive.locked_out, self.denial.confirmed)
+        return any(debounce.confirming for debounce in each)
 
     @property
     def steady(self) -> bool:
-        return not (self.confirming or self.some_fail.open or self.latency.slow.open or self.flaky)
+        is_open = self.some_fail.open or self.latency.slow.open or self.denial.confirmed.open
+        return not (self.confirming or is_open or self.flaky)
 
     @property
     def last_failure(self) -> Attempt | None:
@@ -70,6 +75,12 @@ class RouteRecord:
     @property
     def flaky(self) -> bool:
         return bool(self.losses.since) or self.recurrence.open
+
+    def note_access(self, endpoint: Endpoint, attempt: Attempt) -> None:
+        if attempt.shut_out and attempt.reason:
+            self.closed[endpoint] = attempt.reason
+        else:
+            self.closed.pop(endpoint, None)
 
     def note_endpoints(self, round_: Round) -> None:
         self.rounds += 1
@@ -91,6 +102,7 @@ class RouteRecord:
             self.troubled_since = round_.at
         self.latency.add(round_, slow, threshold)
         self.certificates.add(round_)
+        self.denial.add(round_, self.token_worked, threshold)
         self.inconclusive.add(round_, self.token_worked, threshold)
         if generated := [attempt for attempt in round_.attempts if attempt.generated]:
             self.proven = self.ever_generated = True

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from llm_health.model.findings import Reason
+from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import Attempt, Certificate, Round
 from llm_health.state.debounce import Debounce
 
@@ -82,3 +82,30 @@ class Inconclusive:
         # A token that we could not renew was not refused.
         ours = token_worked and (self.locked_out.open or first.with_token)
         self.locked_out.note(ours and self.reason is Reason.PROBE_UNAUTHORIZED, round_.at, threshold)
+
+
+@dataclass(slots=True)
+class Denial:
+    """A route that let us in, or asked for a credential, has turned to 403."""
+
+    confirmed: Debounce = field(default_factory=Debounce)
+    attempt: Attempt | None = None
+    # What it last did with a request that had no credential.
+    was_open: bool = False
+    asked_for_token: bool = False
+    # A request with one got past its auth, even if it failed beyond.
+    took_token: bool = False
+
+    def add(self, round_: Round, token_worked: bool, threshold: int) -> None:
+        routed = [each for each in round_.main if each.status and not each.direct]
+        self.took_token |= token_worked
+        for each in routed:
+            self.took_token |= each.with_token and each.layer is Layer.PROVIDER
+            if not each.with_token and (each.passed or each.wants_token):
+                self.was_open, self.asked_for_token = each.status != 401, each.status == 401
+        if routed:
+            first = routed[0]
+            is_news = self.was_open or (self.took_token if first.with_token else self.asked_for_token)
+            denied = is_news and all(each.status == 403 and each.shut_out for each in routed)
+            self.attempt = first if denied else self.attempt
+            self.confirmed.note(denied, round_.at, threshold)

@@ -93,6 +93,7 @@ def pod(
     unschedulable: str | None = None,
     waiting: str | None = None,
     last_exit: str | None = None,
+    last_run: float = 5,
     message: str = "",
     restarts: int = 0,
     age: float = 0,
@@ -116,7 +117,8 @@ def pod(
     }
     if last_exit:
         code = 137 if last_exit == "OOMKilled" else 1
-        container["lastState"] = {"terminated": {"reason": last_exit, "exitCode": code, "finishedAt": ago()}}
+        run = {"startedAt": ago(last_run), "finishedAt": ago()}
+        container["lastState"] = {"terminated": run | {"reason": last_exit, "exitCode": code}}
     status = {
         "phase": "Pending" if waiting and not restarts else "Running",
         "podIP": f"192.0.2.{index}",

@@ -34,6 +34,12 @@ def deployments_of(target: Target, context: Context) -> list[ControllerDeploymen
     return list(filter(serves, known_deployments(context)))
 
 
+def route_writers(target: Target, context: Context) -> list[ControllerDeployment]:
+    """Those that write its HTTPRoute, and reconcile nothing else of it."""
+    known = (each for each in known_deployments(context) if not each.is_copy)
+    return [each for each in known if target.resource.name in context.controllers[each.controller].routes]
+
+
 def log_step(target: Target, context: Context) -> Step:
     """The command that reads its controller's log or, if we see no such controller, that looks for one."""
     if seen := [d for d in deployments_of(target, context) if d.subject in context.facts.controllers]:

@@ -1,16 +1,17 @@
 """Ties a target's finding to the cause that it shares with others, so that one cause makes one page."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from enum import Flag, auto
 
 from llm_health.detectors.causes.carriers import authorizer_down, carrier_down, waits_for
-from llm_health.detectors.causes.commands import describe
-from llm_health.detectors.causes.duties import deployments_of
+from llm_health.detectors.causes.commands import describe, diagnose_log
+from llm_health.detectors.causes.duties import deployments_of, route_writers
 from llm_health.detectors.causes.needs import named_kinds, unmet_needs
 from llm_health.detectors.causes.nodes import on_broken_node
 from llm_health.detectors.context import Context
+from llm_health.kinds.external_model import routes_of
 from llm_health.model.evidence import ControllerPods, DefinitionOf, Unreadable
 from llm_health.model.findings import (
     Explanation,
@@ -22,7 +23,7 @@ from llm_health.model.findings import (
     Topic,
     crd_subject,
 )
-from llm_health.model.objects import Definition
+from llm_health.model.objects import ControllerDeployment, Definition
 from llm_health.model.resources import ALPHA_POOLS, GATEWAYS, HTTP_ROUTES, POOLS, Resource
 from llm_health.model.steps import MEND_THE_NAME, Step, kubectl
 from llm_health.model.target import ConditionClass
@@ -60,7 +61,7 @@ def _carrier(case: Case, finding: Finding, context: Context) -> Explanation | No
 
 
 def _authorizer(case: Case, finding: Finding, context: Context) -> Explanation | None:
-    outage = authorizer_down(case.gateway, context)
+    outage = authorizer_down(case.gateway, context, or_unknown=case.denied_with_all)
     return finding.why._replace(caused_by=outage.subject) if outage else None
 
 
@@ -73,6 +74,7 @@ def _provider(case: Case, finding: Finding, context: Context) -> Explanation | N
     """A cause that has no finding of its own would swallow the page."""
     provider = context.cases.get(case.target.provider) if case.target.provider else None
     is_down = provider and provider.verdict.serving is Serving.DOWN
+    is_down = is_down and (finding.layer is not Layer.GATEWAY or case.record.lacks_provider_key)
     return finding.why._replace(caused_by=case.target.provider) if is_down else None
 
 
@@ -103,7 +105,20 @@ def _stale_controller(case: Case, finding: Finding, context: Context) -> Explana
 
 
 def _controller(case: Case, finding: Finding, context: Context) -> Explanation | None:
-    for subject in (deployment.subject for deployment in deployments_of(case.target, context)):
+    return _first_down(deployments_of(case.target, context), context)
+
+
+def _route_writer(case: Case, finding: Finding, context: Context) -> Explanation | None:
+    writers = route_writers(case.target, context)
+    if not writers or routes_of(case.target, context.facts):
+        return None
+    cause = sentences(finding.why.cause, f"{writers[0].subject} writes its route")
+    step = diagnose_log(writers[0].subject)
+    return _first_down(writers, context) or finding.why._replace(cause=cause, step=step)
+
+
+def _first_down(controllers: Iterable[ControllerDeployment], context: Context) -> Explanation | None:
+    for subject in (deployment.subject for deployment in controllers):
         if context.open_finding(subject, Topic.CONTROLLER):
             exists = subject in context.facts.controllers
             state, step = ("down", describe(subject)) if exists else ("deleted", _INSTALL_AGAIN)
@@ -144,6 +159,8 @@ class Trouble(Flag):
     RECONCILE_WAITS = auto()
     RECONCILE_FAILS = auto()
     WEBHOOK_FAILS = auto()
+    # A target with no status lacks its route.
+    ROUTE_UNWRITTEN = auto()
 
 
 _ANY = tuple(Layer)
@@ -152,10 +169,11 @@ _NOT_CRD = tuple(layer for layer in Layer if layer is not Layer.CRD)
 CAUSES: tuple[tuple[Cause, Trouble, tuple[Layer, ...]], ...] = (
     (_crd_of_the_route, Trouble.ROUTE_PAGES, _BY_ELIMINATION),
     (_reference, Trouble.ROUTE_PAGES, _BY_ELIMINATION),
+    (_route_writer, Trouble.ROUTE_PAGES | Trouble.ROUTE_UNWRITTEN, (Layer.GATEWAY, Layer.CONTROLLER)),
     (_carrier, Trouble.ROUTE_PAGES, _BY_ELIMINATION),
     (_authorizer, Trouble.ROUTE_PAGES, (Layer.AUTH,)),
     (_gateway, Trouble.ROUTE_PAGES, MAY_BE_THE_GATEWAY),
-    (_provider, Trouble.ROUTE_PAGES, (Layer.PROVIDER, Layer.UNKNOWN)),
+    (_provider, Trouble.ROUTE_PAGES, (Layer.PROVIDER, Layer.UNKNOWN, Layer.GATEWAY)),
     (_gateway, Trouble.ROUTE_WARNS, (Layer.GATEWAY,)),
     (
         on_broken_node,
@@ -185,8 +203,11 @@ def with_cause(finding: Finding, trouble: Trouble, case: Case, context: Context)
 def bearing_on(case: Case, context: Context) -> set[Subject | None]:
     """The subjects whose findings concern this target."""
     target, shared = case.target, context.shared.values()
+    unrouted = case.plan and case.plan.no_route
+    writers = (route_writers(target, context) or deployments_of(target, context)) if unrouted else ()
     near = {
         case.verdict.gateway,
+        *(each.subject for each in writers),
         *(finding.caused_by for finding in case.verdict.findings),
         *(crd_subject(resource.name) for resource in (target.resource, *unmet_needs(target, context))),
     }

@@ -1,13 +1,15 @@
 """Controllers that are away for longer than a restart takes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from llm_health.detectors.causes.commands import diagnose_log
+from llm_health.detectors.causes.commands import describe, diagnose_log
 from llm_health.detectors.causes.duties import duties, known_deployments
 from llm_health.detectors.causes.pods import explain_pod
 from llm_health.detectors.context import Context
 from llm_health.kinds import crd_named
+from llm_health.kinds.errors import missing_kind
 from llm_health.model.evidence import ControllerPods, LeaseOf, Unreadable
 from llm_health.model.findings import (
     Explanation,
@@ -27,6 +29,8 @@ from llm_health.text import sentences, some, span
 
 # A container that ran for longer is no longer backed off by the kubelet either.
 _SHORT_RUN = 600
+# controller-runtime waits two minutes for the kinds that it watches, and then exits with 1.
+_WAIT_FOR_CRDS = range(115, 180)
 
 
 class Outage(NamedTuple):
@@ -105,14 +109,18 @@ def is_in_doubt(deployment: ControllerDeployment, context: Context) -> bool:
 
 
 def wants_crds(deployment: ControllerDeployment, context: Context) -> bool:
-    """Older builds need fewer CRDs, so only a container that exits shows that this one needs them."""
-    if deployment.is_copy:
-        return False
+    """Older releases need fewer CRDs, so it takes a container that exits as it would for lack of one."""
     closely = context.open_finding(deployment.subject, Topic.CONTROLLER) is not None
-    pods = controller_pods(deployment, context, closely)
+    pods = [] if deployment.is_copy else controller_pods(deployment, context, closely)
+    crds = [context.facts.crds.get(name) for name in context.controllers[deployment.controller].needs]
+    has_had_some = any(crd and (crd.version or crd.vanished) for crd in crds)
     if isinstance(pods, Unreadable):
-        return deployment.desired > 0 and not deployment.available
-    return any(exits_again_and_again(pod, context, restarts=1) for pod in pods)
+        return has_had_some and deployment.desired > 0 and not deployment.available
+    exited = (pod for pod in pods if exits_again_and_again(pod, context, restarts=1) and pod.exit_code == 1)
+    return any(
+        has_had_some or int(pod.last_run) in _WAIT_FOR_CRDS or (pod.crash and missing_kind(pod.crash.quote))
+        for pod in exited
+    )
 
 
 def _fault(deployment: ControllerDeployment, context: Context, closely: bool) -> Outage | None:
@@ -128,9 +136,14 @@ def _fault(deployment: ControllerDeployment, context: Context, closely: bool) ->
     if pods and all(exits_again_and_again(pod, context) for pod in pods):
         pod = pods[0]
         said = f"It restarts in a loop: pod {pod.name} has restarted {pod.restarts} times"
+        memory = ", and ran out of memory (OOMKilled)" * pod.out_of_memory
+        said += memory
         said += f": {pod.crash.quote}" if pod.crash and pod.crash.is_cause else ""
         since = (pod.last_crash or context.now) - pod.last_run
-        return Outage(since, said, diagnose_log(subject), f"Pod {pod.name} restarts in a loop")
+        step = (
+            replace(describe(subject), advice="Raise its memory limit") if memory else diagnose_log(subject)
+        )
+        return Outage(since, said, step, f"Pod {pod.name} restarts in a loop{memory}")
     if not deployment.available:
         said, unread = "It has no available replica", found.why if isinstance(found, Unreadable) else ""
         why = explain_pod(pods[0], subject.namespace) if pods else Explanation(cause=unread, brief=unread)

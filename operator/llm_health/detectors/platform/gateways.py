@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from llm_health.detectors.causes.carriers import carrier_down
-from llm_health.detectors.causes.commands import CHECK_AUTH, gateway_pods
+from llm_health.detectors.causes.carriers import carrier_down, carriers
+from llm_health.detectors.causes.commands import gateway_pods
 from llm_health.detectors.causes.table import MAY_BE_THE_GATEWAY
 from llm_health.detectors.context import Context
+from llm_health.detectors.serving.denials import denies_all
 from llm_health.detectors.serving.words import in_brief
 from llm_health.detectors.silences import gateway_is_silenced
 from llm_health.model.findings import (
@@ -42,6 +43,9 @@ def check_gateways(context: Context, cases: Iterable[Case]) -> Iterator[TopicSta
         gateway = context.facts.gateways.get(subject)
         identity = (gateway.uid if gateway else "", GATEWAYS.api_version() if subject.group else "v1")
         serves = any(case.verdict.serving is Serving.OK for case in members)
+        denied = denies_all(subject, members, context)
+        for case in members:
+            case.denied_with_all = denied
         finding = _down(subject, members, context)
         if not finding and context.open_finding(subject, Topic.GATEWAY):
             _forget_its_losses(subject, members, context)
@@ -66,6 +70,8 @@ def _forget_its_losses(gateway: Subject, members: list[Case], context: Context) 
                 route.forget_flakiness()
             else:
                 route.losses = Losses()
+            if case.record.billed:
+                case.record.billed.forget_flakiness()
 
 
 def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | None:
@@ -76,13 +82,15 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
         and (finding.pages or (finding.reason is Reason.ROUTE_FLAKY and _is_proof(case, finding)))
         and finding.layer in MAY_BE_THE_GATEWAY
         and finding.reason is not Reason.ROUTE_MISSING
+        and not case.record.lacks_provider_key
     }
     # An external model has no engine to ask, but providers do not fail together.
-    providers_differ = len({case.target.provider for case in troubled} - {None}) > 1
+    providers = {case: case.target.provider or case.target.provider_host for case in troubled}
+    providers_differ = len(set(filter(None, providers.values()))) > 1
     proofs = [
         case
         for case, finding in troubled.items()
-        if _is_proof(case, finding) or (providers_differ and case.target.provider)
+        if _is_proof(case, finding) or (providers_differ and providers[case])
     ]
     doubted_since = sorted(troubled[case].since for case in proofs)[1] if len(proofs) > 1 else 0
     is_open = context.open_finding(gateway, Topic.GATEWAY)
@@ -107,16 +115,26 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     earliest = min(proofs, key=lambda case: troubled[case].since)
     first = troubled[earliest]
     how_many = f"{len(paths)} of the {probed} models behind it fail before they reach the model server"
+    hint = _hint(gateway, earliest, first, context)
     why = Explanation(
         first.layer if first.why.has_layer else Layer.GATEWAY,
         f"{how_many}: {some(sorted(paths))}",
-        f"For one, {first.why.symptom}",
-        CHECK_AUTH if first.layer is Layer.AUTH else gateway_pods(gateway),
-        sentences(how_many, in_brief(earliest.record.route.last_failure)),
-        carrier_down(gateway, context),
+        sentences(f"For one, {first.why.symptom}", hint),
+        first.why.step if first.layer is Layer.AUTH else gateway_pods(gateway),
+        sentences(how_many, in_brief(earliest.record.route.open_failure), hint),
+        carrier_down(gateway, context, or_unknown=earliest.denied_with_all),
     )
     silenced = all(case.verdict.silenced for case in troubled)
     return Finding(gateway, Reason.GATEWAY_DOWN, Severity.CRITICAL, first.since, why, silenced=silenced)
+
+
+def _hint(gateway: Subject, case: Case, finding: Finding, context: Context) -> str:
+    """A payload processor that is frozen, or that its Gateway cannot reach, still looks available."""
+    failure, carrier = case.record.route.last_failure, next(carriers(gateway, context), None)
+    if finding.layer is Layer.AUTH or (failure and failure.sign):
+        return finding.why.cause
+    is_reached = carrier and failure and not failure.never_connected and not carrier_down(gateway, context)
+    return f"Every request also passes {carrier.subject}, so check that too" if carrier and is_reached else ""
 
 
 def _is_proof(case: Case, finding: Finding) -> bool:
@@ -160,7 +178,14 @@ def _conclusive(case: Case, comes_and_goes: bool) -> bool:
     route = case.record.free
     # To spare its provider, it is slow to confirm a fault, and its last success may be old.
     is_waiting = case.record.reaches_provider and (comes_and_goes or route.unanswered or route.confirming)
-    if case.starting or is_waiting or not route.last:
+    # `denies_all` has counted those that still let us in.
+    if (
+        case.starting
+        or is_waiting
+        or not route.last
+        or case.record.lacks_provider_key
+        or case.denied_with_all
+    ):
         return False
     if case.verdict.serving is Serving.DOWN:
         return any(finding.severity is Severity.CRITICAL for finding in case.verdict.findings)

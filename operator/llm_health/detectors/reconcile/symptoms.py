@@ -45,6 +45,10 @@ def symptoms(case: Case, context: Context) -> Iterator[Symptom]:
         if found := obstacle_of(case, context):
             yield Symptom(found.reason, found.since, found)
         return
+    if not case.probed_as and (found := KINDS[target.resource].obstacle(target, None, context.facts)):
+        # What once had its route may have lost it at any time.
+        proof = None if case.history.was_ready else target.spec_written or target.created
+        yield Symptom(found.reason, timers.since(found.why.symptom, now, proof), found)
     yield from _missing_references(case, context)
     if target.stopped:
         yield Symptom(Reason.RECONCILE_NOT_OBSERVED, timers.since("stop", now, target.spec_written), "stop")

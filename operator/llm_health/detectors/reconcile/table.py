@@ -108,6 +108,8 @@ def _finding(case: Case, symptom: Symptom, why: Explanation, context: Context) -
 def _trouble(target: Target, symptom: Symptom) -> Trouble:
     # With its backend Ready, the status may only be stale.
     is_behind = isinstance(symptom.sign, Obstacle) and symptom.reason is Reason.NOT_READY
+    if isinstance(symptom.sign, Obstacle) and not target.expects_status and not symptom.sign.why.step:
+        return Trouble.ROUTE_UNWRITTEN
     if symptom.reason in _WAITS_FOR_CONTROLLER or is_behind:
         return Trouble.RECONCILE_WAITS
     mentions_webhook = any("webhook" in condition.message for condition in target.failing)

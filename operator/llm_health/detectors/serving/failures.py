@@ -122,5 +122,6 @@ def never_served(case: Case, context: Context) -> bool:
     workloads = context.facts.workloads.of(target.subject)
     if history.served or target.ready or history.fell(target, workloads, context.startup(target)):
         return False
-    unrouted = target.expects_status and case.plan is not None and bool(case.plan.no_route)
+    # With no status, only to have watched it from its start shows that it never had a route.
+    unrouted = (target.expects_status or history.seen_starting) and bool(case.plan and case.plan.no_route)
     return unrouted or target.never_built or any(workload.never_available for workload in workloads)

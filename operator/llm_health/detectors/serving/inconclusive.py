@@ -11,6 +11,11 @@ from llm_health.text import sentences
 
 # One stall of ours spoils every probe in flight, and is over before anyone could act on it.
 _IMPAIRED_ROUNDS = 3
+_BLIND = (
+    "Its pods cannot be reached either, so neither its route nor its model server is checked,"
+    " and a hang would go unseen"
+)
+_LET_US_IN = "Or let llm-health reach its pods: a NetworkPolicy or a mesh may keep it out"
 # The layer, the cause and the advice.
 _WORDS = {
     Reason.PROBE_UNTRUSTED: (
@@ -22,6 +27,11 @@ _WORDS = {
         Layer.UNKNOWN,
         "Probes are backing off",
         "Raise the rate limit for the probe's identity",
+    ),
+    Reason.PROBE_UNSUPPORTED: (
+        Layer.MONITOR,
+        "It refuses each form of request that llm-health knows. Its clients may know one that works",
+        "Say how to ask it with the annotation llm-health/task, or turn its probe off",
     ),
     Reason.PROBE_IMPAIRED: (
         Layer.MONITOR,
@@ -35,7 +45,8 @@ def is_lasting(probed: Probed) -> bool:
     """A refusal of a token that worked is reported once it is confirmed, and then as a warning."""
     record = probed.route.inconclusive
     passing = record.reason is Reason.PROBE_IMPAIRED and record.rounds < _IMPAIRED_ROUNDS
-    return bool(record.reason) and not (passing or record.locked_out.confirming)
+    confirming = record.locked_out.confirming or probed.route.denial.confirmed.confirming
+    return bool(record.reason) and not (passing or confirming)
 
 
 def hindrance(probed: Probed) -> Said:
@@ -47,7 +58,13 @@ def hindrance(probed: Probed) -> Said:
     works = probed.case.record.says_ready or any(engine.attempt.generated for engine in last.engines)
     if record.attempt.shut_out and works:
         cause = sentences("The model server works. The route could not be tested", cause)
-    ours_to_fix = record.locked_out.open or record.reason is Reason.PROBE_UNTRUSTED
+    elif record.attempt.shut_out and last.engines and all(each.attempt.unanswered for each in last.engines):
+        cause, advice = sentences(_BLIND, cause), sentences(advice, _LET_US_IN)
+    ours_to_fix = (
+        record.locked_out.open
+        or probed.route.denial.confirmed.open
+        or record.reason is Reason.PROBE_UNTRUSTED
+    )
     why = Explanation(layer, told(record.attempt), cause, Step(advice))
     return Said(record.reason, record.since, why, Severity.WARNING if ours_to_fix else Severity.INFO)
 
@@ -57,6 +74,11 @@ def _about_tokens(probed: Probed, refused: Attempt) -> tuple[str, str]:
     namespace, right = target.subject.namespace, target.resource.plural
     if probed.route.inconclusive.locked_out.open:
         return "The same credential worked before", "Check whether it has expired or lost its access"
+    if probed.route.denial.confirmed.open:
+        return (
+            "This route did not refuse the probe like this before",
+            "Check whether its clients are refused too",
+        )
     if urlsplit(refused.url).scheme == "http" and not probe.tokens_over_http:
         return "No token is sent over plain HTTP", "Give the route TLS, or set probe.tokensOverHTTP"
     account = f"the ServiceAccount {probe.service_account} in {namespace}"
@@ -77,7 +99,7 @@ def _about_tokens(probed: Probed, refused: Attempt) -> tuple[str, str]:
 
 def only_listed(probed: Probed) -> list[Attempt]:
     attempts = probed.route.last.attempts if probed.route.last else ()
-    return [attempt for attempt in attempts if attempt.reason is Reason.PROBE_UNSUPPORTED]
+    return [each for each in attempts if each.passed and each.reason is Reason.PROBE_UNSUPPORTED]
 
 
 def lack_of_task(probed: Probed) -> Said:

@@ -54,8 +54,8 @@ class Probed:
             case.verdict.route_finding,
         )
         stands = known and (known.layer is case.located.layer or self.route.recurrence.open)
-        # A diagnosis that tells nothing takes nothing back.
-        if why.has_layer or diagnosis.working or not (stands and case.located.has_layer):
+        # A diagnosis that tells nothing takes nothing back. An external model never has one.
+        if why.has_layer or diagnosis.working or self.plan.billed or not (stands and case.located.has_layer):
             case.located = why
         return Said(failure.reason or Reason.ROUTE_ERROR, since, case.located._replace(symptom=told(failure)))
 

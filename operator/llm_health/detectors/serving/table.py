@@ -6,6 +6,7 @@ from dataclasses import replace
 from llm_health.detectors.context import Context
 from llm_health.detectors.serving import (
     corruption,
+    denials,
     failures,
     inconclusive,
     replicas,
@@ -52,6 +53,7 @@ def _serves_in_part(probed: Probed) -> bool:
 TABLE: tuple[tuple[Callable[[Probed], object], Serving | None, Callable[[Probed], Said] | None], ...] = (
     (lambda it: it.case.record.asleep, Serving.IDLE, None),
     (_is_out_of_our_reach, Serving.UNKNOWN, None),
+    (denials.is_denied, Serving.DOWN, denials.denial),
     (corruption.awaits_its_pods, AS_BEFORE, None),
     (corruption.none_writes_sense, Serving.DOWN, corruption.corruption),
     (failures.is_saturated, Serving.DEGRADED, failures.saturation),
