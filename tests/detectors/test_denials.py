@@ -3,7 +3,7 @@
 import pytest
 
 from llm_health.model.signatures import Sign
-from tests.detectors.world import ANSWERED, DAY, GENERATED, UNAUTHORIZED
+from tests.detectors.world import ANSWERED, DAY, GENERATED, REFUSED, UNAUTHORIZED
 from tests.rig import objects
 
 NAMES = ("chat", "code", "mail")
@@ -27,6 +27,8 @@ def turn(world, before, after, names=NAMES):
         pytest.param(UNAUTHORIZED, FORBIDDEN, True, id="routes that asked for a token"),
         pytest.param(WITH_KEY, KEY_REFUSED, True, id="routes that took our key"),
         pytest.param(GENERATED, UNAUTHORIZED, False, id="auth is turned on"),
+        pytest.param(GENERATED, KEY_REFUSED, False, id="auth is turned on, and our token lacks its role"),
+        pytest.param(ANSWERED._replace(status=401), ANSWERED._replace(status=403), True, id="keyless"),
         pytest.param(UNAUTHORIZED, KEY_REFUSED, False, id="our first token lacks its role"),
         pytest.param(FORBIDDEN, FORBIDDEN, False, id="it was always so"),
     ],
@@ -60,3 +62,16 @@ def test_a_model_for_which_we_have_no_key_does_not_vouch_for_its_gateway(world):
         world.probe(name, ANSWERED._replace(status=401))
     turn(world, WITH_KEY, KEY_REFUSED)
     assert world.finding("GatewayDown").layer == "auth"
+
+
+def test_one_tenant_that_takes_our_role_away_pages_nobody(world):
+    world.apply(*objects.llm_stack("other", "untested", age=DAY))
+    world.probe("untested", UNAUTHORIZED)
+    turn(world, WITH_KEY, KEY_REFUSED)
+    assert world.pages() == []
+
+
+def test_a_denial_gives_way_to_the_fault_that_follows_it(world):
+    turn(world, GENERATED, FORBIDDEN)
+    world.probe("chat", *[REFUSED] * 3)
+    assert world.verdict("chat").route_finding.reason == "RouteUnreachable"

@@ -154,3 +154,15 @@ def test_models_of_one_name_in_two_namespaces_are_told_of_each_other(world):
     world.apply(model)
     world.wait(MINUTE)
     assert world.reasons() == []
+
+
+def test_a_closed_account_is_no_refusal_of_our_form(billed, gateway):
+    gateway.when().reply(400, {"error": {"message": "This organization has been disabled"}})
+    assert billed().rounds() == DOWN
+
+
+def test_a_refusal_of_our_form_ends_the_fault_before_it(billed, gateway):
+    watched, fault = billed(), gateway.when().reply(*recorded.NO_SECRET)
+    assert watched.rounds() == DOWN
+    fault.reply(*recorded.OTHER_NAME)
+    assert watched.rounds() == ("unknown", "info ProbeUnsupported")

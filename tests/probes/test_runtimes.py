@@ -109,3 +109,21 @@ def test_an_engines_error_counts_though_a_sidecar_passed_it_on(watch, gateway, e
     engine.when(suffix=GENERATION).handle(crashed)
     watched = watch(stack(1), {"llm.example.com": gateway, "*": engine})
     assert (watched.rounds(), watched.finding.layer) == (DOWN, "engine")
+
+
+@pytest.mark.parametrize(
+    ("reply", "state"),
+    [(recorded.UNREACHED, ("unknown", "info ProbeBlocked")), ((504, "upstream request timeout"), DOWN)],
+)
+def test_a_sidecar_before_a_predictor_is_never_silent(watch, engine, reply, state):
+    engine.when().reply(*reply)
+    assert watch(predictor("vLLM"), {"*": engine}).rounds() == state
+
+
+def test_a_new_spec_that_refuses_every_form_is_a_warning(watch, gateway):
+    bodies = objects.llm_stack("llm", "chat", age=DAY)
+    watched = watch(bodies, {"*": gateway})
+    assert watched.rounds() == OK
+    gateway.when(method="POST").reply(400, {"error": {"message": "The template is broken"}})
+    watched.world.apply(bodies[0], generation=2)
+    assert watched.rounds() == ("unknown", "warning ProbeUnsupported")

@@ -20,6 +20,7 @@ def error(message, code=""):
     [
         ((429, "inference error: ResourceExhausted - failed to find target endpoint"), "endpoint-picker"),
         ((503, "inference gateway: ServiceUnavailable - no candidate pods"), "endpoint-picker"),
+        ((503, "inference error: ServiceUnavailable - request timed out in queue"), "endpoint-picker"),
         ((429, "", {"x-llm-d-request-dropped-reason": "rejected-saturated"}), "endpoint-picker"),
         ((500, "Internal Server Error.\n"), "auth"),
         ((404, "", {"x-ext-auth-reason": "Service not found"}), "auth"),

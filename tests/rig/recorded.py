@@ -24,8 +24,6 @@ UNREACHED = (
     "upstream connect error or disconnect/reset before headers. reset reason: remote connection failure",
     _ENVOY,
 )
-# MLServer 1.7.1, for a model that is not ready and for the server that holds it.
-MLSERVER_NOT_READY = (400, "")
 
 # These are from the source, and were not run. Models as a Service's policy, while maas-api is away:
 KEY_NOT_VALIDATED = (403, "Access denied", _ENVOY | {"x-ext-auth-reason": "unauthorized"})

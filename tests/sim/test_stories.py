@@ -84,7 +84,11 @@ STORIES = {
         [GATEWAY],
         ("RouteTimeout", "gateway"),
     ),
-    "the mesh denies all": (Story(THREE, (Fault("mesh"),)), [GATEWAY], ("RouteError", "auth")),
+    "the mesh denies all, and we restart": (
+        Story(THREE, (Fault("mesh"),), troubles=(Change("restart", 1200, 30),)),
+        [GATEWAY],
+        ("RouteError", "auth"),
+    ),
     "the mesh denies all, where we never had a token": (
         Story((CHAT, *PAID), (Fault("mesh"),), auth="closed"),
         [GATEWAY],

@@ -1,7 +1,5 @@
 """What is wrong with the object as we read it: its annotations, its name or its shape."""
 
-from itertools import islice
-
 from llm_health.detectors.context import Context
 from llm_health.detectors.silences import MAX_SILENCE
 from llm_health.model.findings import Explanation, Finding, Layer, Reason, Severity
@@ -36,7 +34,7 @@ def _name_conflict(target: Target, context: Context) -> Explanation | None:
     claimants = context.users.get(target.claim, set()) if target.claim else set()
     if not target.claim or len(claimants) < 2:
         return None
-    other = min(each for each in islice(claimants, 16) if each != target.subject)
+    other = next(each for each in claimants if each != target.subject)
     return Explanation(
         Layer.GATEWAY,
         f'{other} has the same model name, "{printable(target.claim.name, 80)}"',

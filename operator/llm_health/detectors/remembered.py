@@ -22,6 +22,7 @@ class TargetMemory(NamedTuple):
     worked: tuple[str, ...] = ()
     verified: tuple[str, ...] = ()
     token_worked: bool = False
+    keyless: int = 0
     served: bool = False
     outages: tuple[tuple[float, float], ...] = ()
     recurring: bool = False
@@ -56,6 +57,7 @@ def remember_target(case: Case) -> TargetMemory:
         record.worked,
         record.verified,
         (record.billed or record.free).token_worked,
+        record.free.denial.keyless,
         case.history.served or case.history.was_ready,
         record.free.recurrence.outages,
         record.free.recurrence.open,
@@ -77,6 +79,7 @@ def recall_target(case: Case, memory: TargetMemory, now: float) -> None:
     record.guarded = tuple(dict.fromkeys(memory.guarded + record.guarded))
     record.budget = max(record.budget, Budget(memory.billed), key=lambda budget: budget.hours[-1:])
     (record.billed or record.free).token_worked = memory.token_worked
+    record.free.denial.keyless = record.free.denial.keyless or memory.keyless
     record.output.wrote_sense |= memory.wrote_sense
     record.restarts.known = record.restarts.known or memory.restarts
     if memory.outages:

@@ -32,6 +32,7 @@ _OTHER_QUESTION = "Why is the sky blue? The sky is blue because"
 _WRONG_TASK_STATUSES = (400, 404, 405, 422, 501)
 # These come with any status: 200 from older vLLM, 424 from TEI, 500 from llama.cpp.
 _WRONG_TASK = re.compile(r"chat.template|does not support|logits computation|is not an embedding model")
+_ABOUT_FORM = re.compile(r"unsupported|not supported|tokens|stream")
 _LIMIT_TOO_LOW = re.compile(r">=|at least|minimum|greater than|too (small|low)|higher max|\b16\b")
 # Each target keeps its latest request, and orjson would leave 4 KiB of buffer attached to it.
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
@@ -125,9 +126,11 @@ def lacks_task(status: int, complaint: str) -> bool:
     return no_such_path or bool(_WRONG_TASK.search(complaint))
 
 
-def refuses_form(status: int, complaint: str, sign: Sign | None) -> bool:
+def refuses_form(status: int, complaint: str, sign: Sign | None, by_provider: bool) -> bool:
     """A server's own word that it does not take this request. A proxy's 400 is no JSON, and is a fault."""
     is_bad = status in (400, 422) and complaint.lstrip().startswith(("{", "["))
+    # A provider also answers 400 for an account that it has closed.
+    is_bad &= not by_provider or status == 422 or bool(_ABOUT_FORM.search(complaint))
     return is_bad or sign in (Sign.BAD_FORM, Sign.WANTS_CHAT) or lacks_task(status, complaint)
 
 

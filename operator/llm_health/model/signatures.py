@@ -22,6 +22,7 @@ class Sign(Enum):
     WANTS_CHAT = auto()
     BAD_FORM = auto()
     AUTH_FAILS = auto()
+    AUTH_REFUSES = auto()
     MESH_DENIES = auto()
     NO_ROUTE = auto()
     NO_BACKEND = auto()
@@ -70,7 +71,11 @@ SIGNATURES = (
     Signature(Sign.PROCESSOR_FAILS, _EXT_PROC + r".*provider"),
     # llm-d-router, pkg/common/error. The picker's 429 is no rate limit of ours.
     Signature(Sign.BAD_FORM, _EXT_PROC + "badrequest"),
-    Signature(Sign.PICKER_FULL, _EXT_PROC + r".*(resourceexhausted|endpoint|pods|admitted)", external=False),
+    Signature(
+        Sign.PICKER_FULL,
+        _EXT_PROC + r".*(resourceexhausted|endpoint|pods|admitted|in queue|flow control)",
+        external=False,
+    ),
     Signature(Sign.PICKER_FULL, r".", header="x-llm-d-request-dropped-reason", external=False),
     Signature(Sign.PICKER_OR_PROCESSOR, _EXT_PROC),
     # Kuadrant's wasm-shim cannot reach Authorino or Limitador. Others' 500s lack the full stop.
@@ -90,6 +95,8 @@ SIGNATURES = (
     Signature(Sign.ENGINE_FULL, r"the engine is currently busy|the request queue is full", external=False),
     # Knative Serving, pkg/queue/breaker.go.
     Signature(Sign.ENGINE_FULL, r"^pending request queue full", (503,), external=False),
+    # Any other refusal of Authorino's, whatever its body says.
+    Signature(Sign.AUTH_REFUSES, r".", (401, 403), _AUTH_REASON),
     # OpenAI and Anthropic: no key came, or a key of Models as a Service did.
     Signature(
         Sign.NOT_PROCESSED,

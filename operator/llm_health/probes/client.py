@@ -227,7 +227,7 @@ class ModelClient(NamedTuple):
             only_forms &= (
                 attempt.reason in _OF_A_FORM
                 and not is_misrouted
-                and refuses_form(reply.status, said, attempt.sign)
+                and refuses_form(reply.status, said, attempt.sign, self.plan.billed)
             )
             reworded = dialect.reworded(reply.status, said, attempt.sign)
             if not reworded and (known or fixed or not refuses_task(reply.status, said)):
@@ -270,10 +270,10 @@ class ModelClient(NamedTuple):
             and not self.plan.billed
         ):
             attempt = _require_listed(attempt, model, reply)
-        unanswered = not reply.connected and reply.end in (End.NO_CONNECTION, End.TIMEOUT)
+        unanswered = not reply.connected and reply.end in (End.NO_CONNECTION, End.BY_PROXY, End.TIMEOUT)
         to_front = endpoint.endpoint_class is EndpointClass.SERVICE and not request.direct
         if unanswered if to_front else request.direct and not reply.status and reply.end is not End.TIMEOUT:
-            attempt = self._unreached(attempt)
+            attempt = self._unreached(attempt, reply)
         return attempt._replace(
             status=reply.status,
             certificate=reply.certificate,
@@ -294,13 +294,14 @@ class ModelClient(NamedTuple):
             failed = attempt.failed and reply.end is not End.TIMEOUT
             self.own_requests[endpoint.dial if endpoint.direct else "", failed] += 1
 
-    def _unreached(self, attempt: Attempt) -> Attempt:
+    def _unreached(self, attempt: Attempt, reply: Reply) -> Attempt:
         """Failing to connect to a workload proves nothing, unless it is known to have no ready pod."""
         if self.plan.no_ready_replica and attempt.failed:
             return attempt
-        return attempt._replace(
-            outcome=Outcome.INCONCLUSIVE, reason=None if attempt.failed else attempt.reason
+        reason = (
+            Reason.PROBE_BLOCKED if reply.end is End.BY_PROXY else None if attempt.failed else attempt.reason
         )
+        return attempt._replace(outcome=Outcome.INCONCLUSIVE, reason=reason)
 
     async def _send(
         self,
@@ -368,7 +369,7 @@ class ModelClient(NamedTuple):
             asked = request._replace(url=scheme + request.url.removeprefix("http"))
             reply = await self._exchange(asked)
             if is_a_proxys_own(reply) and not by_gateway:
-                reply = Reply(End.NO_CONNECTION, f"a mesh's proxy answered {reply.status} in its place")
+                reply = Reply(End.BY_PROXY, f"a mesh's proxy answered {reply.status} in its place")
             wrong_scheme = reply.status == 400 and "https" in complaint(reply)
             if reply.end is End.TIMEOUT or (reply.status and not wrong_scheme):
                 self.hints.scheme = scheme

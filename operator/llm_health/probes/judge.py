@@ -65,7 +65,8 @@ def judge(
 
 def is_a_proxys_own(reply: Reply) -> bool:
     """A mesh's sidecar, ours or the pod's, answered in the place of a backend that the request never met."""
-    if reply.status < 400 or parse_json(reply.body) is not None:
+    # With 504 it did reach the backend, and gave up waiting.
+    if reply.status < 400 or reply.status == 504 or parse_json(reply.body) is not None:
         return False
     unrelayed = reply.headers.get("server", "").endswith("envoy") and _PASSED_ON not in reply.headers
     sign = sign_of(reply.status, reply.headers, complaint(reply))

@@ -79,6 +79,7 @@ class End(Enum):
     TOO_LARGE = auto()
     CUT = auto()
     NO_CONNECTION = auto()
+    BY_PROXY = auto()
     BAD_CERTIFICATE = auto()
     UNKNOWN_ISSUER = auto()
     BLOCKED = auto()

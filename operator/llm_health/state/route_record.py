@@ -204,9 +204,9 @@ class RouteRecord:
     def _refusal_clears(self, round_: Round) -> bool:
         """Where we have never got past auth, a refusal is all that a healthy route ever gives us."""
         if not round_.engines:
-            # With no engine to ask, as for an external model, an unknown CA is as far as we ever get.
+            # With no engine to ask, an unknown CA or a refusal of our form is as far as we ever get.
             return not self.ever_generated and all(
-                a.reason is Reason.PROBE_UNTRUSTED for a in round_.attempts
+                a.reason in (Reason.PROBE_UNTRUSTED, Reason.PROBE_UNSUPPORTED) for a in round_.attempts
             )
         engine_failed = self.last_failing is not None and bool(self.last_failing.engines)
         if any(engine.attempt.passed for engine in round_.engines):

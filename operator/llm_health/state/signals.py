@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from llm_health.model.findings import Layer, Reason
 from llm_health.model.probing import Attempt, Certificate, Round
+from llm_health.model.signatures import Sign
 from llm_health.state.debounce import Debounce
 
 # Enough for every address to have had its turn.
@@ -90,22 +91,25 @@ class Denial:
 
     confirmed: Debounce = field(default_factory=Debounce)
     attempt: Attempt | None = None
-    # What it last did with a request that had no credential.
-    was_open: bool = False
-    asked_for_token: bool = False
+    # How it last answered a request that had no credential: 200, or 401 to ask for one.
+    keyless: int = 0
     # A request with one got past its auth, even if it failed beyond.
     took_token: bool = False
 
     def add(self, round_: Round, token_worked: bool, threshold: int) -> None:
-        routed = [each for each in round_.main if each.status and not each.direct]
+        routed = [each for each in round_.main if not each.direct and (each.status or each.failed)]
         self.took_token |= token_worked
         for each in routed:
             self.took_token |= each.with_token and each.layer is Layer.PROVIDER
-            if not each.with_token and (each.passed or each.wants_token):
-                self.was_open, self.asked_for_token = each.status != 401, each.status == 401
+            if not each.with_token and (each.generated or each.status == 401):
+                self.keyless = 200 if each.generated else 401
         if routed:
-            first = routed[0]
-            is_news = self.was_open or (self.took_token if first.with_token else self.asked_for_token)
-            denied = is_news and all(each.status == 403 and each.shut_out for each in routed)
-            self.attempt = first if denied else self.attempt
+            denied = all(map(self._is_news, routed))
+            self.attempt = routed[0] if denied else self.attempt
             self.confirmed.note(denied, round_.at, threshold)
+
+    def _is_news(self, attempt: Attempt) -> bool:
+        """A token that never worked may only lack its role, as when auth has just been turned on."""
+        by_mesh = attempt.sign is Sign.MESH_DENIES and self.keyless == 200
+        was_let_in = (self.took_token or by_mesh) if attempt.with_token else self.keyless
+        return bool(was_let_in) and attempt.status == 403 and not (attempt.failed or attempt.from_provider)

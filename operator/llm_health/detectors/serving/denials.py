@@ -21,8 +21,9 @@ _CHECK_MESH = kubectl("get wasmplugins,authorizationpolicies -A")
 
 
 def denies_all(gateway: Subject, members: Sequence[Case], context: Context) -> bool:
-    denials = [denial for case in members if (denial := case.record.denial)]
-    if not denials:
+    denied = {case: denial for case in members if (denial := case.record.denial)}
+    denials = denied.values()
+    if not denied:
         return False
     if authorizer_down(gateway, context, or_unknown=True):
         return True
@@ -32,14 +33,22 @@ def denies_all(gateway: Subject, members: Sequence[Case], context: Context) -> b
     if may_be_our_key and any(each.available for each in authorizers(gateway, context, or_unknown=True)):
         return False
     since = min(denial.confirmed.since for denial in denials)
-    return len(denials) >= max(2, 4 * sum(_lets_us_in(case, since) for case in members))
+    homes = {case.target.subject.namespace for case in denied}
+    # One tenant may have taken our token's role away, so the other tenants count, tested or not.
+    one_tenant = may_be_our_key and len(homes) == 1
+    others = (
+        c
+        for c in members
+        if _lets_us_in(c, since) or (one_tenant and c.target.subject.namespace not in homes)
+    )
+    return len(denied) >= max(2, 4 * len(list(others)))
 
 
 def _lets_us_in(case: Case, since: float) -> bool:
     """One that only asks for a credential does not show what it does with one."""
     record, last = case.record, case.record.route.last
     is_stale = (record.billed or record.reaches_provider) and last and last.at < since
-    passed = last and any(each.passed and each.status != 401 and not each.direct for each in last.main)
+    passed = last and any(a.passed and a.status not in (401, 403) and not a.direct for a in last.main)
     return bool(passed and not (is_stale or record.denial))
 
 

@@ -65,6 +65,7 @@ def hindrance(probed: Probed) -> Said:
         or probed.route.denial.confirmed.open
         or record.reason is Reason.PROBE_UNTRUSTED
     )
+    ours_to_fix |= record.reason is Reason.PROBE_UNSUPPORTED and probed.route.ever_generated
     why = Explanation(layer, told(record.attempt), cause, Step(advice))
     return Said(record.reason, record.since, why, Severity.WARNING if ours_to_fix else Severity.INFO)
 

@@ -29,7 +29,8 @@ def blame_processor(failure: Attempt, target: Target, context: Context) -> Expla
     if failure.sign is Sign.NOT_PROCESSED:
         cause = (
             "The payload processor did not prepare that request. It is missing from the Gateway's filter"
-            " chain, or does not know this model. So the provider may be getting your clients' keys"
+            " chain, or does not know this model. The provider may have got your clients' keys,"
+            " and the probe's"
         )
         return Explanation(Layer.GATEWAY, cause=cause, step=LIST_FILTERS)
     return None
