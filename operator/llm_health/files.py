@@ -16,7 +16,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple, Self
 
 from llm_health.errors import CouldNotLook
-from llm_health.text import printable
+from llm_health.text import printable_name
 
 MAX_FILES = 500_000
 MAX_BYTES = 32 << 30
@@ -46,7 +46,7 @@ class File(NamedTuple):
 
 
 def label(name: str) -> str:
-    return "standard input" if name == "-" else printable(name, 400)
+    return "standard input" if name == "-" else printable_name(name, 400)
 
 
 def open_path(path: str) -> IO[bytes]:

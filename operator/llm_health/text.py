@@ -4,20 +4,23 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-_CREDENTIAL = re.compile(
-    r"""(?ix)
+# What stands where a credential does.
+_BY_PLACE = r"""
       (?<=bearer\s)[\w.~+/=-]{8,}
-    | \beyJ[\w-]{8,}(?:\.[\w-]*){0,2}                   # a JWT
-    | \b(?:sk-|hf_|sha256~|gh[pos]_)[\w*.~-]{8,}        # provider, Hugging Face, OpenShift and GitHub keys
-    | \b(?:AKIA|ASIA|AIza)[\w-]{12,}                         # AWS and Google keys
     | (?<=://)[^/\s@]+(?=@)                             # user:password in a URL
     | (?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=)|(?<=signature=)|(?<=sig=)
         |(?<=credential=))[^\s&"']+
     | (?P<label>(?:(?:api|access|secret)[-_]?key|password|secret|_token)(?:["']?:\s?\[?["']?)|--api[-_]key\s)
       (?=[^\s"']*\d)[^\s"']{8,}
     | (?<=authorization:\sbasic\s)\S+
-    """
-)
+"""
+# What only looks like one. A name may too, such as sk-learn-iris.
+_BY_SHAPE = r"""
+      \beyJ[\w-]{8,}(?:\.[\w-]*){0,2}                   # a JWT
+    | \b(?:sk-|hf_|sha256~|gh[pos]_)[\w*.~-]{8,}        # provider, Hugging Face, OpenShift and GitHub keys
+    | \b(?-i:AKIA|ASIA|AIza)[\w-]{12,}                  # AWS and Google keys
+"""
+_IN_NAMES, _IN_FREE_TEXT = (re.compile(f"(?ix){each}") for each in (_BY_PLACE, f"{_BY_SHAPE}|{_BY_PLACE}"))
 
 
 def visible(text: str) -> str:
@@ -27,10 +30,18 @@ def visible(text: str) -> str:
 
 
 def printable(text: str, limit: int = 200) -> str:
-    """One short line with no control character and nothing that looks like a credential."""
+    """Others' free text, as one short line with no control character and nothing like a credential."""
+    return _line(text, limit, _IN_FREE_TEXT)
+
+
+def printable_name(text: str, limit: int = 253) -> str:
+    """The same for a name, or for our own words around names. No name is taken for a credential."""
+    return _line(text, limit, _IN_NAMES)
+
+
+def _line(text: str, limit: int, credential: re.Pattern[str]) -> str:
     head = text[: limit * 4]
-    line = " ".join(visible(head).split())
-    line = _CREDENTIAL.sub(r"\g<label>[redacted]", line)
+    line = credential.sub(r"\g<label>[redacted]", " ".join(visible(head).split()))
     return line if len(line) <= limit and head == text else line[: limit - 3] + "..."
 
 

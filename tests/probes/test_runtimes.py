@@ -13,9 +13,8 @@ NOT_FOUND = (404, {"detail": "Not Found"})
 
 
 def predictor(model_format, runtime="", cluster_ip="203.0.113.7", **options):
-    service = objects.inference_service(
-        "llm", "chat", model_format, model={"runtime": runtime}, age=DAY, **options
-    )
+    options = {"model": {"runtime": runtime}} | options
+    service = objects.inference_service("llm", "chat", model_format, age=DAY, **options)
     deployment = objects.predictor_deployment(service, age=DAY)
     front = objects.service_of(deployment, "chat-predictor", clusterIP=cluster_ip)
     return [service, deployment, objects.pod(deployment, age=DAY), front]
@@ -127,3 +126,11 @@ def test_a_new_spec_that_refuses_every_form_is_a_warning(watch, gateway):
     gateway.when(method="POST").reply(400, {"error": {"message": "The template is broken"}})
     watched.world.apply(bodies[0], generation=2)
     assert watched.rounds() == ("unknown", "warning ProbeUnsupported")
+
+
+def test_a_model_whose_name_looks_like_a_key_is_asked_and_reported_by_it(watch, engine):
+    name = "sk-learn-iris-v2"
+    engine.when().reply(503)
+    watched = watch(predictor("sklearn", model={"args": [f"--model_name={name}"]}), {"*": engine})
+    assert watched.rounds() == DOWN
+    assert f"/v1/models/{name} answered" in watched.finding.message

@@ -37,6 +37,10 @@ def test_our_own_pipe_stays_a_pipe():
 def test_a_long_note_loses_its_story_and_never_half_its_command():
     note = write_note("\u00e9" * 2000, DESCRIBE)
     assert (len(note.encode()) <= MAX_NOTE_BYTES, read_note(note)[1]) == (True, DESCRIBE)
+    longest = kubectl(
+        "logs -n {} {} -c {} -l {}", "n" * 63, "p" * 253, "c" * 63, "k" * 317 + "=" + "v" * 63
+    ).command
+    assert read_note(write_note("It fails. " * 200, longest))[1] == longest
     assert write_note("It fails.", kubectl("describe pod {}", "a" * 2000).command) == "It fails."
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llm_health.text import elapsed, printable, span
+from llm_health.text import elapsed, printable, printable_name, span
 
 
 @given(st.text(), st.integers(10, 300))
@@ -44,3 +44,9 @@ def test_a_span_is_in_the_unit_that_kubectl_would_pick(seconds, text):
 @pytest.mark.parametrize(("seconds", "text"), [(-3, "1s"), (0, "1s"), (90, "90s")])
 def test_an_age_is_never_finer_than_its_timestamp(seconds, text):
     assert elapsed(seconds) == text
+
+
+@pytest.mark.parametrize("name", ["sk-learn-iris-v2", "asia-pacific-translator", "hf_embeddings_small"])
+def test_a_name_is_never_taken_for_a_credential(name):
+    url = f"https://user:secret@llm.example.com/llm/{name}?key=abc"
+    assert printable_name(url) == f"https://[redacted]@llm.example.com/llm/{name}?key=[redacted]"

@@ -17,7 +17,7 @@ from llm_health.model.findings import Finding, Reason, Subject
 from llm_health.model.objects import Pod
 from llm_health.settings import Settings
 from llm_health.state.case import Case
-from llm_health.text import printable
+from llm_health.text import printable_name
 
 # Evidence leads to more evidence: a few reads for each controller, one after another.
 _MAX_PASSES = 100
@@ -111,7 +111,7 @@ class Scan(ABC):
         if absent:
             where = ", ".join(self._settings.namespaces) or "any namespace"
             doubt = ", among the kinds that could be listed" if failed else ""
-            raise CouldNotLook(f"no model named {printable(', '.join(absent))} in {where}{doubt}")
+            raise CouldNotLook(f"no model named {printable_name(', '.join(absent))} in {where}{doubt}")
 
     async def _list(self, feed: Feed) -> ApiError | None:
         inventory, version, failure = self._inventory, feed.version(self.facts), None

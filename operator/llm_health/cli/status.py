@@ -30,7 +30,7 @@ from llm_health.model.steps import Step
 from llm_health.report.episodes import Event
 from llm_health.report.events import FALLBACK_NAMESPACE, read_events
 from llm_health.settings import Settings
-from llm_health.text import count, printable, sentences, some
+from llm_health.text import count, printable_name, sentences, some
 
 DEFAULT_OPERATOR = "llm-health/llm-health"
 # The API server picks a replica at random each time.
@@ -57,7 +57,9 @@ class Status(NamedTuple):
             raise CouldNotLook(f"cannot read the answer of {operator}; use the CLI of its version") from None
         if absent := unmatched(wanted, verdicts):
             where = namespace or "any namespace"
-            raise CouldNotLook(f"the operator knows no model named {printable(', '.join(absent))} in {where}")
+            raise CouldNotLook(
+                f"the operator knows no model named {printable_name(', '.join(absent))} in {where}"
+            )
         findings, closed = await _with_messages(api, findings, namespace)
         findings = await with_runnable_commands(api, findings)
         unseen = [f"You may not read the Events in {some(closed)}, which have the full messages"] * bool(
@@ -147,7 +149,7 @@ def _read_page(
             Reason(found["reason"]),
             Severity(found["severity"]),
             float(found["since"]),
-            Explanation(Layer(found["layer"]), printable(found["detail"], 500)),
+            Explanation(Layer(found["layer"]), printable_name(found["detail"], 500)),
         )
         for found in page["findings"]
         if (subject := _subject(found["subject"])) in near or everything
@@ -156,7 +158,7 @@ def _read_page(
 
 
 def _subject(parts: list[str]) -> Subject:
-    return Subject(*(printable(part, 253) for part in parts))
+    return Subject(*(printable_name(part, 253) for part in parts))
 
 
 async def _with_messages(

@@ -6,7 +6,7 @@ from llm_health.model.findings import Explanation, Finding, Layer, Reason, Sever
 from llm_health.model.steps import Step
 from llm_health.model.target import Target
 from llm_health.state.case import Case
-from llm_health.text import printable, sentences
+from llm_health.text import printable, printable_name, sentences
 
 
 def judge_object(case: Case, context: Context) -> Finding | None:
@@ -37,7 +37,7 @@ def _name_conflict(target: Target, context: Context) -> Explanation | None:
     other = next(each for each in claimants if each != target.subject)
     return Explanation(
         Layer.GATEWAY,
-        f'{other} has the same model name, "{printable(target.claim.name, 80)}"',
+        f'{other} has the same model name, "{printable_name(target.claim.name, 80)}"',
         "The payload processor looks models up by that name alone, in all namespaces. So requests for this"
         " one, and its probes, may go to the other's provider with the other's key",
         Step("Give each its own spec.modelName"),

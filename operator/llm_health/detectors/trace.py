@@ -15,7 +15,7 @@ from llm_health.model.probing import Attempt, EndpointClass, Plan, ReplicaCheck,
 from llm_health.model.resources import HTTP_ROUTES
 from llm_health.model.target import Task
 from llm_health.state.case import Case
-from llm_health.text import count, elapsed, printable, some, span
+from llm_health.text import count, elapsed, printable_name, some, span
 
 
 class Mark(StrEnum):
@@ -159,7 +159,9 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
         gated = (attempt for attempt in asked if attempt.shared or not attempt.direct)
         through = any(attempt.passed or attempt.layer is Layer.PROVIDER for attempt in gated)
         routed = (each for each in plan.endpoints if each.endpoint_class is not EndpointClass.SERVICE)
-        names = {printable(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in routed}
+        names = {
+            printable_name(f"{endpoint.gateway or 'A gateway'} at {endpoint.host}") for endpoint in routed
+        }
         names |= {f"In the cluster, requests pass {plan.front.name}"} if plan.front else set()
         told = {_told(attempt): attempt.failed for attempt in asked}
         seen = (*sorted(names), *(line for line, failed in told.items() if not failed))
@@ -214,7 +216,9 @@ def _route(case: Case, plan: Plan, context: Context) -> Step:
         return Step("route", Mark.UNKNOWN, ("HTTPRoutes cannot be read",))
     named = (facts.routes.get(subject) for subject in target.uses)
     routes = {route.subject.name for route in (*facts.routes.of(target.subject), *named) if route}
-    return Step("route", Mark.OK, (f"A Gateway accepts the HTTPRoute {printable(some(sorted(routes)))}",))
+    return Step(
+        "route", Mark.OK, (f"A Gateway accepts the HTTPRoute {printable_name(some(sorted(routes)))}",)
+    )
 
 
 def replicas_of(case: Case) -> list[ReplicaCheck]:
@@ -234,7 +238,7 @@ def _engine(case: Case, generated: Attempt | None) -> Step:
     )
     if generated:
         took = span(generated.first_token or 0)
-        seen = (f"It generated for the model {printable(generated.model)} after {took}", *seen)
+        seen = (f"It generated for the model {printable_name(generated.model)} after {took}", *seen)
     elif case.record.says_ready:
         return Step(
             "engine", Mark.UNKNOWN, ("It says that it is ready. A predictive model is asked no more", *seen)
@@ -266,7 +270,7 @@ def _told(attempt: Attempt) -> str:
     if not endpoint:
         return f"It {attempt.detail}"
     how = (
-        f"adapter {printable(attempt.model)}"
+        f"adapter {printable_name(attempt.model)}"
         if endpoint.endpoint_class is EndpointClass.ADAPTER
         else endpoint.endpoint_class
     )

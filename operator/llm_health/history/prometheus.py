@@ -11,7 +11,7 @@ from yarl import URL
 from llm_health import USER_AGENT
 from llm_health.errors import CouldNotLook
 from llm_health.kinds.fields import dig, text
-from llm_health.text import printable
+from llm_health.text import printable, printable_name
 
 MAX_ANSWER_BYTES = 256 << 20
 _TIMEOUT = 120
@@ -86,7 +86,7 @@ class Prometheus:
 
 
 def _series(result: dict[str, Any]) -> Series:
-    labels = {name: printable(value, 500) for name, value in result["metric"].items()}
+    labels = {name: printable_name(value, 500) for name, value in result["metric"].items()}
     return Series(
         labels, [(float(at), float(value)) for at, value in result.get("values") or [result["value"]]]
     )

@@ -14,7 +14,7 @@ from llm_health.kinds import (
 from llm_health.kinds.kind import Kind
 from llm_health.model.findings import Subject
 from llm_health.model.resources import CRDS, CUSTOM, Resource, custom_resource
-from llm_health.text import printable
+from llm_health.text import printable_name
 
 KINDS = {
     kind.resource: kind
@@ -36,7 +36,7 @@ def kinds_named(name: str) -> list[Kind]:
     if found := [kind for kind in KINDS.values() if name.lower() in kind.names]:
         return found
     choices = ", ".join(kind.name for kind in KINDS.values())
-    raise CouldNotLook(f'no kind is named "{printable(name)}"; choose from {choices}')
+    raise CouldNotLook(f'no kind is named "{printable_name(name)}"; choose from {choices}')
 
 
 def chosen_kinds(names: Iterable[str]) -> list[Kind]:

@@ -19,7 +19,7 @@ from llm_health.model.probing import Endpoint, EndpointClass, Hop, Plan
 from llm_health.model.resources import HTTP_ROUTES, Resource
 from llm_health.model.steps import kubectl
 from llm_health.model.target import Condition, ConditionClass, Target
-from llm_health.text import printable
+from llm_health.text import printable, printable_name
 
 INFERENCE_SERVICES = Resource("serving.kserve.io", "inferenceservices", "InferenceService", ("v1beta1",))
 
@@ -127,7 +127,7 @@ def _failed_load(body: Body, ready: bool | None) -> list[Condition]:
     asked = (
         f"the runtime {runtime}" if (runtime := text(container, "runtime")) else f"the format {model_format}"
     )
-    message += f" (it asks for {printable(asked)})" * ("Runtime" in reason)
+    message += f" (it asks for {printable_name(asked)})" * ("Runtime" in reason)
     return [Condition("modelStatus", reason, message, since, fault, Layer.CONTROLLER)]
 
 
@@ -162,7 +162,7 @@ def _routing(body: Body, serverless: bool) -> Routing:
         exposed=_is_exposed(body),
         awaits_route="HTTPRoute" in text(conditions(status).get("IngressReady"), "message"),
         service="" if serverless else "-".join(filter(None, parts)),
-        model=printable((name, *_NAME_FLAG.findall(arguments))[-1], 512),
+        model=printable_name((name, *_NAME_FLAG.findall(arguments))[-1], 512),
         model_is_certain=certain,
         prefixes=tuple(dict.fromkeys((*own, *runtime.prefixes))),
         readiness=runtime.readiness(text(container, "protocolVersion"), certain),

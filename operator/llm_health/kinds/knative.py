@@ -10,7 +10,7 @@ from llm_health.model.probing import Hop
 from llm_health.model.resources import Resource
 from llm_health.model.steps import kubectl
 from llm_health.model.target import Condition, ConditionClass
-from llm_health.text import printable
+from llm_health.text import printable_name
 
 SERVICES = Resource("serving.knative.dev", "services", "Service")
 REVISION_LABEL = "serving.knative.dev/revision"
@@ -35,7 +35,7 @@ def serving_revisions(body: Body) -> Iterator[str]:
 
 def new_revisions(body: Body) -> tuple[str, ...]:
     pairs = ((text(s, "latestCreatedRevision"), text(s, "latestReadyRevision")) for s in _statuses(body))
-    return tuple(printable(created, 63) for created, ready in pairs if ready and created != ready)
+    return tuple(printable_name(created, 63) for created, ready in pairs if ready and created != ready)
 
 
 def failed_revisions(body: Body) -> Iterator[Condition]:

@@ -14,7 +14,7 @@ from llm_health.logs.process import Origin, Process
 from llm_health.logs.signs import MANAGER_ENDED
 from llm_health.model.findings import Explanation, Layer, Reason, Severity, Subject
 from llm_health.model.resources import DEPLOYMENTS, PODS
-from llm_health.text import printable, rfc3339, sentences, some
+from llm_health.text import printable_name, rfc3339, sentences, some
 
 # client-go tries a watch again at least once a minute.
 _WATCH_RETRY = 120
@@ -92,7 +92,7 @@ def process_findings(process: Process, failures: list[Failure], now: float) -> I
         failures = [failure for failure in failures if not waited_for_watches(failure)]
         program = _program(process, tally.error, Part.SETUP)
         message = sentences(
-            f"{program.name} may not watch {printable(some(sorted(refused)))}, and so does no work",
+            f"{program.name} may not watch {printable_name(some(sorted(refused)))}, and so does no work",
             "It exited because of that" * ended,
             f"It was refused {times(tally)}: {tally.error}",
             "Grant its account list and watch on them. An image that is newer than its Role often needs more",
@@ -146,7 +146,7 @@ def _program(process: Process, error: str, part: Part) -> Program:
 
 def _subject(origin: Origin) -> Subject:
     if origin.pod:
-        return PODS.subject(printable(origin.namespace, 63), printable(origin.pod, 253))
+        return PODS.subject(printable_name(origin.namespace, 63), printable_name(origin.pod, 253))
     return DEPLOYMENTS.subject("", f"behind {label(origin.file)}")
 
 

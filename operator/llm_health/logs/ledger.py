@@ -11,7 +11,7 @@ from llm_health.kinds.warning_events import CONFLICT
 from llm_health.logs.causes import DEAD_WEBHOOK, classify
 from llm_health.logs.formats import Record
 from llm_health.model.findings import Subject
-from llm_health.text import printable
+from llm_health.text import printable, printable_name
 
 # Together these keep the memory under 150 MB, whatever the log holds.
 MAX_OBJECTS = 50_000
@@ -129,7 +129,7 @@ class Ledger:
             story.claim = (at, text(record.fields, "reconcileID"))
 
     def _story(self, record: Record, subject: Subject) -> Story:
-        key = (_controller(record), Subject(*(printable(part, 253) for part in subject)))
+        key = (_controller(record), Subject(*(printable_name(part, 253) for part in subject)))
         if key not in self.stories and len(self.stories) >= MAX_OBJECTS:
             raise TooMuch(f"it tells of over {MAX_OBJECTS:,} objects")
         return self.stories.setdefault(key, Story())

@@ -27,7 +27,7 @@ from llm_health.probes.judge import complaint, is_a_proxys_own, judge
 from llm_health.probes.output import listed_models, parse_json
 from llm_health.probes.transport import End, Reply, Request, Transport
 from llm_health.settings import Probe
-from llm_health.text import printable
+from llm_health.text import printable_name
 
 # A lookup must not use up the time in which a hang is to be found.
 _LOOKUP_TIMEOUT = 2
@@ -388,5 +388,5 @@ class ModelClient(NamedTuple):
 def _require_listed(attempt: Attempt, model: str, reply: Reply) -> Attempt:
     if any(name == model or name.endswith(f"/models/{model}") for name in listed_models(reply.body) or ()):
         return attempt
-    detail = f"does not list the model {printable(model)}"
+    detail = f"does not list the model {printable_name(model)}"
     return Attempt(Outcome.FAILED, Reason.MODEL_NOT_SERVED, detail, layer=Layer.ENGINE)

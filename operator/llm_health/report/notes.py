@@ -4,9 +4,11 @@ import re
 import shlex
 
 from llm_health.model.steps import RUN, Command, before_the_pipe, with_command
-from llm_health.text import printable, visible
+from llm_health.text import printable_name, visible
 
 MAX_NOTE_BYTES = 1024
+# Room for the layer and the start of the symptom. No names that Kubernetes allows make a longer command.
+_LEAST_STORY = 128
 _STARTS = re.compile(
     r"kubectl (describe|get|logs|llm-health explain|rollout restart|scale(?= .* --replicas 1$)) "
 )
@@ -19,7 +21,7 @@ _FLAGS = {
 def write_note(story: str, command: Command) -> str:
     """Half a command is another command, so it is the story that is cut."""
     ending = with_command("", command)
-    if len(ending.encode()) > MAX_NOTE_BYTES // 2:
+    if len(ending.encode()) > MAX_NOTE_BYTES - _LEAST_STORY:
         ending = ""
     room = MAX_NOTE_BYTES - len(ending.encode())
     cut = visible(story).encode()[:room].decode(errors="ignore")
@@ -35,8 +37,8 @@ def read_note(note: str) -> tuple[str, Command]:
     except ValueError:
         command = ()
     if story and visible(line) == line and _is_ours(command):
-        return printable(story, MAX_NOTE_BYTES), command
-    return printable(note, MAX_NOTE_BYTES), ()
+        return printable_name(story, MAX_NOTE_BYTES), command
+    return printable_name(note, MAX_NOTE_BYTES), ()
 
 
 def _is_ours(command: Command) -> bool:

@@ -10,7 +10,7 @@ from llm_health.model.findings import Subject
 from llm_health.model.objects import POD_NAME_KEEPS, Pod, ServiceSpec
 from llm_health.model.probing import Dial, Endpoint
 from llm_health.model.resources import SERVICES
-from llm_health.text import printable
+from llm_health.text import printable_name
 
 # The gateway that Knative points its Services at, and where Istio, Kourier and Contour run it.
 _KNATIVE_GATEWAY = re.compile(
@@ -41,7 +41,7 @@ def dial_for(
         return Dial(spec.external_name)
     if spec.external_name:
         return Dial(
-            refusal=f"its Service {endpoint.service} leads to {printable(spec.external_name)}, and not to its"
+            refusal=f"its Service {endpoint.service} leads to {printable_name(spec.external_name)}, and not to its"
             " pods. If that is intended, add that name to probe.allowedHosts"
         )
     if not spec.selects_pods:

@@ -20,7 +20,7 @@ from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
 from llm_health.model.steps import MEND_THE_NAME, kubectl
 from llm_health.model.target import Condition, ConditionClass, Obstacle, Reference, Target
 from llm_health.state.case import Case
-from llm_health.text import elapsed, printable, sentences, some
+from llm_health.text import elapsed, printable_name, sentences, some
 
 # A working controller would end these by itself.
 _WAITS_FOR_CONTROLLER = (Reason.DELETION_STUCK, Reason.MIGRATION_STUCK, Reason.RECONCILE_NOT_OBSERVED)
@@ -145,7 +145,7 @@ def _deletion(case: Case, symptom: Symptom, context: Context) -> Explanation:
         return next(owners, f"{finalizer}, whose controller is unknown to us")
 
     held = some(map(with_owner, case.target.finalizers))
-    cause = f"It is held by the finalizer {printable(held, 400)}" if held else ""
+    cause = f"It is held by the finalizer {printable_name(held, 400)}" if held else ""
     said = f"The object was deleted {_age(symptom, context)} ago, and is still there"
     return Explanation(Layer.CONTROLLER, said, cause)
 
@@ -187,7 +187,9 @@ def _reference(case: Case, symptom: Symptom, context: Context) -> Explanation | 
     if may_exist(sign, case.target, context):
         return None
     layer = Layer.GATEWAY if sign.resource in (GATEWAYS, HTTP_ROUTES) else Layer.CONTROLLER
-    return Explanation(layer, f"It names the {printable(str(sign.subject))}, which does not exist", "", step)
+    return Explanation(
+        layer, f"It names the {printable_name(str(sign.subject))}, which does not exist", "", step
+    )
 
 
 def _failing(case: Case, symptom: Symptom, context: Context) -> Explanation:

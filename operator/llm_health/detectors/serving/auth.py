@@ -1,10 +1,11 @@
 """A route that should want a credential, and generates without one."""
 
+from llm_health.detectors.serving.words import header_line
 from llm_health.model.findings import Explanation, Finding, Layer, Reason, Severity
 from llm_health.model.probing import MODEL
 from llm_health.model.steps import kubectl
 from llm_health.state.case import Case
-from llm_health.text import printable, sentences
+from llm_health.text import printable_name, sentences
 
 
 def judge_auth(case: Case) -> Finding | None:
@@ -13,7 +14,7 @@ def judge_auth(case: Case) -> Finding | None:
     if not (unguarded and plan) or target.auth_enabled is False:
         return None
     endpoint, debounce = min(unguarded.items(), key=lambda item: item[1].since)
-    header = "".join(f" with {key}: {value.replace(MODEL, plan.model)}" for key, value in endpoint.headers)
+    header = "".join(f" with {header_line((k, v.replace(MODEL, plan.model)))}" for k, v in endpoint.headers)
     expected = "It used to refuse such requests"
     if target.auth_enabled:
         expected = "Its annotation security.opendatahub.io/enable-auth says that it should refuse them"
@@ -21,7 +22,7 @@ def judge_auth(case: Case) -> Finding | None:
         expected = "An AuthPolicy covers its route"
     why = Explanation(
         Layer.AUTH,
-        f"{printable(endpoint.url + header, 260)} generates output for requests without a credential",
+        f"{printable_name(endpoint.url + header, 260)} generates output for requests without a credential",
         sentences(expected, "Anyone who can reach that address can use the model"),
         plan.front.step if plan.front else kubectl("get authpolicies -A"),
         expected,

@@ -13,7 +13,7 @@ from llm_health.model.findings import Explanation, Finding, Layer, Reason, Servi
 from llm_health.model.steps import MEND_THE_NAME
 from llm_health.model.target import Obstacle, Target
 from llm_health.state.case import Case
-from llm_health.text import printable, sentences
+from llm_health.text import printable_name, sentences
 
 # Past this many, to look for a misspelling would cost more than it tells.
 _MAX_NAMES_COMPARED = 200
@@ -49,7 +49,7 @@ def _no_backend(target: Target, context: Context) -> Obstacle | None:
     names = sorted(name for found in lists if not isinstance(found, Unreadable) for name in found)
     alike = get_close_matches(wanted[0].name[:253], names, 1) if len(names) <= _MAX_NAMES_COMPARED else []
     cause = sentences(
-        f"It names the {printable(str(wanted[0].subject))}", *(f"There is one named {n}" for n in alike)
+        f"It names the {printable_name(str(wanted[0].subject))}", *(f"There is one named {n}" for n in alike)
     )
     why = Explanation(Layer.CONTROLLER, "Its backend does not exist", cause, MEND_THE_NAME)
     # Whoever deleted it wants no more requests to reach it.

@@ -9,7 +9,7 @@ from llm_health.model.resources import EXTERNAL_MODELS
 from llm_health.model.signatures import Sign
 from llm_health.model.steps import NO_STEP, kubectl
 from llm_health.model.target import Target
-from llm_health.text import printable, some
+from llm_health.text import printable_name, some
 
 PROCESSOR = Hop("the payload processor", Layer.GATEWAY)
 LIST_FILTERS = kubectl("get envoyfilters -A")
@@ -43,7 +43,7 @@ def _lacks_key(target: Target, context: Context) -> Explanation:
     is_old = context.facts.missing(EXTERNAL_MODELS)
     label = _OLD_LABEL if is_old else f"{_LABEL} (for older processors, {_OLD_LABEL})"
     cause = (
-        f"The payload processor has no key for its provider. The Secret {printable(some(secrets))} must"
+        f"The payload processor has no key for its provider. The Secret {printable_name(some(secrets))} must"
         f" exist, hold the key api-key, and have the label {label}"
     )
     step = (

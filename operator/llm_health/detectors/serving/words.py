@@ -6,7 +6,7 @@ from llm_health.model.dialects import GETS
 from llm_health.model.findings import Finding, Reason, Serving
 from llm_health.model.probing import Attempt, EndpointClass
 from llm_health.state.case import Case
-from llm_health.text import elapsed, printable
+from llm_health.text import elapsed, printable, printable_name
 
 # A change of spec that came no longer than this before a fault may be its cause.
 _RECENT_CHANGE = 900
@@ -32,8 +32,14 @@ def request_line(attempt: Attempt) -> str:
     if attempt.is_by(EndpointClass.ADAPTER):
         line += f" for adapter {attempt.model}"
     if attempt.headers:
-        line += " with " + ", ".join(f"{key}: {value}" for key, value in attempt.headers)
-    return printable(line, 260)
+        line += " with " + ", ".join(map(header_line, attempt.headers))
+    return printable_name(line, 260)
+
+
+def header_line(header: tuple[str, str]) -> str:
+    """A route may match on a key, as well as on a model's name."""
+    key, value = header
+    return f"{key}: {value if 'model' in key.lower() else printable(value)}"
 
 
 def told(attempt: Attempt) -> str:
