@@ -13,7 +13,8 @@ alerts:
     description: &cause >-
       {{ $labels.reason }}, layer {{ $labels.layer }}. {{ with $labels.detail }}{{ . }} {{ end }}Run: {{ $labels.command }}
     fix: &by-layer >-
-      {{ if eq $labels.layer "engine" }}Save the log of the failing pod, then delete that pod.
+      {{ if eq $labels.reason "NotRunning" }}Start the model again, or remove its annotation llm-health/must-serve.
+      {{- else if eq $labels.layer "engine" }}Save the log of the failing pod, then delete that pod.
       {{- else if eq $labels.layer "endpoint-picker" }}Restart the Deployment of the model's endpoint picker (router-scheduler).
       {{- else if eq $labels.layer "gateway" }}Restore the Gateway's pods, or the backend of the model's HTTPRoute.
       {{- else if eq $labels.layer "auth" }}Restore the Gateway's auth service, or the route's AuthPolicy.
@@ -109,7 +110,7 @@ alerts:
     description: *cause
 
   - alert: LLMReconcileStuck
-    findings: topic="reconcile"
+    findings: topic=~"reconcile|policy"
     severity: warning
     for: warning
     summary: The reconcile of {{ $labels.kind }} {{ $labels.target_namespace }}/{{ $labels.name }} is stuck
@@ -143,22 +144,38 @@ alerts:
     summary: The certificate of Gateway {{ $labels.target_namespace }}/{{ $labels.name }} is about to expire
     description: *cause
 
+  # The page for a shared cause has no owner, so this tells each team that it is hit.
+  - alert: LLMModelsAffected
+    expr: |
+      count by (job, $CLUSTER, $OWNERS, cause) (max by (job, $CLUSTER, $OWNERS, cause, name) (
+        label_replace(
+          llmhealth:finding:open{$JOB, topic="route", severity="critical",
+            cause=~"[^/]*/(Gateway|Service|Deployment|CustomResourceDefinition|Node)/.*"} == 0,
+          "cause", "$1 $2", "cause", "[^/]*/([^/]*)//?(.*)")
+      ))
+    severity: info
+    for: down
+    summary: Models in {{ $labels.target_namespace }} fail because of {{ $labels.cause }}
+    description: >-
+      It makes {{ $value }} of your models fail. It has an alert of its own, and your models need no repair.
+      Run: kubectl llm-health status -n {{ $labels.target_namespace }}
+
   - alert: LLMHealthLockedOut
-    expr: count by (job) (llmhealth:finding:open{$JOB, topic="credential"})
+    expr: count by (job, $CLUSTER) (llmhealth:finding:open{$JOB, topic="credential"})
     severity: warning
     for: warning
-    summary: A credential that llm-health probes with has stopped working
+    summary: Routes that let llm-health in now refuse it
     description: >-
-      An outage of the models that now refuse it may go unseen. Run:
+      Its credential may have expired, and an outage of those models may go unseen. Run:
       kubectl get events -A --field-selector reason=ProbeUnauthorized
 
   # The fix restarts llm-health, so a held finding must neither start this nor outlast a probe that passes.
   - alert: LLMHealthCAMissing
     expr: |
-      count by (job) (
+      count by (job, $CLUSTER) (
         llmhealth:finding:open{$JOB, topic="ca"} > 0
         or llmhealth:finding:open{$JOB, topic="ca"}
-          and on () $FIRING
+          and on ($CLUSTER) $FIRING
           unless on ($SUBJECT) llmhealth_serving_up{$JOB} == 1
       )
     severity: warning
@@ -170,8 +187,8 @@ alerts:
 
   - alert: LLMHealthModelsUnverified
     expr: |
-      max by (job) (llmhealth_unverified_targets{$JOB} / llmhealth_running_targets{$JOB} $CURRENT) > $UNVERIFIED_SHARE
-      or (max by (job) ($FIRING) unless on () llmhealth:leader:settled{$JOB})
+      max by (job, $CLUSTER) (llmhealth_unverified_targets{$JOB} / llmhealth_running_targets{$JOB} $CURRENT) > $UNVERIFIED_SHARE
+      or (max by (job, $CLUSTER) ($FIRING) unless on ($CLUSTER) llmhealth:leader:settled{$JOB})
     severity: warning
     for: unverified
     summary: llm-health cannot verify many of the models
@@ -179,8 +196,12 @@ alerts:
       Their probes are refused, throttled, blocked or unsupported, or llm-health is overloaded, so an outage
       may go unseen. Run: kubectl llm-health check -A
 
+  # In a store that clusters share, one is missed for a day after its last sample.
   - alert: LLMHealthAbsent
-    expr: absent(llmhealth_build_info{$JOB})
+    expr: |
+      max by (job, $CLUSTER) (max_over_time(llmhealth_build_info{$JOB, $CLUSTER!=""}[1d]))
+        unless on ($CLUSTER) llmhealth_build_info{$JOB}
+      or on () absent(llmhealth_build_info{$JOB})
     severity: warning
     for: warning
     summary: llm-health is not running, or is not scraped
@@ -188,7 +209,7 @@ alerts:
       No new outage will page. If scrapes get 401, Prometheus lacks the metrics key. Run: kubectl describe $DEPLOYMENT
 
   - alert: LLMHealthLeaderless
-    expr: max by (job) (llmhealth_leader{$JOB}) == 0
+    expr: max by (job, $CLUSTER) (llmhealth_leader{$JOB}) == 0
     severity: warning
     for: warning
     summary: No replica of llm-health leads
@@ -196,8 +217,8 @@ alerts:
 
   - alert: LLMHealthBlind
     expr: |
-      count by (job) (llmhealth_watch_up{$JOB} == 0 and on (instance) llmhealth_leader{$JOB} == 1 $CURRENT)
-      or (max by (job) ($FIRING) unless on () llmhealth_leader{$JOB} == 1)
+      count by (job, $CLUSTER) (llmhealth_watch_up{$JOB} == 0 and on ($CLUSTER, instance) llmhealth_leader{$JOB} == 1 $CURRENT)
+      or (max by (job, $CLUSTER) ($FIRING) unless on ($CLUSTER) llmhealth_leader{$JOB} == 1)
     severity: warning
     for: warning
     summary: llm-health cannot watch some kinds of object
@@ -205,11 +226,11 @@ alerts:
 
   - alert: LLMHealthNotProbing
     expr: |
-      count by (job) (
+      count by (job, $CLUSTER) (
         changes(llmhealth_last_probe_timestamp_seconds{$JOB}[$PROBE_GAP]) == 0
         and llmhealth_probed_targets{$JOB} > 0
       )
-      or (max by (job) ($FIRING) unless on () llmhealth_leader{$JOB} == 1)
+      or (max by (job, $CLUSTER) ($FIRING) unless on ($CLUSTER) llmhealth_leader{$JOB} == 1)
     severity: warning
     for: warning
     summary: llm-health has stopped probing

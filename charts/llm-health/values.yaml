@@ -156,6 +156,9 @@ serviceMonitor:
   # Time between scrapes.
   interval: 30s
 
+# The label that tells clusters apart where they share a store. The series need not have it.
+clusterLabel: cluster
+
 # The alerts and recording rules of docs/alerts.md. Durations are Prometheus's: 90s, 2m, 1h30m.
 prometheusRule:
   # true: create a PrometheusRule. Needs the Prometheus Operator's CRDs.
@@ -170,6 +173,12 @@ prometheusRule:
     namespaces: []
     # Each key must be in `config.metrics.labels` too.
     labels: {}
+  # Added to every alert.
+  additionalRuleLabels: {}
+  # Alerts to leave out, as in {LLMReconcileStuck: true}.
+  disabled: {}
+  # Another `severity` or `for`, as in {LLMHealthAbsent: {severity: critical}}.
+  customRules: {}
   # Time between evaluations.
   interval: 30s
   # How long a problem must last to fire.

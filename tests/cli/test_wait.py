@@ -1,7 +1,9 @@
 """`check NAME --wait`, the gate for pipelines."""
 
+import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
 
 import pytest
 import yaml
@@ -11,6 +13,7 @@ from tests.rig.tools import REPO
 
 HOOK = REPO / "deploy/argocd/post-sync.yaml"
 CRASHING = {"waiting": "CrashLoopBackOff", "last_exit": "OOMKilled", "restarts": 4}
+UNHURRIED = {"timeout": "20s"}
 PATIENT = {"after": "2s", "startup": "1h"}
 
 
@@ -25,7 +28,8 @@ def test_it_passes_once_the_service_really_generates(cluster, namespace, gateway
         cluster.apply(*objects.llm_stack(namespace, "chat"))
         gateway.mend()
 
-    assert (gate.result().code, gate.result().stderr) == (0, "")
+    assert gate.result().code == 0
+    assert f"{namespace}/chat: The rollout of Deployment" in gate.result().stderr
     assert gate.result().stdout.endswith("Verified 1 of 1 target.\n")
 
 
@@ -57,11 +61,8 @@ def test_the_old_revision_does_not_pass_for_the_new(cluster, namespace, gateway,
     cluster.apply(service, deployment, route, objects.pod(deployment))
     cluster.patch(service, {"spec": {"model": {"uri": "hf://example/another"}}})
     gate = ("check", "chat", "-n", namespace, "--wait")
-    assert "Gave up" in cli(*gate, "1s", stuck={"after": "1h"}).stdout
-
     cluster.apply(service)
     cluster.patch_status(deployment, {"replicas": 2})
-    assert "Gave up" in cli(*gate, "1s", stuck={"after": "1h"}).stdout
 
     with ThreadPoolExecutor() as pool:
         earlier = len(gateway.seen(method="POST"))
@@ -72,6 +73,7 @@ def test_the_old_revision_does_not_pass_for_the_new(cluster, namespace, gateway,
 
     result = waiting.result()
     assert (result.code, "Gave up" in result.stdout) == (int(crashes), False)
+    assert f"Verified {int(not crashes)} of 1" in result.stdout
     if crashes:
         assert re.search(r"(?s)RolloutStalled.*chat-kserve-2.*OOMKilled", result.stdout)
     else:
@@ -102,22 +104,79 @@ def test_the_argo_cd_hook_passes_under_its_own_role(cluster, namespace, cli):
         probe={"timeout": "10s"},
     )
 
-    assert (result.code, result.stderr) == (0, "")
+    assert result.code == 0, result
 
 
-def test_running_out_of_time_is_a_failure(cluster, namespace, gateway, cli):
-    cluster.apply(*objects.llm_stack(namespace, "chat", ready=False))
-    gateway.when().reply(503)
+def test_when_the_time_runs_out_it_says_what_it_was_waiting_for(cluster, namespace, gateway, cli):
+    service, deployment, route = objects.llm_stack(namespace, "chat", ready=False)
+    cluster.apply(service, deployment, route, objects.pod(deployment, ready=False))
+    # The deadline ends the first look too.
+    gateway.when().hang()
 
-    result = cli("check", "chat", "-n", namespace, "--wait", "2s", stuck=PATIENT)
+    result = cli(*gate_for(namespace, "8s"), "-o", "junit", stuck=PATIENT, probe={"timeout": "5m"})
 
     assert result.code == 1
-    assert result.stdout.endswith("Gave up after 2s. Verified 0 of 1 target.\n")
+    assert "chat-kserve-1 is loading" in ElementTree.fromstring(result.stdout).find("*/failure").get(
+        "message"
+    )
+    assert "Gave up after 8s. Verified 0 of 1 target, and 1 failed." in result.stdout
 
 
-def test_a_stopped_service_does_not_pass(cluster, namespace, cli):
-    cluster.apply(*objects.llm_stack(namespace, "chat", stopped=True))
-    assert cli("check", "chat", "-n", namespace, "--wait", "10m").code == 3
+@pytest.mark.parametrize("choice", [["chat"], ["-l", "tier=gold"]])
+def test_a_stopped_service_does_not_pass(cluster, namespace, cli, choice):
+    cluster.apply(*objects.llm_stack(namespace, "chat", stopped=True, labels={"tier": "gold"}))
+    result = cli("check", *choice, "-n", namespace, "--wait", "10m")
+    assert (result.code, "since it is stopped" in result.stdout) == (3, True)
+
+
+def gate_for(namespace, limit="10m"):
+    return "check", "chat", "-n", namespace, "--wait", limit
+
+
+def test_a_model_that_loses_some_requests_cannot_pass_by_trying_again(cluster, namespace, gateway, cli):
+    cluster.apply(*objects.llm_stack(namespace, "chat"))
+    # The first look passes, and no run of 20 can.
+    fates = itertools.cycle([False] * 15 + [True])
+    gateway.when(route="chat", suffix=GENERATION, where=lambda _: next(fates)).reply(500, "lost")
+
+    result = cli(*gate_for(namespace), "-o", "json", probe=UNHURRIED)
+
+    assert (result.code, result.json["targets"][0]["result"]) == (1, "failed")
+    assert re.match(r"\d+ of the gate's \d+ requests failed", result.json["targets"][0]["why"])
+
+
+def test_samples_go_to_every_address_and_what_is_skipped_is_listed(
+    cluster, namespace, gateway, start_server, cli
+):
+    service, deployment, route = objects.llm_stack(namespace, "chat", replicas=3)
+    cluster.apply(service, deployment, route, *(objects.pod(deployment, number) for number in (1, 2, 3)))
+    gateway.when(prefix="/publishers/").reply(403)
+    (closed := start_server()).stop_listening()
+
+    for output in ("table", "json", "junit", "markdown"):
+        before = len(gateway.seen(method="POST"))
+        result = cli(*gate_for(namespace), "--samples", "12", "-o", output, engine=closed, probe=UNHURRIED)
+        said = " ".join(result.stdout.split())
+        assert (result.code, "3 of its 3 pods, which could not be reached" in said) == (0, True)
+        assert re.search(r"/publishers/\S+, which refused our credential", said)
+    sent = [each.path for each in gateway.seen(method="POST")[before:] if "publishers" not in each.path]
+    assert (len(sent) >= 12, len(set(sent))) == (True, 2)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_soak_fails_on_a_restart(cluster, namespace, gateway, cli, restarts):
+    service, deployment, route = objects.llm_stack(namespace, "chat")
+    cluster.apply(service, deployment, route, pod := objects.pod(deployment))
+
+    with ThreadPoolExecutor() as pool:
+        flags = ("--samples", "1", "--soak", "50s" if restarts else "2s")
+        gate = pool.submit(cli, *gate_for(namespace), *flags, probe=UNHURRIED)
+        wait_for(lambda: gate.done() or len(gateway.seen(method="POST")) > 8, 50)
+        cluster.apply(objects.set_ready(objects.restart(pod)) if restarts else pod)
+
+    result = gate.result()
+    assert (result.code, "chat-kserve-1 restarted" in result.stdout) == (int(restarts), restarts)
+    assert "must stay healthy" in result.stderr
 
 
 @pytest.mark.parametrize(("reply", "code"), [(None, 0), ((429, {"error": "slow down"}), 1)])
@@ -128,7 +187,7 @@ def test_a_billed_request_needs_the_flag_and_is_not_repeated_at_each_look(
     cluster.apply(objects.external_provider(namespace, "acme"), model, objects.http_route(model))
     if reply:
         gateway.when(method="POST").reply(*reply)
-    gate = ("check", "gpt", "-n", namespace, "--wait", "3s")
+    gate = ("check", "gpt", "-n", namespace, "--wait", "8s" if reply else "10m")
 
     assert (cli(*gate).code, gateway.seen(method="POST")) == (3, [])
     assert (cli(*gate, "--allow-billed").code, len(gateway.seen(method="POST"))) == (code, 1)

@@ -180,8 +180,9 @@ def test_these_stop_no_request(world, build):
 def test_a_policy_that_is_not_enforced_is_a_ticket(world, build):
     serve(world, ref(age=DAY), *build())
     world.wait(5 * MINUTE)
-    finding = world.finding("ReconcileFailing")
-    assert (finding.layer, states(world), alerts(world)) == ("auth", ("ok", "stuck"), [[], ["front"]])
+    finding = world.finding("ReconcileFailing", "front")
+    assert (finding.layer, states(world)) == ("auth", ("ok", "stuck"))
+    assert alerts(world) == [[], [finding.caused_by.name]]
     assert "ingress/maas-gateway-auth" in finding.message
 
 

@@ -3,9 +3,20 @@
 import pytest
 
 from llm_health.detectors.waiting import wait_result
-from tests.detectors.world import ANSWERED, GENERATED, HUNG, IMPAIRED, THROTTLED, UNAUTHORIZED, UNAVAILABLE
+from llm_health.model.probing import EndpointClass
+from llm_health.text import rfc3339
+from tests.detectors.world import (
+    ANSWERED,
+    DAY,
+    GENERATED,
+    HUNG,
+    IMPAIRED,
+    THROTTLED,
+    UNAUTHORIZED,
+    UNAVAILABLE,
+)
 from tests.rig import crds
-from tests.rig.objects import llm_stack, pod
+from tests.rig.objects import inference_service, llm_stack, pod, predictor_deployment
 
 ERROR = {"HTTPRoutesReady": ("HTTPRouteReconcileError", "denied")}
 
@@ -86,3 +97,28 @@ def test_a_replica_that_was_added_after_the_rollout_is_not_waited_for(world):
     world.apply(service, deployment, route)
     world.probe("chat", GENERATED)
     assert seen(world) == "SERVES"
+
+
+@pytest.mark.parametrize(
+    ("running", "rewritten", "after", "expected"),
+    [
+        ("hf://new", True, 0, "SERVES"),
+        ("hf://new", False, 0, "PENDING"),
+        ("hf://new", False, 20, "SERVES"),
+        ("hf://old", False, 300, "PENDING"),
+    ],
+)
+def test_an_inference_service_is_waited_for_on_evidence(world, running, rewritten, after, expected):
+    service = inference_service("llm", "chat", "vLLM", model={"storageUri": "hf://new"}, age=DAY)
+    deployment = predictor_deployment(service, age=DAY)
+    source = {"internal.serving.kserve.io/storage-initializer-sourceuri": running}
+    deployment["spec"]["template"]["metadata"]["annotations"] = source
+    world.apply(service, deployment)
+    world.probe("chat", {EndpointClass.SERVICE: GENERATED})
+    now = [{"time": rfc3339(world.now)}]
+    world.apply(service, generation=2, managedFields=now)
+    world.apply(deployment, managedFields=now * rewritten)
+    world.wait(after)
+    case = world.case("chat")
+    world.evaluator.note_round(case, case.record.free, case.record.free.last._replace(at=world.now))
+    assert seen(world) == expected

@@ -60,14 +60,16 @@ def model(name="chat", namespace="llm"):
     return Subject("serving.kserve.io", "LLMInferenceService", namespace, name)
 
 
-def rules(release="llm-health", namespace="llm-health", config=None, **rule):
-    return json.loads(_rules(release, namespace, json.dumps([config or {}, rule])))
+def rules(release="llm-health", namespace="llm-health", config=None, label="cluster", **rule):
+    return json.loads(_rules(release, namespace, json.dumps([config or {}, label, rule])))
 
 
 @cache
 def _rules(release, namespace, values):
-    config, rule = json.loads(values)
-    objects = render(release, namespace, config=config, prometheusRule={"enabled": True} | rule)
+    config, label, rule = json.loads(values)
+    objects = render(
+        release, namespace, config=config, clusterLabel=label, prometheusRule={"enabled": True} | rule
+    )
     return json.dumps(only(objects, "PrometheusRule")["spec"])
 
 
@@ -93,8 +95,8 @@ class Process(NamedTuple):
 class Story:
     """Where spans of one state overlap, the later call wins. Every target starts out ok."""
 
-    def __init__(self, *processes, job="llm-health"):
-        self.processes, self.job = processes or [Process()], job
+    def __init__(self, *processes, job="llm-health", **store_labels):
+        self.processes, self.job, self._store_labels = processes or [Process()], job, store_labels
         self._targets, self._spans, self._findings = {}, [], []
 
     def target(self, subject, end=END, **owners):
@@ -157,7 +159,7 @@ class Story:
                     "instance": process.pod,
                 }
                 for metric, labels, value in self._scrape(process, now):
-                    table.setdefault(selector(metric, labels | pod), {})[now] = value
+                    table.setdefault(selector(metric, labels | pod | self._store_labels), {})[now] = value
         return [{"series": series, "values": _values(samples)} for series, samples in table.items()]
 
     def _scrape(self, process, now):
@@ -233,10 +235,10 @@ def _values(samples):
 
 
 def firing(*expected):
-    """Checks, at every evaluation, that these fire and nothing else: (alert, subject's name, start, end)."""
+    """Checks at each evaluation that only these pages and tickets fire: (alert, name, start, end)."""
     return [
         samples(
-            'count by (alertname, name) (ALERTS{alertstate="firing"})',
+            'count by (alertname, name) (ALERTS{alertstate="firing", severity!="info"})',
             now,
             [
                 ({"alertname": alert} | ({"name": name} if name else {}), 1)

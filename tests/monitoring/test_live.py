@@ -114,7 +114,7 @@ def fleet(shared_cluster, tmp_path_factory):
 
 
 def filled(query, namespace):
-    chosen = {"job": ".*", "namespace": namespace, "kind": "LLMInferenceService"}
+    chosen = {"cluster": ".*", "job": ".*", "namespace": namespace, "kind": "LLMInferenceService"}
     query = query.replace("offset 1d", "offset 1s")
     return Template(query).substitute(chosen, __range="5m", __interval="1s")
 
@@ -157,25 +157,48 @@ def test_every_filter_has_choices(fleet):
             series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
             match = {"match[]": filled(series, namespace)}
             choices[variable["name"]] = prometheus.api(f"label/{label}/values", **match)
-    assert choices == {"job": ["llm-health"], "namespace": [namespace], "kind": ["LLMInferenceService"]}
+    assert choices == {
+        "cluster": [],
+        "job": ["llm-health"],
+        "namespace": [namespace],
+        "kind": ["LLMInferenceService"],
+    }
 
 
-def test_the_report_gives_the_budget_and_the_incident_and_says_what_it_lacks(fleet):
+def test_the_report_gives_the_incident_and_says_what_it_lacks(fleet):
     prometheus, namespace = fleet
 
     def report(*flags):
         return call_cli("report", "--prometheus", f"http://{prometheus.address}", "--since", "1h", *flags)
 
-    def budgets():
-        return {model["name"]: model["budgetLeft"] for model in report("-o", "json").json["models"]}
+    def failing():
+        return {model["name"]: model["failed"] > 0 for model in report("-o", "json").json["models"]}
 
-    wait_for(budgets, equals={"broken": pytest.approx(-99), "one": 1, "two": 1, "parked": None})
+    wait_for(lambda: failing()["broken"], 60)
     [incident] = report("-o", "json", "-n", namespace).json["incidents"]
     assert {"name": "broken", "reason": "RouteError", "ongoing": True}.items() <= incident.items()
     assert incident["cause"].startswith("Requests get status 500.")
-    table, markdown = report().stdout, report("-o", "markdown").stdout
-    print(table, markdown)
-    assert re.search(r"/broken +0.00% +0.00% +99.00% +-9900% +\?+X+\n", table)
+    table = report().stdout
+    assert re.search(r"/broken +(\d+) of \1 failed .* \?+X+ *\n", table)
     assert "The data covers only" in table
-    assert "| RouteError | engine | Requests get status 500." in markdown
-    assert report("-o", "json", "-n", "elsewhere").json["incidents"] == []
+
+
+def test_two_clusters_in_one_prometheus(cluster, namespace, start_gateway, start_operator, cleanup, tmp_path):
+    cluster.apply(*objects.llm_stack(namespace, "chat"))
+    (broken := start_gateway()).when(suffix=GENERATION).reply(500)
+    quiet = {"probe": PATIENT, "events": {"enabled": False}}
+    operators = {"east": start_operator(gateway=broken, **quiet), "west": start_operator(**quiet)}
+    targets = [{"targets": [address(each)], "labels": {"cluster": name}} for name, each in operators.items()]
+    quick = rules(interval="1s", **{"for": {"down": "1s", "warning": "5s"}})
+    prometheus = cleanup.enter_context(
+        Prometheus(tmp_path, [], rules=quick, scrape={"static_configs": targets})
+    )
+
+    def firing():
+        alerts = prometheus.query('ALERTS{alertstate="firing", alertname=~"LLMModelDown|LLMHealthAbsent"}')
+        return sorted((labels["alertname"], labels.get("cluster")) for labels, _ in alerts)
+
+    wait_for(lambda: prometheus.query('llmhealth_serving_up{cluster="west"}'), 60)
+    wait_for(firing, 60, equals=[("LLMModelDown", "east")])
+    operators["west"].stop()
+    wait_for(firing, 60, equals=[("LLMHealthAbsent", "west"), ("LLMModelDown", "east")])

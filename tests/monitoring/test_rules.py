@@ -73,6 +73,7 @@ def test_every_reason_has_its_alert(fires):
     # The operator never reports the last.
     assert set(reasons) - {reason for reason, _ in rows} == about_ourselves | {
         "AnnotationInvalid",
+        "ModelNameConflict",
         "ProcessFailing",
     }
 

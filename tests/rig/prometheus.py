@@ -1,6 +1,7 @@
 """A real Prometheus and Alertmanager on loopback, which scrape and notify within a second."""
 
 import json
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -55,7 +56,7 @@ class Alertmanager(_Daemon):
 class Prometheus(_Daemon):
     """Scrapes the `targets`, each a host:port, as `job`. `rules` is the content of a rule file.
 
-    `scrape` has more keys for the job.
+    `scrape` has more keys for the job. `past` holds samples from before its start, as OpenMetrics.
     """
 
     def __init__(
@@ -67,8 +68,20 @@ class Prometheus(_Daemon):
         rules: dict | None = None,
         alertmanager: Alertmanager | None = None,
         scrape: dict | None = None,
+        past: str = "",
     ):
-        job_config = (scrape or {}) | {"job_name": job, "static_configs": [{"targets": list(targets)}]}
+        if past:
+            (directory / "past.txt").write_text(f"{past}# EOF\n")
+            command = [
+                "tsdb",
+                "create-blocks-from",
+                "--max-block-duration=54h",
+                "openmetrics",
+                "past.txt",
+                "prometheus",
+            ]
+            subprocess.run([tool("promtool"), *command], cwd=directory, check=True, capture_output=True)
+        job_config = {"job_name": job, "static_configs": [{"targets": list(targets)}]} | (scrape or {})
         config = {
             # A scrape may take no longer than its interval.
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},

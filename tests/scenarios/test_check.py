@@ -76,7 +76,7 @@ def test_the_table_has_the_worst_first_and_then_the_findings(scene):
     assert [row[1] for row in rows[:2]] == ["hung", "failing"]
     headings = ["critical RouteTimeout", "warning ReconcileFailing", "info ProbeUnauthorized"]
     assert sorted(headings, key=result.stdout.index) == headings
-    assert result.stdout.endswith("Verified 3 of 6 targets.\n")
+    assert result.stdout.endswith("Verified 1 of 6 targets, and 2 failed.\n")
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -12,5 +12,6 @@ metadata:
   {{- end }}
 data:
   llm-health.json: |
-    {{- .Files.Get "dashboard.json" | trim | nindent 4 }}
+    {{- $label := .Values.clusterLabel | default "cluster" }}
+    {{- regexReplaceAll `([({]|, )cluster([,)}=])` (.Files.Get "dashboard.json") (printf "${1}%s${2}" $label) | trim | nindent 4 }}
 {{- end }}

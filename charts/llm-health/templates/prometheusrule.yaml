@@ -2,14 +2,31 @@
 {{- $rule := .Values.prometheusRule }}
 {{- $jobName := include "llm-health.job" . }}
 {{- $job := printf "job=%q" $jobName }}
+{{- $added := $rule.additionalRuleLabels | default dict }}
+{{- $cluster := .Values.clusterLabel | default "cluster" }}
+{{- /* A label that the alerts get from us is not on the series, so matching must go by one that neither has. */}}
+{{- $in := ternary "llmhealth_no_cluster" $cluster (hasKey $added $cluster) }}
 {{- /* Follows each series of a leader's, to leave out those of one that another has replaced. */}}
-{{- $current := printf "unless on (instance) llmhealth:leader:deposed{%s}" $job }}
+{{- $current := printf "unless on (%s, instance) llmhealth:leader:deposed{%s}" $in $job }}
 {{- $words := "topic, reason, severity, layer, failing, detail, command, id, cause" }}
-{{- $subject := "group, kind, target_namespace, name" }}
+{{- $subject := printf "%s, group, kind, target_namespace, name" $in }}
+{{- $alerts := (.Files.Get "alerts.yaml" | fromYaml).alerts }}
 
 {{- $owners := list }}
 {{- range .Values.config.metrics.labels }}
 {{- $owners = append $owners (include "llm-health.ownerLabel" .) }}
+{{- end }}
+
+{{- $names := list }}
+{{- $pages := list }}
+{{- range $alerts }}
+{{- $names = append $names .alert }}
+{{- if eq .severity "critical" }}{{ $pages = append $pages .alert }}{{ end }}
+{{- end }}
+{{- $disabled := $rule.disabled | default dict }}
+{{- $custom := $rule.customRules | default dict }}
+{{- range keys $disabled $custom }}
+{{- if not (has . $names) }}{{ fail (printf "prometheusRule: there is no alert named %s" .) }}{{ end }}
 {{- end }}
 
 {{- /* Selectors of the targets that may wake someone. None: all may. */}}
@@ -39,12 +56,12 @@ spec:
           expr: |
             llmhealth_leader{ {{- $job }}} == 1
             and llmhealth_lease_held{ {{- $job }}} == 0
-            and on (job) llmhealth_lease_held{ {{- $job }}} == 1
+            and on (job, {{ $in }}) llmhealth_lease_held{ {{- $job }}} == 1
 
         # One process has led for long enough to have found every problem again.
         - record: llmhealth:leader:settled
           expr: |
-            max by (job) (
+            max by (job, {{ $in }}) (
               min_over_time(llmhealth_leader{ {{- $job }}}[{{ $rule.settle }}]) == 1
               and process_start_time_seconds{ {{- $job }}} == process_start_time_seconds{ {{- $job }}} offset {{ $rule.settle }}
               {{ $current }}
@@ -72,10 +89,10 @@ spec:
           expr: |
             llmhealth:finding:reported{ {{- $job }}, severity="critical", topic=~"route|gateway|node"}
             unless on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}}
-            unless on (id) label_replace(
+            unless on ({{ $in }}, id) label_replace(
               llmhealth:finding:reported{ {{- $job }}} and on ({{ $subject }}) llmhealth:target:critical{ {{- $job }}},
               "id", "$1", "cause", "(.*)")
-            unless on ({{ $subject }}) ALERTS{ {{- $job }}, severity="critical", alertstate="firing"}
+            unless on ({{ $subject }}) ALERTS{ {{- $job }}, alertname=~{{ join "|" $pages | quote }}, alertstate="firing"}
         {{- end }}
         {{- $reported := printf "llmhealth:finding:reported{%s}" $job }}
         {{- if $chosen }}
@@ -86,7 +103,7 @@ spec:
         - record: llmhealth:finding:held
           expr: |
             llmhealth:finding:open{ {{- $job }}}
-            unless on () llmhealth:leader:settled{ {{- $job }}}
+            unless on ({{ $in }}) llmhealth:leader:settled{ {{- $job }}}
             unless on ({{ $subject }}) (
               (llmhealth_silenced{ {{- $job }}} or llmhealth_serving_state{ {{- $job }}, state=~"stopped|idle"})
               {{ $current }})
@@ -95,7 +112,7 @@ spec:
             unless (llmhealth:finding:open{ {{- $job }}, topic="reconcile"}
               and on ({{ $subject }}) (llmhealth_reconcile_state{ {{- $job }}, state="ok"} {{ $current }}))
             unless (llmhealth:finding:open{ {{- $job }}, topic=~"route|reconcile"}
-              and on () llmhealth_leader{ {{- $job }}} == 1
+              and on ({{ $in }}) llmhealth_leader{ {{- $job }}} == 1
               unless on ({{ $subject }}) (llmhealth_target_info{ {{- $job }}} {{ $current }}))
 
         # 1 starts an alert. 0, for one that is explained or held, only keeps it firing.
@@ -107,7 +124,9 @@ spec:
         {{- $critical := printf "llmhealth:budget{%s}" $job }}
         {{- if $chosen }}{{ $critical = printf "llmhealth:target:critical{%s}" $job }}{{ end }}
         {{- $deployment := printf "-n %s deployment/%s" .Release.Namespace (include "llm-health.fullname" .) }}
-        {{- range (.Files.Get "alerts.yaml" | fromYaml).alerts }}
+        {{- range $alerts }}
+        {{- if not (get $disabled .alert) }}
+        {{- $own := get $custom .alert | default dict }}
         {{- $firing := printf "ALERTS{%s, alertname=%q, alertstate=\"firing\"}" $job .alert }}
 
         - alert: {{ .alert }}
@@ -121,15 +140,24 @@ spec:
             {{- else }}
             {{- .expr | trim | replace "$JOB" $job | replace "$SUBJECT" $subject | replace "$FIRING" $firing
               | replace "$CURRENT" $current | replace "$CRITICAL" $critical
+              | replace "$CLUSTER" $in | replace "$OWNERS" (join ", " (prepend $owners "target_namespace"))
               | replace "$PROBE_GAP" $rule.probeGap | replace "$UNVERIFIED_SHARE" (toString $rule.unverifiedShare)
               | nindent 12 }}
             {{- end }}
-          for: {{ get $rule.for .for }}
+          for: {{ $own.for | default (get $rule.for .for) }}
+          {{- $labels := dict "severity" ($own.severity | default .severity) "namespace" $.Release.Namespace }}
           {{- /* An empty value drops the label, so that the alert is the same one after a change of reason. */}}
-          labels: {severity: {{ .severity }}, namespace: {{ quote $.Release.Namespace }}
-            {{- if .findings }}, reason: "", layer: "", topic: "", priority: "", failing: "", detail: "", command: "", id: "", cause: ""{{ end }}}
+          {{- if .findings }}
+          {{- range list "reason" "layer" "topic" "priority" "failing" "detail" "command" "id" "cause" }}
+          {{- $_ := set $labels . "" }}
+          {{- end }}
+          {{- end }}
+          {{- range $key, $value := $added }}
+          {{- $_ := set $labels $key $value }}
+          {{- end }}
+          labels: {{ toJson $labels }}
           annotations:
-            summary: {{ quote .summary }}
+            summary: {{ printf "%s{{ with $labels.%s }} in {{ . }}{{ end }}" .summary $cluster | quote }}
             description: {{ .description | replace "$DEPLOYMENT" $deployment | quote }}
             {{- if contains "://" $rule.runbookURL }}
             runbook_url: {{ printf "%s#%s" $rule.runbookURL (lower .alert) | quote }}
@@ -140,6 +168,7 @@ spec:
             reason: {{ quote "{{ $labels.reason }}" }}
             layer: {{ quote "{{ $labels.layer }}" }}
             {{- end }}
+        {{- end }}
         {{- end }}
 
     - name: {{ $jobName }}.samples
@@ -198,7 +227,7 @@ spec:
         - record: llmhealth:verified:ratio_{{ . }}
           expr: |
             count_over_time(llmhealth:serving_up:min{ {{- $job }}}[{{ . }}])
-              / on (job) group_left () count_over_time(llmhealth:evaluation{ {{- $job }}}[{{ . }}])
+              / on (job) group_left () max by (job) (count_over_time(llmhealth:evaluation{ {{- $job }}}[{{ . }}]))
             or on ({{ $subject }}) 0 * max by (job, {{ $subject }}) (llmhealth_target_info{ {{- $job }}})
         {{- end }}
 {{- end }}

@@ -1,49 +1,138 @@
-"""`check --wait`: looks again and again, until all serve or more waiting is pointless."""
+"""`check --wait`: looks again and again, until all have been seen to serve or more waiting is pointless."""
 
 import asyncio
-import logging
 import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
 
 from llm_health.app.live_scan import LiveScan
-from llm_health.app.scan import Progress
 from llm_health.cluster.api import ApiError
+from llm_health.detectors.gate import Passage, Standing, standing
 from llm_health.detectors.waiting import WaitResult, wait_result
-from llm_health.text import some, span
+from llm_health.errors import CouldNotLook
+from llm_health.probes.stalls import Deadline, StallDetector, Stalled
+from llm_health.schedule.sampling import open_addresses
+from llm_health.state.case import Case
+from llm_health.state.samples import Samples
+from llm_health.text import span
 
 _LOOKS_PER_INTERVAL = 6
+# By default, half a second apart.
+_SAMPLES_PER_INTERVAL = 60
+_MODELS_SAMPLED_AT_ONCE = 64
+# Lists that have taken this long when the time is up were held up by the API server.
+_SLOW_READ = 2
 
-log = logging.getLogger(__name__)
+
+class Terms(NamedTuple):
+    limit: float
+    samples: int
+    soak: float
 
 
-async def wait_until_served(scan: LiveScan, limit: float, show: Progress) -> bool:
-    """False if the time ran out. It counts from the start of the look that was taken already."""
-    context, failure, confirmed = scan.evaluator.context, None, False
-    while True:
-        results = {case: wait_result(case, context) for case in (*scan.cases, *scan.probed)}
-        pending = [case for case, found in results.items() if found is WaitResult.PENDING]
-        if WaitResult.HOPELESS in results.values() or (not pending and confirmed):
-            return True
-        left = scan.began + limit - time.monotonic()
-        # What we saw before the API server went away is no verdict on the model.
-        if left <= 0 and failure:
-            raise failure
-        if left <= 0:
-            return not pending
-        states = (f"{case.target.subject.name} ({case.verdict.serving})" for case in pending)
-        show(f"Waiting up to {span(left)} more for {some(states)}")
-        pause = context.settings.probe.interval / _LOOKS_PER_INTERVAL
+class Gate:
+    def __init__(
+        self, scan: LiveScan, stalls: StallDetector, terms: Terms, tell: Callable[[str, str], None]
+    ) -> None:
+        """`tell` takes a subject and what is new about it."""
+        self._scan, self._stalls, self._terms, self._tell = scan, stalls, terms, tell
+        self._context, self._began = scan.evaluator.context, self._clock()
+        self._passages: dict[Case, Passage] = defaultdict(lambda: Passage(Samples(terms.samples), terms.soak))
+        self._room = asyncio.Semaphore(_MODELS_SAMPLED_AT_ONCE)
+        self._failure: ApiError | None = None
+        self._pause = self._context.settings.probe.interval / _LOOKS_PER_INTERVAL
+        self.gave_up = False
+
+    def _clock(self) -> float:
+        """It stands still while we do."""
+        return time.monotonic() - self._stalls.lost
+
+    @property
+    def left(self) -> float:
+        return self._began + self._terms.limit - self._clock()
+
+    def standings(self) -> dict[Case, Standing]:
+        cases = dict.fromkeys((*self._scan.cases, *self._scan.probed))
+        return {case: standing(case, self._passages[case], self._context) for case in cases}
+
+    async def wait(self) -> None:
         try:
-            async with asyncio.timeout(left):
-                await asyncio.sleep(
-                    max(pause, failure.retry_after if failure else 0) if pending or failure else 0
-                )
-                # Lists are not taken at one moment, so a rollout may have begun between two of them.
-                await (scan.take() if pending else scan.read())
-                failure, confirmed = None, not pending
-        # An API server that is away for a moment must not fail a pipeline.
-        except ApiError as error:
-            if not failure:
-                log.warning("llm-health: %s. Still trying.", error)
-            failure = error
+            async with Deadline(self._stalls, self._terms.limit):
+                await self._look_until_settled()
+        except Stalled:
+            raise CouldNotLook("llm-health itself was paused for longer than --wait") from None
         except TimeoutError:
-            pass
+            self.gave_up = True
+            self._require_api_server()
+
+    def _require_api_server(self) -> None:
+        """What we saw before it went away is no verdict on the model."""
+        if self._failure:
+            raise self._failure
+        since = self._scan.reading_since
+        if since and (time.monotonic() - since >= _SLOW_READ or not self._pending()):
+            raise ApiError(
+                0, f"the API server did not answer before --wait {span(self._terms.limit)} ran out"
+            )
+
+    def _pending(self) -> bool:
+        return any(each.result is WaitResult.PENDING for each in self.standings().values())
+
+    async def _look_until_settled(self) -> None:
+        self._tell("llm-health", f"Waiting for up to {span(self._terms.limit)}.")
+        await self._scan.take()
+        if not self._scan.cases:
+            return
+        while True:
+            try:
+                if await self._look_again():
+                    return
+            # An API server that is away for a moment must not fail a pipeline.
+            except ApiError as error:
+                self._tell("The cluster", f"Still trying, since {error}.")
+                self._failure = error
+                await asyncio.sleep(max(self._pause, error.retry_after))
+
+    async def _look_again(self) -> bool:
+        """Gives whether it is settled."""
+        if not self._failure:
+            await asyncio.gather(*map(self._test, self._scan.probed))
+        standings = self.standings()
+        if any(each.result is WaitResult.HOPELESS for each in standings.values()):
+            return True
+        if not self._pending():
+            # Lists are not taken at one moment, so a rollout may have begun between two of them.
+            await self._scan.read()
+            return not self._pending()
+        for case, each in standings.items():
+            if each.result is WaitResult.PENDING:
+                self._tell(case.target.subject.path, each.brief)
+        await asyncio.sleep(self._pause)
+        await self._scan.take(again=bool(self._terms.soak))
+        self._failure = None
+        return False
+
+    async def _test(self, case: Case) -> None:
+        """One that serves gets its samples, and then its soak."""
+        passage, history = self._passages[case], case.history
+        serves = wait_result(case, self._context) is WaitResult.SERVES
+        if serves and passage.soak_began is None and not case.record.billed:
+            passage.samples.follow((history.spec_changed, history.workloads_changed))
+            await self._sample(case, passage.samples)
+        if self._terms.soak and (passage.soak_began is not None or (serves and passage.is_sampled(case))):
+            pods = await self._scan.pods_of(case) if case.plan and case.plan.in_cluster else []
+            passage.note_soak(case, pods, self._clock())
+        passage.unasked = len(set(open_addresses(case)) - passage.samples.asked)
+
+    async def _sample(self, case: Case, samples: Samples) -> None:
+        if samples.done:
+            return
+        async with self._room:
+            self._tell(
+                case.target.subject.path, f"Sending {samples.needed} requests, which must all succeed."
+            )
+            usual = self._context.settings.probe.interval / _SAMPLES_PER_INTERVAL
+            await self._scan.sample(
+                case, samples, min(usual, (self.left - self._terms.soak) / 2 / samples.needed)
+            )

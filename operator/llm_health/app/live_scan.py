@@ -11,7 +11,7 @@ from llm_health.cluster.api import Api, ApiError
 from llm_health.cluster.source import LiveCluster
 from llm_health.detectors.waiting import is_outdated
 from llm_health.errors import CouldNotLook
-from llm_health.model.evidence import Unreadable
+from llm_health.model.evidence import Unreadable, WorkloadPods
 from llm_health.model.objects import Pod
 from llm_health.model.resources import NAMESPACES
 from llm_health.probes.client import Tools
@@ -19,8 +19,10 @@ from llm_health.schedule import pace
 from llm_health.schedule.limiter import ProbeLimiter
 from llm_health.schedule.pace import BY_ROUTE, Job
 from llm_health.schedule.prober import Prober, Services
+from llm_health.schedule.sampling import send_run
 from llm_health.settings import Settings
 from llm_health.state.case import Case
+from llm_health.state.samples import Samples
 from llm_health.text import count
 
 _GATE_PATIENCE = 60
@@ -58,7 +60,8 @@ class LiveScan(Scan):
         reads_logs: bool = False,
     ) -> None:
         super().__init__(LiveCluster(api), settings, wanted)
-        self.began = time.monotonic()
+        # Since when it has been waiting for the API server's lists.
+        self.reading_since: float | None = None
         self.evaluator.context.eager, self._reads_logs = not gate, reads_logs
         self._services = Services(tools, self.evaluator, self._gatherer, ProbeLimiter())
 
@@ -95,9 +98,29 @@ class LiveScan(Scan):
         unread = facts.evidence.unreadable() | self._gatherer.unread_logs
         return [*unlisted, *sorted(unread), *[Unreadable(CUT_OFF)] * self.evaluator.context.cut_off]
 
-    async def take(self, show: Progress = lambda doing: None) -> None:
+    async def read(self) -> None:
+        self.reading_since = time.monotonic()
+        await super().read()
+        self.reading_since = None
+
+    async def pods_of(self, case: Case) -> list[Pod] | None:
+        """As of this look. None if they cannot be listed."""
+        query = WorkloadPods(case.target.subject.namespace, case.target.resource)
+        found = await self._gatherer.fresh(query, self._now)
+        return None if isinstance(found, Unreadable) else found.get(case.target.subject, [])
+
+    async def sample(self, case: Case, samples: Samples, gap: float) -> None:
+        if client := Prober(self._services, case).client():
+            await send_run(client, case, samples, gap)
+
+    async def take(self, show: Progress = lambda doing: None, again: bool = False) -> None:
+        """With `again`, those that have passed are probed too, unless that costs money."""
         await self.read()
-        stale = (c for c in self.probed if not c.verdict.passes or is_outdated(c))
+        stale = (
+            c
+            for c in self.probed
+            if not c.verdict.passes or is_outdated(c) or (again and not c.record.billed)
+        )
         await self._probe(list(stale), show)
         running = (case for case in self.probed if not case.starting)
         attempts = [attempt for case in running for attempt in case.record.attempts if attempt.url]

@@ -122,6 +122,10 @@ class Monitor:
         found += [each for case in cases.values() for each in worth_alerting(case.verdict)]
         owners = {f.subject: cases[f.subject].target.labels for _, f in found if f.subject in cases}
         page.add_problems(problems(found), owners)
+        page.add_silenced(finding for _, finding in found if finding.silenced)
+        page.add_silenced(
+            f for case in cases.values() if case.verdict.silenced for f in case.verdict.findings
+        )
         probed = (case for case in cases.values() if KINDS[case.target.resource].serves_as is ServesAs.ITSELF)
         page.add_counts(case.verdict for case in probed if not case.verdict.says_ready)
 

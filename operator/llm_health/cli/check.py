@@ -1,32 +1,35 @@
 """`llm-health check`."""
 
-import sys
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
-from llm_health.app.capture_scan import CaptureScan
-from llm_health.app.gate import wait_until_served
+from llm_health.app.gate import Gate, Terms
 from llm_health.app.live_scan import LiveScan, settings_for_cli
 from llm_health.app.memory import tune_memory
 from llm_health.app.scan import Scan
-from llm_health.app.selection import Wanted, unmatched
+from llm_health.app.selection import Wanted
 from llm_health.app.tools import probe_tools
 from llm_health.cli.captures import From, as_of, capture_json
-from llm_health.cli.exit_status import Exit, exit_status
+from llm_health.cli.exit_status import Exit
 from llm_health.cli.formats import junit, markdown
-from llm_health.cli.json_output import finding_json, print_json
+from llm_health.cli.json_output import print_result
+from llm_health.cli.result import Grade, Result, Row, grade_of
 from llm_health.cli.rights import in_one_line, with_runnable_commands
-from llm_health.cli.table import print_report, worst_first
-from llm_health.cli.terminal import progress
+from llm_health.cli.table import print_report
+from llm_health.cli.terminal import news_teller, progress
 from llm_health.cluster.api import Api
-from llm_health.detectors.trace import why_unprobed
-from llm_health.detectors.waiting import hides_its_rollout
+from llm_health.detectors.gate import Standing
+from llm_health.detectors.skipped import skipped_parts, why_unknown
+from llm_health.detectors.waiting import WaitResult
 from llm_health.errors import CouldNotLook
-from llm_health.model.findings import Finding, Serving
+from llm_health.model.findings import Finding, Subject
 from llm_health.settings import Settings
-from llm_health.text import count, some, span, visible
+from llm_health.state.case import Case
+from llm_health.text import count, some, span
 
-_VERIFIED = (Serving.OK, Serving.DEGRADED, Serving.DOWN)
+_ONLY_READY = "It says that it is ready, which is all that a predictive model can show"
+_WORST_FIRST = (WaitResult.HOPELESS, WaitResult.PENDING, WaitResult.UNVERIFIABLE, WaitResult.SERVES)
 
 
 class Check(NamedTuple):
@@ -36,90 +39,95 @@ class Check(NamedTuple):
     all_namespaces: bool
     allow_billed: bool
     output: str
-    wait: float | None
+    # None unless it is a gate.
+    terms: Terms | None
 
     async def run(self, api: Api, settings: Settings) -> Exit:
         tune_memory()
-        wanted, gate = list(map(Wanted.parse, self.names)), self.wait is not None
         namespaces = [self.namespace] if self.namespace else settings.namespaces or [api.connection.namespace]
         namespaces = settings.namespaces if self.all_namespaces else namespaces
-        settings = settings_for_cli(settings, namespaces, self.allow_billed, gate)
+        settings = self._narrowed(settings_for_cli(settings, namespaces, self.allow_billed, bool(self.terms)))
         async with probe_tools(api, settings.probe) as tools:
-            scan = LiveScan(api, tools, self._narrowed(settings), wanted, gate=gate)
-            with progress() as show:
-                await scan.take(show)
-                if gate and not scan.cases:
-                    raise CouldNotLook(
-                        f"there is no model to wait for in {some(namespaces) or 'any namespace'}"
-                    )
-                in_time = self.wait is None or await wait_until_served(scan, self.wait, show)
-        findings = await with_runnable_commands(api, scan.findings)
-        self._print(scan, findings, "" if in_time else f"Gave up after {span(self.wait or 0)}.", namespaces)
-        verdicts = [case.verdict for case in scan.cases]
-        # A gate passes on proof alone, and to see no target is not to see that there is none.
-        served = [case.target.subject for case in scan.cases if case.verdict.passes]
-        unproven = gate and unmatched(wanted, served)
-        unsure = unproven or self._hidden_rollouts(scan) or (not verdicts and scan.misses_targets)
-        return exit_status(findings, verdicts, unsure) if in_time else Exit.FINDING
+            scan = LiveScan(api, tools, settings, list(map(Wanted.parse, self.names)), gate=bool(self.terms))
+            if not self.terms:
+                with progress() as show:
+                    await scan.take(show)
+                result = _result(scan, await with_runnable_commands(api, scan.findings))
+                return self._print(result, namespaces)
+            gate = Gate(scan, tools.transport.stalls, self.terms, news_teller())
+            await gate.wait()
+        if not scan.cases:
+            raise CouldNotLook(f"there is no model to wait for in {some(namespaces) or 'any namespace'}")
+        standings = gate.standings()
+        # A route's own finding says more than the gate's count of failures.
+        lost = [s.finding for c, s in standings.items() if s.finding and not c.verdict.route_finding]
+        findings = await with_runnable_commands(api, [*scan.findings, *lost], seconds=gate.left)
+        result = _result(scan, findings, standings, gate.gave_up)
+        result.gave_up = f"Gave up after {span(self.terms.limit)}" * gate.gave_up
+        return self._print(result, namespaces)
 
     def run_on_capture(self, source: From, settings: Settings) -> Exit:
         scan = source.scan(self._narrowed(settings), self.namespace, list(map(Wanted.parse, self.names)))
-        self._print(scan, scan.findings, "", [self.namespace or "the capture"])
-        verdicts = [case.verdict for case in scan.cases]
-        unsure = scan.loaded.problems or (not verdicts and scan.misses_targets)
-        return exit_status(scan.findings, verdicts, unsure)
+        result = _result(scan, scan.findings)
+        result.is_incomplete |= bool(scan.loaded.problems)
+        result.total = f"{count(len(result.rows), 'target')}. {as_of(scan)}"
+        return self._print(result, [self.namespace or "the capture"], **capture_json(scan))
 
     def _narrowed(self, settings: Settings) -> Settings:
         selector = ",".join(filter(None, (settings.selector, self.selector)))
         return settings.model_copy(update={"selector": selector})
 
-    def _hidden_rollouts(self, scan: Scan) -> list[str]:
-        hidden = [c.target.subject.path for c in scan.cases if hides_its_rollout(c, scan.evaluator.context)]
-        why = "you may not list its workloads, so the old revision may be what answers"
-        return [f"Unverified: {some(hidden)}, since {why}"] if hidden and self.wait is not None else []
-
-    def _print(self, scan: Scan, findings: list[Finding], gave_up: str, namespaces: list[str]) -> None:
-        verdicts = worst_first({case.target.subject: case.verdict for case in scan.cases})
-        notes = [
-            f"{sentence}."
-            for sentence in (*_unverified(scan), *self._hidden_rollouts(scan), *in_one_line(scan.unseen))
-        ]
-        verified = sum(verdict.serving in _VERIFIED or verdict.says_ready for verdict in verdicts.values())
-        total = f"{gave_up} Verified {verified} of {count(len(verdicts), 'target')}.".lstrip()
-        more = capture_json(scan) if isinstance(scan, CaptureScan) else {}
-        if isinstance(scan, CaptureScan):
-            total = f"{count(len(verdicts), 'target')}. {as_of(scan)}."
+    def _print(self, result: Result, namespaces: list[str], **more_json: Any) -> Exit:
         if self.output == "json":
-            print_json(
-                verdicts, map(finding_json, findings), unseen=[each.why for each in scan.unseen], **more
-            )
-        elif self.output == "junit":
-            if more:
-                print(*map(visible, notes), total, sep="\n", file=sys.stderr)
-            print(junit(verdicts, findings, gave_up))
-        elif self.output == "markdown":
-            print(markdown(verdicts, findings, [*notes, total]))
+            print_result(result, **more_json)
+        elif self.output == "table":
+            print_report(result, namespaces)
         else:
-            print_report(verdicts, findings, notes, total, namespaces)
+            print(junit(result) if self.output == "junit" else markdown(result))
+        return result.exit
 
 
-def _unverified(scan: Scan) -> list[str]:
-    """Why targets are unknown, where no finding says so."""
-    by_reason = defaultdict(list)
+def _result(
+    scan: Scan,
+    findings: list[Finding],
+    standings: Mapping[Case, Standing] | None = None,
+    gave_up: bool = False,
+) -> Result:
+    rows = [
+        _gated(row, [standings[each] for each in cases], gave_up) if standings else row
+        for row, cases in _rows(scan)
+    ]
+    unseen = [each.why for each in scan.unseen]
+    return Result(rows, findings, unseen, in_one_line(scan.unseen), not rows and scan.misses_targets)
+
+
+def _rows(scan: Scan) -> Iterator[tuple[Row, list[Case]]]:
+    """Each with its own case, and those that took requests for it."""
+    context, probed = scan.evaluator.context, {case.target.subject: case for case in scan.probed}
+    models: dict[Subject | None, list[Case]] = defaultdict(list)
+    for case in probed.values():
+        models[case.target.provider].append(case)
     for case in scan.cases:
-        explained = case.verdict.route_finding or (case.plan and scan.evaluator.context.cut_off)
-        if case.verdict.serving is not Serving.UNKNOWN or explained or case.verdict.says_ready:
-            continue
-        if not case.plan:
-            why = why_unprobed(case, scan.evaluator.context)
-        elif scan.evaluator.context.captured:
-            why = "a capture cannot show that requests succeed"
-        elif case.plan.billed and not case.record.billed:
-            why = "a real request costs money and needs --allow-billed"
-        else:
-            last = case.record.route.last
-            why = f"its probe {last.attempts[0].detail}" if last else "it was not probed"
-        by_reason[why].append(case.target.subject.path)
-    notes = [f"Unverified: {some(sorted(paths))}, since {why}" for why, paths in by_reason.items()]
-    ready = sorted(case.target.subject.path for case in scan.cases if case.verdict.says_ready)
-    return notes + [f"Ready, which is all that a predictive model can show: {some(ready)}"] * bool(ready)
+        subject, verdict, grade = case.target.subject, case.verdict, grade_of(case.verdict)
+        stand_in = probed.get(case.probed_as or subject, case)
+        why = why_unknown(case, context) if grade is Grade.UNVERIFIED else _ONLY_READY * verdict.says_ready
+        skipped = tuple(skipped_parts(stand_in, context)) if verdict.passes else ()
+        yield Row(subject, verdict, grade, why, skipped), [case, stand_in, *models[subject]]
+
+
+def _gated(row: Row, standings: list[Standing], gave_up: bool) -> Row:
+    """A gate passes on proof alone."""
+    worst = min(standings, key=lambda each: _WORST_FIRST.index(each.result))
+    if worst.result is WaitResult.HOPELESS or (worst.result is WaitResult.PENDING and gave_up):
+        return row._replace(grade=Grade.FAILED, why=worst.why, skipped=())
+    if row.grade is Grade.FAILED:
+        return row
+    if worst.result is WaitResult.SERVES:
+        skipped = dict.fromkeys((*row.skipped, *(part for each in standings for part in each.skipped)))
+        return row._replace(
+            why=next(filter(None, (each.why for each in standings)), row.why), skipped=tuple(skipped)
+        )
+    why = "the wait ended for another target" if worst.result is WaitResult.PENDING else worst.why
+    return row._replace(
+        grade=Grade.UNVERIFIED, why=why or row.why or f"it is {row.verdict.serving}", skipped=()
+    )

@@ -12,8 +12,9 @@ from llm_health.app.selection import Wanted
 from llm_health.app.tools import probe_tools
 from llm_health.cli.captures import From, as_of, capture_json
 from llm_health.cli.curl import curl
-from llm_health.cli.exit_status import Exit, exit_status
-from llm_health.cli.json_output import finding_json, print_json
+from llm_health.cli.exit_status import Exit
+from llm_health.cli.json_output import print_result
+from llm_health.cli.result import Result, Row, grade_of
 from llm_health.cli.rights import in_one_line, with_runnable_commands
 from llm_health.cli.terminal import print_command, print_findings, print_wrapped, progress, styled
 from llm_health.cluster.api import Api
@@ -62,21 +63,16 @@ class Explain(NamedTuple):
         notes, taken = in_one_line(scan.unseen), {}
         if isinstance(scan, CaptureScan):
             notes, taken = [*notes, as_of(scan)], capture_json(scan)
+        row = Row(case.target.subject, case.verdict, grade_of(case.verdict))
+        result = Result([row], findings, [each.why for each in scan.unseen])
         if self.as_json:
             path = [{"layer": step.name, "state": step.mark, "seen": step.seen} for step in steps]
-            verdicts = {case.target.subject: case.verdict}
             replicas = [
                 {"pod": check.pod, "prefill": check.is_prefill, "state": check.state, "seen": check.detail}
                 for check in replicas_of(case)
                 if check.pod
             ]
-            more = {
-                "path": path,
-                "replicas": replicas,
-                "curl": command,
-                "unseen": [each.why for each in scan.unseen],
-            }
-            print_json(verdicts, map(finding_json, findings), **more, **taken)
+            print_result(result, path=path, replicas=replicas, curl=command, **taken)
         else:
             console = Console(highlight=False)
             _print_path(console, case, steps)
@@ -88,7 +84,7 @@ class Explain(NamedTuple):
             if command:
                 console.print("\nTo repeat the probe:")
                 print_command(console, command)
-        return exit_status(findings, [case.verdict])
+        return result.exit
 
 
 def _chosen(scan: Scan, wanted: Wanted) -> Case:

@@ -1,10 +1,10 @@
 """What `-o json` prints."""
 
 import json
-from collections.abc import Iterable, Mapping
 from typing import Any
 
-from llm_health.model.findings import Finding, Subject, Verdict
+from llm_health.cli.result import Result
+from llm_health.model.findings import Finding
 from llm_health.text import rfc3339
 
 
@@ -19,9 +19,17 @@ def finding_json(finding: Finding) -> dict[str, Any]:
     }
 
 
-def print_json(verdicts: Mapping[Subject, Verdict], findings: Iterable[dict[str, Any]], **more: Any) -> None:
+def print_result(result: Result, **more: Any) -> None:
+    """`more` adds keys, or replaces them."""
     targets = [
-        {**subject._asdict(), "serving": verdict.serving, "reconcile": verdict.reconcile}
-        for subject, verdict in verdicts.items()
+        row.subject._asdict()
+        | {
+            "serving": row.verdict.serving,
+            "reconcile": row.verdict.reconcile,
+            "result": row.grade,
+            "why": row.why,
+        }
+        for row in result.rows
     ]
-    print(json.dumps({"targets": targets, "findings": list(findings), **more}, indent=2))
+    findings, unseen = list(map(finding_json, result.findings)), [*result.skipped, *result.unseen]
+    print(json.dumps({"targets": targets, "findings": findings, "unseen": unseen} | more, indent=2))

@@ -8,8 +8,9 @@ from functools import partial
 
 from rich.console import Console
 
-from llm_health.cli.exit_status import Exit, exit_status
-from llm_health.cli.json_output import finding_json, print_json
+from llm_health.cli.exit_status import Exit
+from llm_health.cli.json_output import finding_json, print_result
+from llm_health.cli.result import Result
 from llm_health.cli.terminal import print_findings, progress, reading
 from llm_health.errors import CouldNotLook
 from llm_health.files import File, Walk, label
@@ -66,7 +67,8 @@ def diagnose_logs(paths: Sequence[str], settings: Settings, as_json: bool) -> Ex
     findings = [each.finding for each in found]
     if as_json:
         counts = ({"count": each.tally.count, "last": rfc3339(each.tally.last.time)} for each in found)
-        print_json({}, (finding_json(f) | n for f, n in zip(findings, counts, strict=True)), unseen=unseen)
+        counted = [finding_json(f) | n for f, n in zip(findings, counts, strict=True)]
+        print_result(Result([], [], unseen), findings=counted)
     else:
         print_findings(Console(highlight=False), findings)
         read = f"Read {count(logs.understood, 'log record')}"
@@ -76,4 +78,4 @@ def diagnose_logs(paths: Sequence[str], settings: Settings, as_json: bool) -> Ex
         print(f"\n{read}{skipped}." if findings else f"{verdict} {read}{skipped}.")
     for problem in named:
         print(f"llm-health: {problem}", file=sys.stderr)
-    return Exit.COULD_NOT_LOOK if misnamed or (unseen and not findings) else exit_status(findings)
+    return Exit.COULD_NOT_LOOK if misnamed or (unseen and not findings) else Result([], findings).exit

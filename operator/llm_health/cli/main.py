@@ -13,6 +13,7 @@ from llm_health.cli.exit_status import Exit
 from llm_health.errors import CouldNotLook
 
 _LONGEST_REPORT = 400 * 86400
+_SAMPLES = 20
 
 app = typer.Typer(
     add_completion=False,
@@ -115,6 +116,19 @@ def check(
             metavar="DURATION", help="Wait until all are rolled out and serve, or until waiting cannot help."
         ),
     ] = None,
+    samples: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=1000,
+            help="With --wait: so many requests in a row must succeed. 20 by default.",
+        ),
+    ] = None,
+    soak: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="With --wait: it must then stay healthy for so long."),
+    ] = None,
     allow_billed: AllowBilled = False,
     output: Annotated[Literal["table", "json", "junit", "markdown"], _OUTPUT] = "table",
     captures: Captures = None,
@@ -128,13 +142,20 @@ def check(
     Exits 0 if all is well; 1 on a finding, or if --wait runs out; 2 if it could not look; and 3 if nothing is
     wrong, but a target is unknown or starting.
     """
+    from llm_health.app.gate import Terms
     from llm_health.cli.captures import From
     from llm_health.cli.check import Check
     from llm_health.cli.session import with_cluster
     from llm_health.settings import load
 
-    limit = None if wait is None else _seconds("--wait", wait)
-    command = Check(names or [], selector, namespace, all_namespaces, allow_billed, output, limit)
+    terms = None
+    if wait is not None:
+        terms = Terms(_seconds("--wait", wait), samples or _SAMPLES, _seconds("--soak", soak or "0s"))
+        if terms.limit <= terms.soak or terms.soak < 0:
+            raise CouldNotLook("--wait is the limit for everything, so it must be above 0s and above --soak")
+    elif samples or soak:
+        raise CouldNotLook("--samples and --soak need --wait")
+    command = Check(names or [], selector, namespace, all_namespaces, allow_billed, output, terms)
     _check_capture_flags(captures, at, {"--wait": wait, "--allow-billed": allow_billed})
     if captures:
         raise typer.Exit(command.run_on_capture(From(captures, at), load(config)))
@@ -214,22 +235,41 @@ def report(
         Path | None, typer.Option(metavar="FILE", help="A bearer token, instead of $PROMETHEUS_TOKEN.")
     ] = None,
     ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The CA of its certificate.")] = None,
-    output: Annotated[Literal["table", "json", "markdown"], _OUTPUT] = "table",
+    by: Annotated[
+        str, typer.Option(metavar="LABEL", help="Group by this one of metrics.labels, such as the team's.")
+    ] = "",
+    cluster: Annotated[str, typer.Option(metavar="NAME", help="Only this cluster's models.")] = "",
+    cluster_label: Annotated[
+        str, typer.Option(metavar="LABEL", help="The chart's clusterLabel.")
+    ] = "cluster",
+    operator_namespace: Annotated[
+        str,
+        typer.Option(
+            metavar="NS", callback=_check_name, help="Where llm-health runs, for OpenShift's tenancy port."
+        ),
+    ] = "llm-health",
+    output: Annotated[Literal["table", "json", "markdown", "csv", "html"], _OUTPUT] = "table",
     config: Unused = None,
     kubeconfig: Unused = None,
     context: Unused = None,
 ) -> None:
-    """Give each model's availability and error budget, and the incidents.
+    """Give the share of each model's requests that succeeded, its error budget, and the incidents.
 
-    Exits 0, or 2 if Prometheus could not be read.
+    Exits 0, or 2 if Prometheus could not be read or has no data.
     """
     import asyncio
 
-    from llm_health.cli.report import print_history
+    from llm_health.cli.report import Report
+    from llm_health.history.scope import Scope
 
     if not 1 <= (seconds := _seconds("--since", since)) <= _LONGEST_REPORT:
         raise CouldNotLook("bad --since: it must be from 1s to 400d")
-    asyncio.run(print_history(prometheus, seconds, namespace or "", token_file, ca_file, output))
+    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", cluster_label) or not re.fullmatch(
+        r"[-./a-zA-Z0-9_]*", by
+    ):
+        raise CouldNotLook("--by and --cluster-label each take the name of a label")
+    scope = Scope(seconds, namespace or "", cluster, cluster_label)
+    asyncio.run(Report(prometheus, token_file, ca_file, operator_namespace, scope, by, output).run())
 
 
 @app.command()

@@ -1,44 +1,65 @@
 """`llm-health report`."""
 
+import csv
 import json
 import os
+import re
+import sys
 import time
-from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from llm_health.cli import report_words as words
 from llm_health.cli.formats import escaped, markdown_table
+from llm_health.cli.report_html import html_page
 from llm_health.cli.terminal import print_wrapped, styled
 from llm_health.errors import CouldNotLook
+from llm_health.history.figures import Model
 from llm_health.history.prometheus import Prometheus
-from llm_health.history.summary import Incident, Summary, summarize
-from llm_health.kinds import short_kind
-from llm_health.model.findings import Subject
+from llm_health.history.scope import Scope
+from llm_health.history.summary import Summary, summarize
 from llm_health.probes.credentials import MAX_TOKEN_BYTES
-from llm_health.text import rfc3339, span
+from llm_health.report.metrics import owner_label
+from llm_health.text import printable_name, rfc3339, span
 
 TOKEN_VARIABLE = "PROMETHEUS_TOKEN"
-_CELLS = 24
-# With less than this share of the time, the report says so.
-_ENOUGH = 0.98
-_MODELS = ("Model", "Available", "Succeeded", "Objective", "Budget left", "Timeline")
-_INCIDENTS = ("Start", "Length", "Subject", "Reason", "Layer", "Cause")
-_LEGEND = "Timeline: X an outage, ! a warning, - neither, ? no data."
+_CELLS, _WIDEST = 24, 1000
+_LEGEND = "Timeline: " + ", ".join(f"{mark} {said}" for mark, said in words.MARKS.items()) + "."
 
 
-async def print_history(
-    url: str, seconds: float, namespace: str, token_file: Path | None, ca_file: Path | None, output: str
-) -> None:
-    async with aclosing(Prometheus(url, _token(token_file), ca_file)) as prometheus:
-        summary = await summarize(prometheus, namespace, seconds, time.time())
-    if not summary.watched:
-        raise CouldNotLook(f"this Prometheus has no data from llm-health for the last {span(seconds)}")
-    {"json": _print_json, "markdown": _print_markdown}.get(output, _print_tables)(summary)
+class Report(NamedTuple):
+    url: str
+    token_file: Path | None
+    ca_file: Path | None
+    operator_namespace: str
+    scope: Scope
+    # A key of `metrics.labels`, if it is to be grouped.
+    by: str
+    output: str
+
+    async def run(self) -> None:
+        scope, label = self.scope, self.by and owner_label(self.by)
+        prometheus = Prometheus(self.url, _token(self.token_file), self.ca_file, self.operator_namespace)
+        async with aclosing(prometheus):
+            summary = await summarize(prometheus, scope, label, time.time())
+        if not (summary.watched and summary.models):
+            where = f" on the namespace {scope.namespace}" * bool(scope.namespace)
+            where += f" with {scope.cluster_label}={printable_name(scope.cluster)}" * bool(scope.cluster)
+            partial = "".join(f". Its answer was partial: {each}" for each in summary.warnings[:1])
+            where += f" for the last {span(scope.seconds)}"
+            raise CouldNotLook(f"this Prometheus has no data from llm-health{where}{partial}")
+        if self.by and not any(model.team for model in summary.models):
+            raise CouldNotLook(f"no model has the label {self.by}. Is it in the operator's metrics.labels?")
+        if self.output == "html":
+            print(html_page(summary, self.by))
+        else:
+            _PRINTERS[self.output](summary, self.by)
 
 
 def _token(path: Path | None) -> str:
@@ -55,98 +76,107 @@ def _token(path: Path | None) -> str:
     return token
 
 
-def _notes(summary: Summary) -> list[str]:
-    asked = summary.end - summary.start
-    notes = [f"From {rfc3339(summary.start)} to {rfc3339(summary.end)}, to the nearest {span(summary.step)}."]
-    if summary.covered < _ENOUGH * asked:
-        notes.append(
-            f"The data covers only {span(summary.covered)} of the {span(asked)} that you asked for."
-            f" It begins at {rfc3339(min(summary.watched))}."
+def _model_tables(
+    summary: Summary, label: str
+) -> Iterator[tuple[str, tuple[str, ...], list[tuple[str, ...]]]]:
+    """A title, the headings and the rows, for each team."""
+    lines, clusters = words.timelines(summary, _CELLS), any(model.who.cluster for model in summary.models)
+    for team in words.teams_of(summary.models):
+        rows = [(*[m.who.cluster] * clusters, *words.cells_of(m, summary), lines[m.who]) for m in team.models]
+        yield (
+            label and words.heading_of(team, label),
+            (*["Cluster"] * clusters, *words.MODEL_HEADINGS, "Timeline"),
+            rows,
         )
-    return notes
 
 
-def _percent(share: float | None, digits: int = 2) -> str:
-    return "-" if share is None else f"{share:.{digits}%}"
+def _print_markdown(summary: Summary, label: str) -> None:
+    blocks = list(map(escaped, words.notes_of(summary)))
+    for title, headings, rows in _model_tables(summary, label):
+        blocks += [*[f"### {escaped(title)}"] * bool(title), markdown_table(headings, rows)]
+    clusters = any(each.who.cluster for each in summary.incidents)
+    incidents = [(*[each.who.cluster] * clusters, *words.incident_cells(each)) for each in summary.incidents]
+    table = markdown_table((*["Cluster"] * clusters, *words.INCIDENT_HEADINGS), incidents)
+    print("\n\n".join([*blocks, _LEGEND, table if incidents else "No incidents."]))
 
 
-def _name(subject: Subject) -> str:
-    return f"{short_kind(subject)} {subject.path}"
-
-
-def _model_rows(summary: Summary) -> list[tuple[str, ...]]:
-    def cell(at: float) -> int:
-        return max(0, min(_CELLS - 1, int(_CELLS * (at - summary.start) / (summary.end - summary.start))))
-
-    watched = set(map(cell, summary.watched))
-    timelines: dict[Subject, list[str]] = defaultdict(
-        lambda: ["-" if n in watched else "?" for n in range(_CELLS)]
-    )
-    for incident in sorted(summary.incidents, key=lambda incident: incident.severity == "critical"):
-        for number in range(cell(incident.start), cell(incident.end) + 1):
-            timelines[incident.subject][number] = "X" if incident.severity == "critical" else "!"
-    return [
-        (
-            _name(model.subject),
-            *map(_percent, (model.availability, model.success, model.objective)),
-            _percent(model.budget_left, 0),
-            "".join(timelines[model.subject]),
-        )
-        for model in sorted(
-            summary.models, key=lambda model: 1 if model.budget_left is None else model.budget_left
-        )
-    ]
-
-
-def _length(incident: Incident) -> str:
-    return span(incident.end - incident.start) + " so far" * incident.ongoing
-
-
-def _print_markdown(summary: Summary) -> None:
-    incidents = [
-        (rfc3339(i.start), _length(i), _name(i.subject), i.reason, i.layer, i.cause)
-        for i in summary.incidents
-    ]
-    blocks = [*map(escaped, _notes(summary)), markdown_table(_MODELS, _model_rows(summary)), _LEGEND]
-    print("\n\n".join([*blocks, markdown_table(_INCIDENTS, incidents) if incidents else "No incidents."]))
-
-
-def _print_tables(summary: Summary) -> None:
-    console, table = Console(highlight=False), Table(box=None, pad_edge=False, header_style="bold")
-    for heading in _MODELS:
-        table.add_column(heading.upper(), overflow="fold", no_wrap=heading == "Timeline")
-    for row in _model_rows(summary):
-        table.add_row(*map(Text, row))
-    console.print(table)
+def _print_tables(summary: Summary, label: str) -> None:
+    console = Console(highlight=False)
+    for title, headings, rows in _model_tables(summary, label):
+        print_wrapped(console, title, style="bold")
+        table = Table(box=None, pad_edge=False, header_style="bold")
+        for heading in headings:
+            table.add_column(heading.upper(), overflow="fold", no_wrap=heading == "Timeline")
+        for row in rows:
+            table.add_row(*map(Text, row))
+        # A narrow terminal wraps these lines. To squeeze the columns would break every name.
+        Console(width=_WIDEST).print(table)
+        console.print()
     print_wrapped(console, _LEGEND, style="dim")
     console.print()
     for each in summary.incidents:
-        lead = Text.assemble(
-            f"{rfc3339(each.start)} ", styled(each.severity), " ", (each.reason, "bold"), " "
-        )
-        print_wrapped(console, f"[{each.layer}] {_name(each.subject)}, for {_length(each)}", lead, Text("  "))
+        start, length, name, *_ = words.incident_cells(each)
+        lead = Text.assemble(f"{start} ", styled(each.severity), " ", (each.reason, "bold"), " ")
+        where = f" in {each.who.cluster}" * bool(each.who.cluster)
+        print_wrapped(console, f"[{each.layer}] {name}{where}, for {length}", lead, Text("  "))
         print_wrapped(console, each.cause, Text("  "), Text("  "))
     console.print("" if summary.incidents else "No incidents.\n")
-    for note in _notes(summary):
+    for note in words.notes_of(summary):
         print_wrapped(console, note)
 
 
-def _print_json(summary: Summary) -> None:
-    models: list[dict[str, Any]] = [
-        model.subject._asdict()
-        | {"availability": model.availability, "success": model.success, "objective": model.objective}
-        | {"budgetLeft": model.budget_left}
-        for model in summary.models
-    ]
-    incidents: list[dict[str, Any]] = [
-        each.subject._asdict()
-        | {"start": rfc3339(each.start), "seconds": round(each.end - each.start), "ongoing": each.ongoing}
+def _model_fields(model: Model, label: str) -> dict[str, Any]:
+    return {
+        "cluster": model.who.cluster,
+        **model.who.subject._asdict(),
+        **({"team": model.team} if label else {}),
+        "success": model.success,
+        "countedBy": model.source,
+        "requests": round(model.requests.sent),
+        "failed": round(model.requests.failed),
+        "verified": round(model.verified, 4),
+        "availability": model.availability,
+        "objective": model.objective,
+        "budgetLeft": model.budget_left,
+    }
+
+
+def _print_csv(summary: Summary, label: str) -> None:
+    def as_text(value: object) -> object:
+        """A spreadsheet would run a cell that starts like a formula."""
+        return f"'{value}" if isinstance(value, str) and re.match(r"[-=+@]", value) else value
+
+    rows = [_model_fields(model, label) for team in words.teams_of(summary.models) for model in team.models]
+    csv.writer(sys.stdout).writerows([list(rows[0]), *(map(as_text, row.values()) for row in rows)])
+    print(*words.notes_of(summary), sep="\n", file=sys.stderr)
+
+
+def _print_json(summary: Summary, label: str) -> None:
+    incidents = [
+        {"cluster": each.who.cluster, **each.who.subject._asdict(), "start": rfc3339(each.start)}
+        | {"seconds": round(each.end - each.start), "ongoing": each.ongoing, "silenced": each.silenced}
         | {"reason": each.reason, "severity": each.severity, "layer": each.layer, "cause": each.cause}
         for each in summary.incidents
     ]
-    times = {
+    teams = [
+        {
+            "team": team.name,
+            "models": len(team.models),
+            "success": team.success,
+            "verified": round(team.verified, 4),
+        }
+        for team in words.teams_of(summary.models)
+    ]
+    document = {
         "from": rfc3339(summary.start),
         "to": rfc3339(summary.end),
         "coveredSeconds": round(summary.covered),
+        "partial": bool(summary.warnings),
+        "warnings": summary.warnings,
+        "models": [_model_fields(model, label) for model in summary.models],
+        "incidents": incidents,
     }
-    print(json.dumps(times | {"models": models, "incidents": incidents}, indent=2))
+    print(json.dumps(document | ({"teams": teams} if label else {}), indent=2))
+
+
+_PRINTERS = {"table": _print_tables, "markdown": _print_markdown, "csv": _print_csv, "json": _print_json}

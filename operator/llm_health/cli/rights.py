@@ -1,7 +1,8 @@
 """Keeps what a user may not run or read out of their way."""
 
+import asyncio
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from llm_health.cluster.api import Api, ApiError
@@ -13,6 +14,8 @@ from llm_health.text import sentences, some
 
 # Past this many, nobody reads the commands one by one.
 _MAX_REVIEWS = 20
+# For all of them together. A command that we could not ask about is shown.
+_PATIENCE = 10
 _GROUPS = {"deployments": "apps", "certificates": "cert-manager.io"} | {
     r.plural: r.group for r in KNOWN_CRDS.values() if r.plural != "services"
 }
@@ -36,15 +39,23 @@ def right_for(words: Command) -> tuple[tuple[str, str], ...] | None:
     return (*needs.items(), ("namespace", namespace))
 
 
-async def with_runnable_commands(api: Api, findings: Iterable[Finding], running: str = "") -> list[Finding]:
+async def with_runnable_commands(
+    api: Api, findings: Sequence[Finding], running: str = "", seconds: float = _PATIENCE
+) -> list[Finding]:
     """`running` is our command that prints them, which would be no next step."""
     allowed: dict[object, bool] = {}
+
+    async def review(right: tuple[tuple[str, str], ...]) -> None:
+        with suppress(ApiError):
+            allowed[right] = await api.may(**dict(right))
+
+    rights = list(dict.fromkeys(filter(None, (right_for(finding.command) for finding in findings))))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(min(seconds, _PATIENCE)):
+            await asyncio.gather(*map(review, rights[:_MAX_REVIEWS]))
     kept = []
     for finding in findings:
         right, advice = right_for(finding.command), finding.why.step.advice
-        if right and right not in allowed and len(allowed) < _MAX_REVIEWS:
-            with suppress(ApiError):
-                allowed[right] = await api.may(**dict(right))
         if finding.command[1:3] == ("llm-health", running):
             finding = finding.explained(step=Step(advice))
         elif not allowed.get(right, True):

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from llm_health.app.metrics_key import KEY_HEADER, parse_key
 from llm_health.app.selection import Wanted, selects, unmatched
-from llm_health.cli.exit_status import Exit, exit_status
-from llm_health.cli.json_output import finding_json, print_json
+from llm_health.cli.exit_status import Exit
+from llm_health.cli.json_output import print_result
+from llm_health.cli.result import Result, Row, grade_of
 from llm_health.cli.rights import with_runnable_commands
-from llm_health.cli.table import print_report, worst_first
+from llm_health.cli.table import print_report
 from llm_health.cluster.api import Api, ApiError, suppress_status
 from llm_health.errors import CouldNotLook
 from llm_health.kinds.fields import text
@@ -30,7 +31,7 @@ from llm_health.model.steps import Step
 from llm_health.report.episodes import Event
 from llm_health.report.events import FALLBACK_NAMESPACE, read_events
 from llm_health.settings import Settings
-from llm_health.text import count, printable_name, sentences, some
+from llm_health.text import count, printable_name, some
 
 DEFAULT_OPERATOR = "llm-health/llm-health"
 # The API server picks a replica at random each time.
@@ -56,23 +57,23 @@ class Status(NamedTuple):
         except (KeyError, TypeError, ValueError):
             raise CouldNotLook(f"cannot read the answer of {operator}; use the CLI of its version") from None
         if absent := unmatched(wanted, verdicts):
-            where = namespace or "any namespace"
-            raise CouldNotLook(
-                f"the operator knows no model named {printable_name(', '.join(absent))} in {where}"
-            )
+            names, where = printable_name(", ".join(absent)), namespace or "any namespace"
+            raise CouldNotLook(f"the operator knows no model named {names} in {where}")
         findings, closed = await _with_messages(api, findings, namespace)
         findings = await with_runnable_commands(api, findings)
         unseen = [f"You may not read the Events in {some(closed)}, which have the full messages"] * bool(
             closed
         )
+        rows = [Row(subject, verdict, grade_of(verdict)) for subject, verdict in verdicts.items()]
+        silenced = [subject.path for subject, verdict in verdicts.items() if verdict.silenced]
+        notes = [*unseen, *[f"Silenced: {some(sorted(silenced))}"] * bool(silenced)]
+        total = f"{count(len(rows), 'target')}, as the operator {operator} sees them now"
+        result = Result(rows, findings, unseen, notes, total=total)
         if self.as_json:
-            print_json(verdicts, map(finding_json, findings), unseen=unseen)
+            print_result(result)
         else:
-            silenced = [subject.path for subject, verdict in verdicts.items() if verdict.silenced]
-            notes = [*unseen, *[f"Silenced: {some(silenced)}"] * bool(silenced)]
-            total = f"{count(len(verdicts), 'target')}, as the operator {operator} sees them now."
-            print_report(verdicts, findings, map(sentences, notes), total, [namespace] if namespace else [])
-        return exit_status(findings, verdicts.values())
+            print_report(result, [namespace] if namespace else [])
+        return result.exit
 
 
 async def _find_operator(api: Api) -> str:
@@ -154,7 +155,7 @@ def _read_page(
         for found in page["findings"]
         if (subject := _subject(found["subject"])) in near or everything
     ]
-    return worst_first(verdicts), findings
+    return verdicts, findings
 
 
 def _subject(parts: list[str]) -> Subject:

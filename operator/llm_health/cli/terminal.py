@@ -1,7 +1,9 @@
 """How findings, commands and progress look: in colour on a terminal, and plain in a pipe."""
 
 import re
+import sys
 import textwrap
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -33,6 +35,21 @@ def progress(first: str = "Reading the cluster") -> Iterator[Callable[[str], Non
     """A line that shows what we are doing, and leaves nothing behind. A pipe gets none."""
     with Console(stderr=True).status(first) as status:
         yield lambda doing: status.update(Text(doing))
+
+
+def news_teller() -> Callable[[str, str], None]:
+    """Writes a line on standard error, also into a pipe, when something new is said of a subject."""
+    said: dict[str, str] = {}
+    began = time.monotonic()
+
+    def tell(subject: str, news: str) -> None:
+        if said.get(subject) != news:
+            said[subject] = news
+            print(
+                visible(f"[{time.monotonic() - began:3.0f}s] {subject}: {news}"), file=sys.stderr, flush=True
+            )
+
+    return tell
 
 
 def reading(path: str, show: Callable[[str], None]) -> Callable[[int], None]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from llm_health.cluster.api import ApiError, suppress_status
 from llm_health.cluster.source import NotCollected, Source
 from llm_health.kinds import KINDS
-from llm_health.kinds.annotations import silence_until
+from llm_health.kinds.annotations import read_silence
 from llm_health.kinds.fields import Body, dig, items, moment, number, text
 from llm_health.kinds.kind import Kind
 from llm_health.kinds.nodes import parse_node
@@ -96,7 +96,8 @@ class Gatherer:
     @_read.register
     async def _namespace(self, query: evidence.NamespaceOf) -> evidence.Namespace:
         body = await self._source.get(NAMESPACES, "", query.name)
-        return evidence.Namespace(moment(body, "metadata", "deletionTimestamp"), silence_until(body or {}))
+        deleted, uid = moment(body, "metadata", "deletionTimestamp"), text(body, "metadata", "uid")
+        return evidence.Namespace(deleted, read_silence(body or {}), uid)
 
     @_read.register
     async def _workload_pods(self, query: evidence.WorkloadPods) -> dict[Subject | None, list[Pod]]:

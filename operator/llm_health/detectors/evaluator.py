@@ -16,6 +16,7 @@ from llm_health.detectors.reconcile.table import judge_reconcile
 from llm_health.detectors.serving.auth import judge_auth
 from llm_health.detectors.serving.backends import judge_front
 from llm_health.detectors.serving.failures import never_served
+from llm_health.detectors.serving.must_serve import unless_off
 from llm_health.detectors.serving.providers import judge_as, judge_provider
 from llm_health.detectors.serving.replicas import probes_replicas
 from llm_health.detectors.serving.restarts import replacement
@@ -280,7 +281,9 @@ class Evaluator:
         case.judge_error = ""
         case.starting = bool(self._try(case, lambda: self._is_starting(case), lambda: False))
         case.history.seen_starting |= case.starting
-        served = self._try(case, lambda: self._serving(case), lambda: bare_state(case))
+        served = self._try(
+            case, lambda: unless_off(self._serving(case), case, context.now), lambda: bare_state(case)
+        )
         reconciled = self._try(case, lambda: judge_reconcile(case, context), lambda: _last_if_stuck(old))
         serving, route_finding = served or (old.serving, old.route_finding)
         reconcile, reconcile_finding = reconciled or (old.reconcile, old.reconcile_finding)

@@ -1,33 +1,28 @@
 """What is wrong with the object as we read it: its annotations, its name or its shape."""
 
 from llm_health.detectors.context import Context
-from llm_health.detectors.silences import MAX_SILENCE
+from llm_health.detectors.silences import ignored, silence_complaints
 from llm_health.model.findings import Explanation, Finding, Layer, Reason, Severity
+from llm_health.model.objects import Silence
 from llm_health.model.steps import Step
 from llm_health.model.target import Target
 from llm_health.state.case import Case
-from llm_health.text import printable, printable_name, sentences
+from llm_health.text import printable_name
 
 
 def judge_object(case: Case, context: Context) -> Finding | None:
-    target, complaints, now = case.target, list(case.target.options.complaints), context.now
-    known = case.verdict.object_finding
-    since = known.since if known else now
-    if target.options.silence_until > now + MAX_SILENCE:
-        complaints.append("llm-health/silence-until is over 30 days ahead")
+    target, known = case.target, case.verdict.object_finding
+    since = known.since if known else context.now
     unreadable = target.unreadable and f"llm-health cannot read it: {target.unreadable}"
     if problem := unreadable or case.plan_error or case.judge_error:
-        reason, message = Reason.OBJECT_UNREADABLE, problem
-    elif why := _name_conflict(case.target, context):
-        return Finding(target.subject, Reason.MODEL_NAME_CONFLICT, Severity.WARNING, since, why)
-    elif complaints:
-        reason = Reason.ANNOTATION_INVALID
-        message = sentences(
-            f"The annotation {printable('; '.join(complaints), 600)}", "It is ignored until mended"
-        )
-    else:
-        return None
-    return Finding(target.subject, reason, Severity.INFO, since, Explanation(Layer.MONITOR, message))
+        why = Explanation(Layer.MONITOR, problem)
+        return Finding(target.subject, Reason.OBJECT_UNREADABLE, Severity.INFO, since, why)
+    if conflict := _name_conflict(target, context):
+        return Finding(target.subject, Reason.MODEL_NAME_CONFLICT, Severity.WARNING, since, conflict)
+    too_long = silence_complaints(Silence(target.options.silence_until), context.now)
+    if complaints := [*target.options.complaints, *too_long]:
+        return Finding(target.subject, Reason.ANNOTATION_INVALID, Severity.INFO, since, ignored(complaints))
+    return None
 
 
 def _name_conflict(target: Target, context: Context) -> Explanation | None:

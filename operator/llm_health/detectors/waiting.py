@@ -3,14 +3,17 @@
 from contextlib import suppress
 from enum import Enum, auto
 
+from llm_health.detectors.causes.duties import deployments_of
 from llm_health.detectors.causes.needs import unmet_needs
 from llm_health.detectors.causes.pods import pod_cause
 from llm_health.detectors.context import Context
+from llm_health.detectors.serving.words import in_brief
 from llm_health.kinds import KINDS
 from llm_health.model.evidence import NotYet
-from llm_health.model.findings import Layer, Reason, Reconcile, Serving
+from llm_health.model.findings import Explanation, Layer, Reason, Reconcile, Serving
 from llm_health.model.objects import WatchFailure
 from llm_health.state.case import Case
+from llm_health.text import sentences, some
 
 # A pod that is merely loading ends these by itself.
 _MAY_PASS = (Reason.STARTUP_STALLED, Reason.NOT_READY, Reason.ROLLOUT_STALLED, Reason.RECONCILE_FLAPPING)
@@ -27,7 +30,7 @@ class WaitResult(Enum):
 
 def wait_result(case: Case, context: Context) -> WaitResult:
     verdict, route = case.verdict, case.record.route
-    current = _is_rolled_out(case, context) and not is_outdated(case)
+    current = not (_rollout_awaits(case, context) or is_outdated(case))
     if verdict.passes and current:
         return WaitResult.SERVES
     if _is_blocked(case, context):
@@ -46,7 +49,24 @@ def wait_result(case: Case, context: Context) -> WaitResult:
         return WaitResult.HOPELESS if settled and lasted and not loading else WaitResult.PENDING
     attempts = route.last.attempts if route.last else ()
     passing = any(attempt.failed or attempt.reason in _PASSING_DOUBTS for attempt in attempts)
-    return WaitResult.PENDING if passing or route.confirming else WaitResult.UNVERIFIABLE
+    unsettled = passing or route.confirming or not route.last
+    return WaitResult.PENDING if unsettled else WaitResult.UNVERIFIABLE
+
+
+def why_waiting(case: Case, context: Context) -> Explanation:
+    """Its `brief` holds no age, and so changes only when there is news."""
+    last, pods = case.record.route.last, Explanation()
+    with suppress(NotYet):
+        pods = pod_cause(case.target, context)
+    reasons = {
+        _rollout_awaits(case, context): _rollout_awaits(case, context),
+        "It is not Ready": case.target.ready is False,
+        in_brief(last.failures[0]) if last and last.failures else "": last and last.failures,
+        "Its probe has had no answer yet": case.plan and (not last or is_outdated(case)),
+    }
+    said = next((why for why, holds in reasons.items() if holds), f"It is {case.verdict.serving}")
+    condition = "".join(map(str, case.target.failing[:1]))
+    return Explanation(cause=sentences(said, pods.cause or condition), brief=sentences(said, pods.brief))
 
 
 def is_outdated(case: Case) -> bool:
@@ -68,18 +88,37 @@ def _unwatched_workloads(case: Case, context: Context) -> list[WatchFailure]:
     return [facts.unwatched[kind] for kind in rules.workloads if kind in facts.unwatched]
 
 
-def _is_rolled_out(case: Case, context: Context) -> bool:
-    """Until then, an answer may be the old revision's."""
+def _rollout_awaits(case: Case, context: Context) -> str:
+    """Empty once it is rolled out. Until then, an answer may be the old revision's."""
     target = case.target
-    if target.expects_status and case.plan and (target.observed_generation or 0) < target.generation:
-        return False
-    # Its workloads show a new spec only once the controller has got to it.
-    if not target.tracks_generation and context.now - case.history.spec_changed < context.patience / 4:
-        return False
+    is_behind = target.expects_status and case.plan and (target.observed_generation or 0) < target.generation
+    if is_behind or (may_be_unseen(case, context) and _is_too_early(case, context)):
+        return "Its controller has not acted on its latest spec"
     if any(not failure.forbidden for failure in _unwatched_workloads(case, context)):
-        return False
-    workloads = target.in_use(context.facts.workloads.of(target.subject))
-    return not target.new_revisions and all(workload.rolled_out for workload in workloads)
+        return "Its workloads could not be listed"
+    unfinished = [
+        each for each in target.in_use(context.facts.workloads.of(target.subject)) if not each.rolled_out
+    ]
+    names = [*(str(each.subject) for each in unfinished), *(f"revision {r}" for r in target.new_revisions)]
+    return f"The rollout of {some(names)} is not done" if names else ""
+
+
+def may_be_unseen(case: Case, context: Context) -> bool:
+    """Its status does not say which spec it is of, and no workload has been written since its last edit."""
+    edited, workloads = case.target.spec_written or 0, context.facts.workloads.of(case.target.subject)
+    is_edited = case.history.spec_changed and not case.target.tracks_generation
+    return bool(is_edited) and not any(each.spec_written >= edited for each in workloads)
+
+
+def _is_too_early(case: Case, context: Context) -> bool:
+    """An edit need not change any workload, so without evidence we give its controller a little time."""
+    target, workloads = case.target, context.facts.workloads.of(case.target.subject)
+    running = [each for workload in workloads for each in workload.runs]
+    # KServe adds a tag to an image that has none.
+    lags = workloads and not all(any(r.startswith(asked) for r in running) for asked in target.asks_to_run)
+    is_away = any(not each.available for each in deployments_of(target, context))
+    age = context.now - case.history.spec_changed
+    return age < (context.startup(target) if lags or is_away else context.patience / 4)
 
 
 def _is_blocked(case: Case, context: Context) -> bool:

@@ -25,9 +25,13 @@ class Series(NamedTuple):
 
 
 class Prometheus:
-    def __init__(self, url: str, token: str, ca_file: Path | None) -> None:
+    def __init__(self, url: str, token: str, ca_file: Path | None, tenant: str) -> None:
+        """OpenShift's tenancy port wants to be told whose series are meant. Prometheus ignores that."""
+        # What it has said about answers that lack some data.
+        self.warnings: dict[str, None] = {}
         try:
             self._url = URL(url)
+            self._url = self._url.with_query({"namespace": tenant, **self._url.query})
             tls = ssl.create_default_context(cafile=ca_file)
         except ValueError:
             raise CouldNotLook("--prometheus is not a URL") from None
@@ -74,15 +78,22 @@ class Prometheus:
             raise CouldNotLook(f"{where} does not answer ({type(error).__name__})") from None
         if response.status in (401, 403):
             advice = "the token was refused" if self._token else "give a token with --token-file"
+            tenant = self._url.query["namespace"]
+            advice += f". On OpenShift's tenancy port it must let you view {tenant}: see --operator-namespace"
             raise CouldNotLook(f"{where} answered {response.status}: {advice}")
         try:
             answer = orjson.loads(body)
             if problem := text(answer, "error"):
-                said = printable(problem.replace(self._token, "[redacted]") if self._token else problem)
-                raise CouldNotLook(f"{where} refused a query: {said}")
+                raise CouldNotLook(f"{where} refused a query: {self._quote(problem)}")
+            # Prometheus 3 also gives advice on the query there.
+            warnings = (each for each in dig(answer, "warnings") or () if not each.startswith("PromQL "))
+            self.warnings |= dict.fromkeys(map(self._quote, warnings))
             return [_series(each) for each in dig(answer, "data", "result")]
         except (ValueError, TypeError, KeyError, AttributeError):
             raise CouldNotLook(f"{where} answered {response.status}, and not as Prometheus does") from None
+
+    def _quote(self, said: str) -> str:
+        return printable(said.replace(self._token, "[redacted]") if self._token else said)
 
 
 def _series(result: dict[str, Any]) -> Series:

@@ -1,43 +1,23 @@
-"""Each model's availability and budget, and the incidents, from the operator's own series."""
+"""Asks Prometheus for each model's figures, from the operator's own series."""
 
 import asyncio
+import json
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+import re
+from collections.abc import Collection
 from typing import NamedTuple
 
-from llm_health.history.prometheus import Prometheus, Series
-from llm_health.model.findings import Subject
+from llm_health.history.figures import Model
+from llm_health.history.incidents import Incident, read_incidents, whenever
+from llm_health.history.prometheus import Prometheus
+from llm_health.history.scope import Scope, Who
+from llm_health.state.losses import Share
 
-_SUBJECT = ("group", "kind", "target_namespace", "name")
-_BY = ", ".join(_SUBJECT)
-# Prometheus allows 11,000.
-_POINTS = 10_080
-
-
-class Model(NamedTuple):
-    subject: Subject
-    # Each is None where nothing was measured.
-    availability: float | None
-    success: float | None
-    objective: float | None
-
-    @property
-    def budget_left(self) -> float | None:
-        if self.success is None or self.objective is None or self.objective >= 1:
-            return None
-        return 1 - (1 - self.success) / (1 - self.objective)
-
-
-class Incident(NamedTuple):
-    subject: Subject
-    start: float
-    end: float
-    ongoing: bool
-    reason: str
-    severity: str
-    layer: str
-    cause: str
+# Prometheus allows 11,000. Fewer are taken of what every model has all the time.
+_POINTS, _PARTS, _POINTS_IN_A_PART = 10_080, 96, 21
+# Users' counters are read every few minutes, so a silence's failures may show that much later.
+_COUNTERS_LAG = 300
+_MOST_NAMES_IN_A_QUERY = 20
 
 
 class Summary(NamedTuple):
@@ -48,72 +28,119 @@ class Summary(NamedTuple):
     watched: list[float]
     models: list[Model]
     incidents: list[Incident]
+    # Why some data may be missing.
+    warnings: list[str]
 
     @property
     def covered(self) -> float:
         return min(len(self.watched) * self.step, self.end - self.start)
 
 
-async def summarize(prometheus: Prometheus, namespace: str, seconds: float, now: float) -> Summary:
-    window, step = f"[{math.ceil(seconds)}s]", math.ceil(seconds / _POINTS)
-    start, mine = now - seconds, f'target_namespace="{namespace}"' if namespace else 'job!=""'
+class _Reader(NamedTuple):
+    prometheus: Prometheus
+    scope: Scope
+    now: float
 
-    def total(function: str, series: str, more: str = "") -> str:
-        return f"sum by ({_BY}) ({function}(llmhealth_{series}{{{mine}{more}}}{window}))"
+    @property
+    def window(self) -> str:
+        return f"{math.ceil(self.scope.seconds)}s"
 
-    def whenever(labels: str, series: str) -> str:
-        """A step may be shorter or longer than the time between two scrapes."""
-        return f"max by ({labels}) ({series} or max_over_time({series}[{step}s]))"
+    def every(self, points: int) -> int:
+        """In milliseconds."""
+        return math.ceil(self.scope.seconds * 1000 / points)
 
-    failed = total("increase", "slo_requests_total", ',outcome="failure"')
-    measures = (
-        f"{total('sum_over_time', 'serving_up')} / {total('count_over_time', 'serving_up')}",
-        f"1 - {failed} / ({total('increase', 'slo_requests_total')} > 0)",
-        f"max by ({_BY}) (last_over_time(llmhealth_objective{{{mine}}}{window}))",
-        total("count_over_time", "target_info"),
+    def each(self, how: str, expression: str) -> str:
+        return f"{how} by ({self.scope.identity}) ({expression})"
+
+    def total(self, function: str, *series: str) -> str:
+        return self.each("sum", f"{function}({self.scope.series(*series)}[{self.window}])")
+
+    def share_of_time(self, series: str, parts: int) -> str:
+        """In the last of so many parts, that in which the series was there."""
+        step, points = self.every(_PARTS * _POINTS_IN_A_PART), _PARTS * _POINTS_IN_A_PART // parts
+        present = self.each("max", self.scope.series(series))
+        return f"clamp_max(count_over_time({present}[{step * points - 1}ms:{step}ms]) / {points}, 1)"
+
+    async def values(self, query: str) -> dict[Who, float]:
+        found = await self.prometheus.at(query, self.now)
+        return {self.scope.who(each): value for each in found if math.isfinite(value := each.samples[0][1])}
+
+    async def parts(self) -> dict[Who, tuple[float, ...]]:
+        length = self.every(_PARTS * _POINTS_IN_A_PART) * _POINTS_IN_A_PART / 1000
+        first, found = self.now - (_PARTS - 1) * length, {}
+        for series in await self.prometheus.over(
+            self.share_of_time("serving_up", _PARTS), first, self.now + 0.001, length
+        ):
+            shares = {round((at - first) / length): share for at, share in series.samples}
+            found[self.scope.who(series)] = tuple(shares.get(number, 0) for number in range(_PARTS))
+        return found
+
+    async def teams(self, label: str) -> dict[Who, str]:
+        """Every model, with the value that it had last."""
+        info = self.scope.series("target_info")
+        if not label:
+            return dict.fromkeys(await self.values(self.total("count_over_time", "target_info")), "")
+        step = self.every(_PARTS * _POINTS_IN_A_PART)
+        last_seen = f"max_over_time(timestamp({info})[{self.window}:{step}ms])"
+        found = await self.prometheus.at(f"max by ({self.scope.identity}, {label}) ({last_seen})", self.now)
+        return {
+            self.scope.who(each): each.labels.get(label, "")
+            for each in sorted(found, key=lambda s: s.samples[0][1])
+        }
+
+    async def without_silences(self, silenced: Collection[Who]) -> list[dict[Who, float]]:
+        """The share of the time up, and users' requests that failed and in all. These take far more work."""
+        names = sorted({re.escape(who.subject.name) for who in silenced})
+        only = [f"name=~{json.dumps('|'.join(names))}"] * (len(names) <= _MOST_NAMES_IN_A_QUERY)
+        series, on, step = self.scope.series, f"unless on ({self.scope.identity})", self.every(_POINTS)
+        up = f"({self.each('min', series('serving_up', *only))} {on} {series('silenced')})"
+        span = max(step, _COUNTERS_LAG * 1000)
+        quiet = f"{on} max_over_time({series('silenced')}[{span + _COUNTERS_LAG * 1000}ms])"
+        rates = (
+            self.each("sum", f"rate({series('requests_total', *only, *outcome)}[{span}ms])")
+            for outcome in (['outcome="failure"'], [])
+        )
+        counts = (
+            f"sum_over_time(({rate} {quiet})[{self.window}:{step}ms]) * {step / 1000}" for rate in rates
+        )
+        return await asyncio.gather(
+            *map(self.values, (f"avg_over_time({up}[{self.window}:{step}ms])", *counts))
+        )
+
+
+async def summarize(prometheus: Prometheus, scope: Scope, team_label: str, now: float) -> Summary:
+    reader, step = _Reader(prometheus, scope, now), math.ceil(scope.seconds / _POINTS)
+    leads = whenever("", scope.series("leader", of_any_namespace=True), step) + " == 1"
+    leading, teams, parts, incidents = await asyncio.gather(
+        prometheus.over(leads, now - scope.seconds + step, now, step),
+        reader.teams(team_label),
+        reader.parts(),
+        read_incidents(prometheus, scope, now, step),
     )
-    timelines = (
-        whenever("", "llmhealth_leader") + " == 1",
-        whenever(f"{_BY}, reason, severity, layer", 'llmhealth_finding{severity!="info"}'),
-        whenever(f"{_BY}, reason, detail, cause", "llmhealth_problem"),
+    queries = (
+        f"{reader.total('sum_over_time', 'serving_up')} / {reader.total('count_over_time', 'serving_up')}",
+        *(
+            reader.total("increase", counter, *outcome)
+            for counter in ("requests_total", "slo_requests_total")
+            for outcome in (['outcome="failure"'], [])
+        ),
+        reader.share_of_time("requests_total", 1),
+        reader.each("max", f"last_over_time({scope.series('objective')}[{reader.window}])"),
+        reader.total("count_over_time", "silenced"),
     )
-    *found, leading, findings, problems = await asyncio.gather(
-        *(prometheus.at(query, now) for query in measures),
-        *(prometheus.over(query, start + step, now, step) for query in timelines),
+    *usual, probes_failed, probes, users_seen, objectives, silenced = await asyncio.gather(
+        *map(reader.values, queries)
     )
-    *columns, known = ({_subject(each): each.samples[0][1] for each in series} for series in found)
-    models = [Model(subject, *(column.get(subject) for column in columns)) for subject in sorted(known)]
-    # A namespace's own incidents, and the shared ones that caused any of them.
-    causes = {each.labels.get("cause") for each in problems if _subject(each).namespace == namespace}
-    findings = [
-        f for f in findings if namespace in ("", _subject(f).namespace) or "/".join(_subject(f)) in causes
-    ]
-    incidents = sorted(_incidents(findings, problems, step, now), key=lambda incident: incident.start)
-    return Summary(start, now, step, [at for each in leading for at, _ in each.samples], models, incidents)
+    unsilenced = await reader.without_silences(silenced) if silenced else usual
+    models = []
+    for who, team in sorted(teams.items()):
+        up, failed, sent = (column.get(who) for column in (unsilenced if who in silenced else usual))
+        counts = _share(probes_failed.get(who), probes.get(who)), _share(failed, sent), users_seen.get(who, 0)
+        models.append(Model(who, parts.get(who, (0,) * _PARTS), up, *counts, objectives.get(who), team))
+    watched = [at for each in leading for at, _ in each.samples]
+    return Summary(now - scope.seconds, now, step, watched, models, incidents, list(prometheus.warnings))
 
 
-def _subject(series: Series) -> Subject:
-    return Subject(*(series.labels.get(name, "") for name in _SUBJECT))
-
-
-def _incidents(findings: list[Series], problems: list[Series], step: float, now: float) -> Iterator[Incident]:
-    """One for each unbroken run of a subject's reason, with the worst severity and the latest words."""
-    times: dict[tuple[Subject, str], list[tuple[float, str, str]]] = defaultdict(list)
-    details: dict[tuple[Subject, str], dict[float, str]] = defaultdict(dict)
-    for series in findings:
-        words = series.labels.get("severity", ""), series.labels.get("layer", "")
-        times[_subject(series), series.labels.get("reason", "")] += [(at, *words) for at, _ in series.samples]
-    for series in problems:
-        detail = series.labels.get("detail", "")
-        details[_subject(series), series.labels.get("reason", "")] |= {at: detail for at, _ in series.samples}
-    for key, seen in times.items():
-        runs: list[list[tuple[float, str, str]]] = []
-        for sample in sorted(seen):
-            if not runs or sample[0] - runs[-1][-1][0] > 1.5 * step:
-                runs.append([])
-            runs[-1].append(sample)
-        for run in runs:
-            (began, *_), (last, _, layer) = run[0], run[-1]
-            severity = min(severity for _, severity, _ in run)
-            cause = next(filter(None, (details[key].get(at) for at, *_ in reversed(run))), "")
-            yield Incident(key[0], began - step, last, now - last < step, key[1], severity, layer, cause)
+def _share(failed: float | None, sent: float | None) -> Share:
+    """Prometheus estimates each count by itself."""
+    return Share(min(failed or 0, sent or 0), sent or 0)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llm_health.kinds.fields import Body, dig, moment, text
+from llm_health.model.objects import Silence
 from llm_health.model.target import NO_OPTIONS, Options, Task
 from llm_health.settings import parse_duration, parse_objective
 from llm_health.text import printable
@@ -24,6 +25,7 @@ _SWITCH = (lambda value: {"true": True, "false": False}.get(value.lower()), '"tr
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "probe": _SWITCH,
     "output-check": _SWITCH,
+    "must-serve": _SWITCH,
     "silence-until": (moment, "an RFC 3339 time such as 2030-01-31T18:00:00Z"),
     "startup": (_duration, "a duration such as 45m"),
     "timeout": (lambda value: _duration(value, MAX_TIMEOUT), "a duration of at most 5m"),
@@ -45,9 +47,12 @@ def asks_for_auth(body: Body) -> bool | None:
     return {"true": True, "false": False}.get(written.lower())
 
 
-def silence_until(body: Body) -> float:
+def read_silence(body: Body) -> Silence:
     """The one annotation that a Namespace and a Gateway take too."""
-    return read_options(body).silence_until
+    key = f"{PREFIX}silence-until"
+    written = dig(body, "metadata", "annotations", key)
+    options = read_options({"metadata": {"annotations": {key: written} if written is not None else {}}})
+    return Silence(options.silence_until, "".join(options.complaints))
 
 
 def read_options(body: Body) -> Options:

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from llm_health.kinds.annotations import silence_until
+from llm_health.kinds.annotations import read_silence
 from llm_health.kinds.fields import Body, TooLarge, conditions, dig, items, number, text, word, words
 from llm_health.kinds.kind import Kind
 from llm_health.model.facts import Facts
@@ -36,7 +36,7 @@ def parse_gateway(body: Body) -> Gateway:
         uid=text(body, "metadata", "uid"),
         listeners=tuple(listeners),
         addresses=tuple(filter(None, (text(item, "value") for item in items(body, "status", "addresses")))),
-        silence_until=silence_until(body),
+        silence=read_silence(body),
         broken=text(conditions(body, "status").get("Programmed"), "status") == "False",
     )
 

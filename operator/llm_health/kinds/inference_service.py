@@ -66,6 +66,8 @@ def _describe(body: Body) -> dict[str, Any] | None:
     serverless = mode in ("Knative", "Serverless") or implied
     state, routing = _state(body), _routing(body, serverless)
     untouched = not (state["ready"] or dig(status, "components") or text(found.get("Ready"), "reason"))
+    # Knative puts a digest in the place of an image's tag.
+    copied = ("storageUri",) if serverless else ("storageUri", "image")
     spared = {
         "any request would wake it, or keep it from scaling to zero": serverless and routing.scales_to_zero,
         "it speaks only gRPC": text(_predictor(body)[1], "protocolVersion").startswith("grpc"),
@@ -75,6 +77,7 @@ def _describe(body: Body) -> dict[str, Any] | None:
         # Its `observedGeneration` is that of its Deployment.
         "observed_generation": number(body, "metadata", "generation") if found or state["failing"] else None,
         "tracks_generation": False,
+        "asks_to_run": tuple(filter(None, (word(_predictor(body)[1], key) for key in copied))),
         "stopped": asks_to_stop(body),
         "reported_stopped": text(found.get("Stopped"), "status") == "True",
         "never_built": not (routing.address or routing.url),

@@ -131,7 +131,7 @@ def _unusable(subject: Subject, kind: Resource, facts: Facts) -> Obstacle | None
     brief = "Its auth policy is not enforced, so requests may be refused, or let in without a key"
     if refuses := kind == SUBSCRIPTIONS:
         brief = "No subscription that names it is usable, so its requests are refused"
-    why = Explanation(Layer.AUTH, brief, cause, step)
+    why = Explanation(Layer.AUTH, brief, cause, step, caused_by=None if refuses else first)
     return Obstacle(Reason.RECONCILE_FAILING, why, refuses and certain, since=since)
 
 
@@ -154,7 +154,9 @@ def _companion(body: Body, kind: Resource, statuses: str) -> Companion:
         kind.subject(text(body, "metadata", "namespace"), text(body, "metadata", "name")),
         {ref: printable(whole or parts.get(ref.name) or parts.get("", ""), 300) for ref in named},
         moment(ready, "lastTransitionTime") if whole else None,
-        unattended=not phase,
+        not phase,
+        text(body, "metadata", "uid"),
+        word(body, "apiVersion"),
     )
 
 
@@ -172,7 +174,9 @@ def _gateway_policy(body: Body) -> Companion:
         AUTH_POLICIES.subject(namespace, text(body, "metadata", "name")),
         dict.fromkeys(gateways, printable(said, 300)),
         moment(bad, "lastTransitionTime"),
-        unattended=not found,
+        not found,
+        text(body, "metadata", "uid"),
+        word(body, "apiVersion"),
     )
 
 

@@ -1,12 +1,13 @@
 """The Deployments and LeaderWorkerSets that run a target."""
 
-from llm_health.kinds.fields import Body, conditions, moment, number, text, word
-from llm_health.kinds.kind import Kind
+from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text, word
+from llm_health.kinds.kind import Kind, last_write
 from llm_health.model.objects import Workload
 from llm_health.model.resources import Resource
 from llm_health.text import printable
 
 _FIRST_STATUS_WITHIN = 30
+_MODEL_SOURCE = "internal.serving.kserve.io/storage-initializer-sourceuri"
 
 
 def parse_workload(body: Body, resource: Resource, kind: Kind) -> Workload | None:
@@ -31,7 +32,7 @@ def parse_workload(body: Body, resource: Resource, kind: Kind) -> Workload | Non
     # An older LeaderWorkerSet does not say which generation it has seen.
     generation = number(metadata, "generation") or 0
     observed = (number(status, "observedGeneration") or generation) >= generation
-    failure = found.get("ReplicaFailure")
+    failure, template = found.get("ReplicaFailure"), dig(body, "spec", "template")
     return Workload(
         subject=resource.subject(namespace, text(metadata, "name")),
         owner=owner,
@@ -55,5 +56,10 @@ def parse_workload(body: Body, resource: Resource, kind: Kind) -> Workload | Non
         and ready >= (min(desired, 1) if completed or has_spares else desired),
         unattended=not status,
         rollout=word(metadata, "annotations", "deployment.kubernetes.io/revision"),
+        spec_written=last_write(body) or created,
+        runs=(
+            *(word(each, "image") for each in items(template, "spec", "containers")),
+            word(template, "metadata", "annotations", _MODEL_SOURCE),
+        ),
         revision=text(metadata, "labels", kind.pods.revision_label),
     )

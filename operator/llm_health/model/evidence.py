@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from llm_health.model.findings import Subject
 from llm_health.model.nodes import Node
-from llm_health.model.objects import Definition, Hook, Lease, Pod, Service, ServiceSpec
+from llm_health.model.objects import Definition, Hook, Lease, Pod, Service, ServiceSpec, Silence
 from llm_health.model.resources import Resource
 
 T = TypeVar("T")
@@ -42,7 +42,8 @@ class Query(Generic[T]):
 
 class Namespace(NamedTuple):
     deleted: float | None = None
-    silence_until: float = 0
+    silence: Silence = Silence()
+    uid: str = ""
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ class Reason(StrEnum):
     OUTPUT_CORRUPT = "OutputCorrupt"
     REQUESTS_FAILING = "RequestsFailing"
     ENGINE_RESTARTING = "EngineRestarting"
+    NOT_RUNNING = "NotRunning"
     PROBE_UNAUTHORIZED = "ProbeUnauthorized"
     PROBE_THROTTLED = "ProbeThrottled"
     PROBE_BLOCKED = "ProbeBlocked"
@@ -134,6 +135,8 @@ class Topic(StrEnum):
     GATEWAY = "CheckGateway"
     CERTIFICATE = "CheckCertificate"
     NODE = "CheckNode"
+    POLICY = "CheckPolicy"
+    SILENCE = "CheckSilence"
 
 
 class Explanation(NamedTuple):

@@ -18,12 +18,18 @@ class Listener(NamedTuple):
     hostname: str
 
 
+class Silence(NamedTuple):
+    until: float = 0
+    # Why its annotation cannot be read.
+    complaint: str = ""
+
+
 class Gateway(NamedTuple):
     subject: Subject
     uid: str
     listeners: tuple[Listener, ...]
     addresses: tuple[str, ...]
-    silence_until: float = 0
+    silence: Silence = Silence()
     # Its controller says that it is not programmed.
     broken: bool = False
 
@@ -94,6 +100,9 @@ class Workload(NamedTuple):
     unattended: bool = False
     # It changes with each rollout, and not with the number of replicas.
     rollout: str = ""
+    spec_written: float = 0
+    # Its images, and where it loads the model from.
+    runs: tuple[str, ...] = ()
 
     @property
     def is_short(self) -> bool:
@@ -207,6 +216,8 @@ class Companion(NamedTuple):
     unready_since: float | None = None
     # No controller has written its status.
     unattended: bool = False
+    uid: str = ""
+    api_version: str = ""
 
 
 class Lease(NamedTuple):

@@ -93,6 +93,7 @@ class Options(NamedTuple):
     task: Task | None = None
     objective: float | None = None
     output_check: bool = True
+    must_serve: bool = False
     complaints: tuple[str, ...] = ()
 
 
@@ -120,6 +121,8 @@ class Target:
     observed_generation: int | None = None
     # Else its status does not say which spec it is of, and is taken for the latest.
     tracks_generation: bool = True
+    # Then these, which its controller copies into a workload, can show that it has not seen the latest.
+    asks_to_run: tuple[str, ...] = ()
     status_digest: int = 0
     ready: bool | None = None
     ready_changed: float | None = None

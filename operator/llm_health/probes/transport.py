@@ -101,7 +101,7 @@ class Reply:
 
 class Transport:
     def __init__(self, settings: Probe, stalls: StallDetector) -> None:
-        self._settings, self._stalls = settings, stalls
+        self._settings, self.stalls = settings, stalls
         self._tls = ssl.create_default_context()
         # As in Go and curl, an intermediate CA may be the one that is trusted.
         self._tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -129,9 +129,9 @@ class Transport:
 
     async def send(self, request: Request) -> Reply:
         async with self._sockets:
-            reply, lost = Reply(), self._stalls.lost
+            reply, lost = Reply(), self.stalls.lost
             await self._exchange(request, reply)
-        stalled = self._stalls.lost - lost
+        stalled = self.stalls.lost - lost
         # A server gives up on a handshake that we leave unfinished.
         if reply.end is End.NO_CONNECTION and stalled > request.timeout / 4:
             reply.end, reply.error = _classify(Stalled())
@@ -145,7 +145,7 @@ class Transport:
             origin, path = _ORIGIN.fullmatch(request.url).groups()  # type: ignore[union-attr]
             # A workload's address is of no use to any other request.
             to = (self._address if request.direct else self._known_address)(origin, request.dial)
-            async with Deadline(self._stalls, request.timeout):
+            async with Deadline(self.stalls, request.timeout):
                 await self._read(request, to, path, reply)
         except Blocked as error:
             reply.end, reply.error = End.BLOCKED, error.why

@@ -24,6 +24,7 @@ _PROOFS = {
     Topic.GATEWAY: "Models generate through it again",
     Topic.CERTIFICATE: "Its certificate is renewed",
     Topic.NODE: "Its conditions show no fault",
+    Topic.POLICY: "It is enforced again",
 }
 
 

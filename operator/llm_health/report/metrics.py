@@ -24,6 +24,7 @@ HELP = {
     "finding_since_timestamp_seconds": "When the finding began.",
     "finding_cause": "1 while another open finding explains this one.",
     "problem": "A finding that deserves an alert: 1, or 0 while another one explains it.",
+    "silenced_finding": "A finding that would deserve an alert, but is silenced.",
     "running_targets": "Models that should be serving, and are not silenced.",
     "unverified_targets": "Those of them that probes cannot verify.",
     "objective": "The share of its requests that should succeed.",
@@ -55,7 +56,7 @@ def _labels(**values: str) -> str:
     return ",".join(f'{name}="{visible(value).translate(_ESCAPES)}"' for name, value in values.items())
 
 
-def _owner_label(key: str) -> str:
+def owner_label(key: str) -> str:
     return "label_" + re.sub(r"[^a-zA-Z0-9]", "_", key)
 
 
@@ -110,9 +111,16 @@ class Page:
                 command=shell_line(finding.command or describe(subject).command),
                 id="/".join(subject),
                 cause="/".join(cause or ()),
-                **{_owner_label(key): value for key, value in owners.get(subject, ())},
+                **{owner_label(key): value for key, value in owners.get(subject, ())},
             )
             self._samples["problem"].append(f"{{{_identity(subject)},{labels}}} {int(not explained)}")
+
+    def add_silenced(self, findings: Iterable[Finding]) -> None:
+        """So that a report on the past can give the cause of what was silenced."""
+        for each in (each for each in findings if each.severity is not Severity.INFO):
+            cause = "/".join(each.caused_by or ())
+            labels = _labels(reason=each.reason, detail=each.detail[:MAX_DETAIL], cause=cause)
+            self._samples["silenced_finding"].append(f"{{{_identity(each.subject)},{labels}}} 1")
 
     def add_counts(self, verdicts: Iterable[Verdict]) -> None:
         running = [each for each in verdicts if not each.silenced and each.serving not in _NOT_RUNNING]
@@ -120,7 +128,7 @@ class Page:
         self.add("unverified_targets", sum(map(is_unverified, running)))
 
     def add_targets(self, cases: Iterable[Case], settings: Settings) -> None:
-        names = {key: _owner_label(key) for key in settings.metrics.labels}
+        names = {key: owner_label(key) for key in settings.metrics.labels}
         for case in cases:
             self._add_target(case, names, settings.slo.objective)
             if probes_replicas(case, settings.probe):

@@ -40,10 +40,9 @@ def dial_for(
     ):
         return Dial(spec.external_name)
     if spec.external_name:
-        return Dial(
-            refusal=f"its Service {endpoint.service} leads to {printable_name(spec.external_name)}, and not to its"
-            " pods. If that is intended, add that name to probe.allowedHosts"
-        )
+        said = f"its Service {endpoint.service} leads to {printable_name(spec.external_name)}"
+        advice = "If that is intended, add that name to probe.allowedHosts"
+        return Dial(refusal=f"{said}, and not to its pods. {advice}")
     if not spec.selects_pods:
         return Dial(refusal=f"its Service {endpoint.service} has no selector, and so may lead anywhere")
     pod = next((pod for pod in pods if pod.ready), None)

@@ -122,7 +122,7 @@ class Prober:
     async def _read_counters(self) -> None:
         await self._services.limiter.wait_turn()
         await self._workload.read_pods()
-        if client := self._client():
+        if client := self.client():
             await read_engines_counters(client, self.case)
             self._services.evaluator.note_traffic(self.case)
 
@@ -130,7 +130,7 @@ class Prober:
         questions = choices.take_questions(self.case, source, self._context)
         return client._replace(questions=questions) if questions else client
 
-    def _client(self, billed: bool = False) -> ModelClient | None:
+    def client(self, billed: bool = False) -> ModelClient | None:
         case, tools, pay = self.case, self._services.tools, self._pay if billed else None
         return case.plan and ModelClient(
             tools,
@@ -155,7 +155,7 @@ class Prober:
     ) -> None:
         case, record, evaluator = self.case, self.case.record, self._services.evaluator
         async with self._services.limiter.round(self, self._namespace) as brief:
-            if not (client := self._client(billed=job is Job.BILLED)):
+            if not (client := self.client(billed=job is Job.BILLED)):
                 return
             if client.plan.in_cluster:
                 await self._workload.read_pods()
@@ -221,14 +221,14 @@ class Prober:
         self._leave_sample()
 
     async def _list_models(self, endpoint: Endpoint, began: float, successes: int) -> None:
-        if client := self._client():
+        if client := self.client():
             attempt = await ask_firmly(client, endpoint._replace(task=Task.MODELS), successes)
             self._services.evaluator.note_listing(self.case, self.case.record.interpret(attempt), began)
 
     async def _ask_replicas(
         self, began: float, suspect: Attempt | None = None, or_service: bool = True, successes: int = 0
     ) -> None:
-        if not (client := self._client()):
+        if not (client := self.client()):
             return
         await self._workload.find_sleepers(client)
         record = self.case.record

@@ -24,7 +24,7 @@ from llm_health.model.findings import (
     crd_subject,
 )
 from llm_health.model.objects import ControllerDeployment, Definition
-from llm_health.model.resources import ALPHA_POOLS, GATEWAYS, HTTP_ROUTES, POOLS, Resource
+from llm_health.model.resources import ALPHA_POOLS, GATEWAYS, HTTP_ROUTES, NAMESPACES, POOLS, Resource
 from llm_health.model.steps import MEND_THE_NAME, Step, kubectl
 from llm_health.model.target import ConditionClass
 from llm_health.state.case import Case
@@ -207,6 +207,7 @@ def bearing_on(case: Case, context: Context) -> set[Subject | None]:
     writers = (route_writers(target, context) or deployments_of(target, context)) if unrouted else ()
     near = {
         case.verdict.gateway,
+        NAMESPACES.subject("", target.subject.namespace),
         *(each.subject for each in writers),
         *(finding.caused_by for finding in case.verdict.findings),
         *(crd_subject(resource.name) for resource in (target.resource, *unmet_needs(target, context))),

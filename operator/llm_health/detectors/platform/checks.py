@@ -9,8 +9,10 @@ from llm_health.detectors.platform.controllers import check_controllers
 from llm_health.detectors.platform.crds import check_crds, check_watches
 from llm_health.detectors.platform.gateways import check_gateways
 from llm_health.detectors.platform.nodes import check_nodes
+from llm_health.detectors.platform.policies import check_policies
 from llm_health.detectors.platform.trust import believe, beside_webhooks
 from llm_health.detectors.platform.webhooks import check_webhooks
+from llm_health.detectors.silences import check_silences
 from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Reconcile, Topic, TopicStatus
 from llm_health.model.objects import ControllerDeployment
@@ -49,6 +51,8 @@ class PlatformChecks:
         self._replace(check_webhooks(context, timers[Topic.WEBHOOK], trouble), Topic.WEBHOOK)
         context.shared_gaps = context.facts.evidence.take_gaps()
         self._replace(check_nodes(context, troubled), Topic.NODE)
+        self._replace(check_policies(context, troubled), Topic.POLICY)
+        self._replace(check_silences(context, troubled), Topic.SILENCE)
         if self.gateways_changed:
             self.gateways_changed = False
             self._replace(check_gateways(context, context.cases.values()), Topic.GATEWAY, Topic.CERTIFICATE)

@@ -115,10 +115,11 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     earliest = min(proofs, key=lambda case: troubled[case].since)
     first = troubled[earliest]
     how_many = f"{len(paths)} of the {probed} models behind it fail before they reach the model server"
+    how_many += f": {some(sorted(paths))}"
     hint = _hint(gateway, earliest, first, context)
     why = Explanation(
         first.layer if first.why.has_layer else Layer.GATEWAY,
-        f"{how_many}: {some(sorted(paths))}",
+        how_many,
         sentences(f"For one, {first.why.symptom}", hint),
         first.why.step if first.layer is Layer.AUTH else gateway_pods(gateway),
         sentences(how_many, in_brief(earliest.record.route.open_failure), hint),

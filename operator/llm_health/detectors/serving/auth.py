@@ -1,11 +1,10 @@
 """A route that should want a credential, and generates without one."""
 
-from llm_health.detectors.serving.words import header_line
+from llm_health.detectors.serving.words import address_of
 from llm_health.model.findings import Explanation, Finding, Layer, Reason, Severity
-from llm_health.model.probing import MODEL
 from llm_health.model.steps import kubectl
 from llm_health.state.case import Case
-from llm_health.text import printable_name, sentences
+from llm_health.text import sentences
 
 
 def judge_auth(case: Case) -> Finding | None:
@@ -14,7 +13,6 @@ def judge_auth(case: Case) -> Finding | None:
     if not (unguarded and plan) or target.auth_enabled is False:
         return None
     endpoint, debounce = min(unguarded.items(), key=lambda item: item[1].since)
-    header = "".join(f" with {header_line((k, v.replace(MODEL, plan.model)))}" for k, v in endpoint.headers)
     expected = "It used to refuse such requests"
     if target.auth_enabled:
         expected = "Its annotation security.opendatahub.io/enable-auth says that it should refuse them"
@@ -22,7 +20,7 @@ def judge_auth(case: Case) -> Finding | None:
         expected = "An AuthPolicy covers its route"
     why = Explanation(
         Layer.AUTH,
-        f"{printable_name(endpoint.url + header, 260)} generates output for requests without a credential",
+        f"{address_of(endpoint, plan)} generates output for requests without a credential",
         sentences(expected, "Anyone who can reach that address can use the model"),
         plan.front.step if plan.front else kubectl("get authpolicies -A"),
         expected,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from llm_health.model.dialects import GETS
 from llm_health.model.findings import Finding, Reason, Serving
-from llm_health.model.probing import Attempt, EndpointClass
+from llm_health.model.probing import MODEL, Attempt, Endpoint, EndpointClass, Plan
 from llm_health.state.case import Case
 from llm_health.text import elapsed, printable, printable_name
 
@@ -34,6 +34,11 @@ def request_line(attempt: Attempt) -> str:
     if attempt.headers:
         line += " with " + ", ".join(map(header_line, attempt.headers))
     return printable_name(line, 260)
+
+
+def address_of(endpoint: Endpoint, plan: Plan) -> str:
+    headers = ((key, value.replace(MODEL, endpoint.model or plan.model)) for key, value in endpoint.headers)
+    return printable_name(" with ".join((endpoint.url, *map(header_line, headers))), 260)
 
 
 def header_line(header: tuple[str, str]) -> str:
