@@ -111,7 +111,7 @@ FAILING = {
     ),
     "a message of several lines": (
         lines(traceback("pydantic.ValidationError: 1 validation error", "  Value error, no such dtype")),
-        "engine",
+        "unknown",
         "1 validation error Value error, no such dtype",
         "",
     ),
@@ -228,7 +228,12 @@ FAILING = {
         "Watchdog timeout",
         "",
     ),
-    "a signal": (SERVING + lines("Illegal instruction (core dumped)"), "engine", "Illegal instruction", ""),
+    "a signal": (
+        SERVING + lines(STATISTICS, "Illegal instruction (core dumped)"),
+        "engine",
+        "Illegal instruction",
+        "",
+    ),
     "vllm in JSON": (
         log(
             [
@@ -302,4 +307,130 @@ HEALTHY = {
     "a set-up error that it survives": log(
         [plain("Failed to build eviction", "off", logger="setup"), plain("Starting workers", at=1)]
     ),
+}
+
+
+def at(second, level, *said):
+    return [f"{level} 09-21 14:{second // 60:02}:{second % 60:02} [core.py:15] {line}" for line in said]
+
+
+def answered(status, path="POST /v1/chat/completions"):
+    return f'INFO:     192.0.2.9:4 - "{path} HTTP/1.1" {status} Whatever'
+
+
+def requests(error, status, seconds=(0, 40, 95)):
+    return lines(*([*at(second, "ERROR", *error), answered(status)] for second in seconds))
+
+
+def waits(said="Waiting for 2 of 4 workers to join", seconds=(0, 60, 120, 180), between=()):
+    return lines(*([*at(second, "INFO", said), *between] for second in seconds))
+
+
+def go_errors(message, error, seconds=(5, 30, 70)):
+    return PICKER_STARTS + log(plain(message, error, at=second) for second in seconds)
+
+
+HANDSHAKE = ["Handshake with 11 failed", *traceback("RuntimeError: engine ID mismatch")]
+LOADS = at(0, "INFO", "vLLM API server version 0.9.0", "Starting to load model example/chat...")
+FAILING |= {
+    "a wait": (waits(), "engine", "has waited for 3m", "2 of 4 workers"),
+    "a wait between health checks": (
+        waits(between=[answered(503, "GET /health"), "(autoscaler) Tip: use ray status"]),
+        "engine",
+        "has waited for 3m",
+        "",
+    ),
+    "a Go program's wait": (
+        PICKER_STARTS + log(plain("Waiting for the pool to sync", at=60 * n) for n in range(6)),
+        "endpoint-picker",
+        "has waited for 5m",
+        "pool to sync",
+    ),
+    "an abort in native code": (
+        lines(
+            STATISTICS,
+            "[rank1]:[E ProcessGroupNCCL.cpp:13] [Rank 1] Heartbeat monitor timed out!",
+            "[rank1]:[F ProcessGroupNCCL.cpp:11] [Rank 1] The watchdog got stuck",
+            vllm("INFO", "Stopping the workers", "Saved a profile"),
+        ),
+        "engine",
+        "Heartbeat monitor timed out",
+        "The watchdog got stuck",
+    ),
+    "a failed check in glog's format": (
+        lines(STATISTICS, "F0921 14:13:20.123456  88 pool.cc:12] Check failed: size > 0", STATISTICS),
+        "engine",
+        "Check failed: size > 0",
+        "",
+    ),
+    "a worker that died": (
+        lines(
+            STATISTICS,
+            vllm("ERROR", "Worker Shard pid 88 died, exit code: -6"),
+            vllm("INFO", "Killing workers"),
+        ),
+        "engine",
+        "exit code: -6",
+        "The cause is not in this log",
+    ),
+    "an error on each request": (
+        SERVING + requests(HANDSHAKE, 200),
+        "engine",
+        "3 times",
+        "engine ID mismatch",
+    ),
+    "an exception on each request": (
+        SERVING
+        + lines(
+            STATISTICS,
+            *[[answered(500), "ERROR:    Exception in ASGI application", *traceback("KeyError: 1")]] * 4,
+        ),
+        "engine",
+        "4 times",
+        "KeyError: 1",
+    ),
+    "bare 500s": (SERVING + lines([answered(500)] * 5), "engine", "5 times", "500"),
+    "a picker's error on each request": (
+        go_errors("Failed to process request", "no pod is available"),
+        "endpoint-picker",
+        "3 times",
+        "no pod is available",
+    ),
+    "stopped while it loads": (
+        lines(LOADS, traceback("KeyboardInterrupt: terminated")),
+        "engine",
+        "A signal from outside",
+        "startup probe",
+    ),
+    "SGLang stopped while it loads": (
+        lines(
+            "[2026-09-21 14:13:20 TP0] Load weight begin.", "[2026-09-21 14:15:20] SIGTERM received. Draining"
+        ),
+        "engine",
+        "A signal from outside",
+        "startup probe",
+    ),
+    "a program that we do not know": (
+        lines(traceback("KeyError: 'db'")),
+        "unknown",
+        "The process failed",
+        "db",
+    ),
+}
+HEALTHY |= {
+    "a short wait": waits(seconds=(0, 30, 60)),
+    "a wait that ends": waits() + lines(at(200, "INFO", "Loading weights")),
+    "a wait with a progress bar": waits(between=["Loading shards:  40% Completed | 2/5"]),
+    "a wait for work": waits("Waiting for new requests"),
+    "a wait long ago": waits() + lines([answered(200, "GET /health")] * 50),
+    "requests that are too long": SERVING + requests(traceback("ValueError: too long"), 400),
+    "the same with no access log": SERVING + lines(BAD_REQUEST, STATISTICS) * 5,
+    "errors that have ended": SERVING + requests(HANDSHAKE, 200) + lines([answered(200)] * 100),
+    "rare errors": SERVING
+    + lines(*(requests(HANDSHAKE, 200, [1200 * n]).splitlines() + [answered(200)] * 300 for n in range(3))),
+    "one error on every rank": SERVING + lines(at(0, "ERROR", *HANDSHAKE) * 8, STATISTICS),
+    "errors until it has started": requests(HANDSHAKE, 200) + SERVING,
+    "an absent metric": go_errors("extractor failed", 'metric family "vllm:lora_requests_info" not found'),
+    "clients' mistakes": go_errors("Error handling request", "inference error: BadRequest - no model"),
+    "Ctrl-C": SERVING + lines(traceback("KeyboardInterrupt")),
 }

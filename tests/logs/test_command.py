@@ -1,10 +1,11 @@
 """`llm-health logs` as a process."""
 
 import gzip
+import json
 
 import pytest
 
-from tests.logs.crashes import FAILING, SERVING
+from tests.logs.crashes import FAILING, HEALTHY, SERVING
 from tests.logs.samples import TERMINATING, failures, log, success
 from tests.rig import call_cli, on_terminal, run_cli
 from tests.rig.tools import REPO
@@ -101,6 +102,23 @@ def test_a_log_that_is_mostly_in_another_format_gets_no_all_clear():
     assert "5 of 6 lines" in result.stderr
 
 
+def test_an_all_clear_counts_the_errors_that_it_set_aside():
+    result = run_cli("logs", "-", stdin=HEALTHY["an absent metric"])
+    assert (result.code, "No failure. Read 4 log records. Set aside 3 errors" in result.stdout) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("entries", "words"),
+    [
+        ([{"message": SERVING, "time": f"2026-09-21T14:13:2{n}Z"} for n in (3, 2, 1)], "newest line first"),
+        ([{"message": "out of disk", "level": "kaput"}], "no line in a format"),
+    ],
+)
+def test_json_that_we_do_not_understand_gets_no_all_clear(entries, words):
+    result = run_cli("logs", "-", stdin="\n".join(map(json.dumps, entries)))
+    assert (result.code, words in result.stderr) == (2, True)
+
+
 def test_a_folder_gives_a_finding_for_each_process_that_failed(tmp_path):
     pods = tmp_path / "namespaces/llm/pods"
     files = {
@@ -119,6 +137,7 @@ def test_a_folder_gives_a_finding_for_each_process_that_failed(tmp_path):
 
     found = [(f["reason"], f["layer"], f["namespace"], f["name"]) for f in result.json["findings"]]
     assert (result.code, result.json["unseen"]) == (1, [])
+    assert "left out the cluster's own programs in openshift-etcd" in result.stderr
     assert found == [
         ("ProcessFailing", "engine", "llm", "chat-1"),
         ("ProcessFailing", "endpoint-picker", "llm", "picker-1"),

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llm_health.logs.crashes import read_crash
+from llm_health.logs.crashes import parsed, read_crash
+from llm_health.text import rfc3339
 from tests.logs.crashes import (
     FAILING,
     HEALTHY,
@@ -13,22 +16,43 @@ from tests.logs.crashes import (
     engine_fails,
     lines,
     traceback,
+    vllm,
 )
-from tests.logs.reading import read
-from tests.logs.samples import log, plain
+from tests.logs.reading import NOW, read
+from tests.logs.samples import START, log, plain
 
 
 def prefixed(prefix):
     return lambda text: "".join(prefix + line for line in text.splitlines(keepends=True))
 
 
+def exported(key="message", **others):
+    return lambda text: lines(json.dumps({key: line} | others) for line in text.splitlines())
+
+
+def stamped(prefix):
+    """A second passes for each that the lines' own clocks show."""
+
+    def save(text):
+        time, written = START, []
+        for line in text.splitlines():
+            time = parsed(line, NOW).time or time
+            written.append(prefix.format(rfc3339(time).removesuffix("Z")) + line)
+        return lines(written)
+
+    return save
+
+
 SAVED = {
     "clean": lambda text: text,
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "blank lines": lambda text: text.replace("\n", "\n\n"),
-    "timestamps": prefixed("2026-09-21T14:13:30.123456789Z "),
-    "prefix and timestamps": prefixed("[pod/chat-1/main] 2026-09-21T14:13:30.123456789Z "),
-    "the runtime's file": prefixed("2026-09-21T14:13:30.123456789+00:00 stderr F "),
+    "timestamps": stamped("{}.123456789Z "),
+    "prefix and timestamps": stamped("[pod/chat-1/main] {}.123456789Z "),
+    "the runtime's file": stamped("{}.123456789+00:00 stderr F "),
+    "truncated": lambda text: "\0" * 5001 + text,
+    "exported": exported(level="default", kubernetes={"pod_name": "chat-1", "container_name": "main"}),
+    "exported by Docker": exported("log", stream="stderr", time="2026-09-21T14:13:30Z"),
     "colour": lambda text: text.replace("(EngineCore pid=7)", "\x1b[1;36m(EngineCore pid=7)\x1b[0;0m"),
 }
 
@@ -76,6 +100,29 @@ def test_lines_with_their_containers_name_may_come_in_any_order(random):
         finding.subject.name: finding.message for finding, _ in read(lines(each.pop(0) for each in turns))
     }
     assert all(FAILING[name][2] in found[f"chat-{n}"] for n, name in enumerate(MIXED))
+
+
+@pytest.mark.parametrize(
+    ("said", "is_cause"),
+    [
+        ("Engine core initialization failed: the driver is too old", True),
+        ("Engine core initialization failed. ValueError: no such dtype", True),
+        ("Worker initialization failed with error 'the driver is too old'", True),
+        (
+            "Engine core initialization failed. See root cause above. Failed core proc(s): {'Core_0': 1}",
+            False,
+        ),
+        (
+            "WorkerProc initialization failed due to an exception in a background process. See stack trace.",
+            False,
+        ),
+    ],
+)
+@pytest.mark.parametrize("form", [lambda said: traceback(f"RuntimeError: {said}"), lambda said: [said]])
+def test_a_cause_on_the_same_line_is_not_looked_for_elsewhere(said, is_cause, form):
+    [(finding, _)] = read(lines(vllm("ERROR", *form(said), "Application startup failed. Exiting.")))
+    assert said in finding.message
+    assert ("not in this log" not in finding.message) == is_cause
 
 
 def test_replicas_that_fail_alike_make_one_finding():

@@ -91,7 +91,7 @@ class PodLogs:
             return self.is_controller(source) and not (only_sections and source.file)
 
         try:
-            understood, unknown = self.reader.read(read_lines(file.stream), origin, sort)
+            return self.reader.read(read_lines(file.stream), origin, sort).problem
         finally:
             self.crash_logs += len(tails)
             for container, tail in tails.items():
@@ -99,4 +99,3 @@ class PodLogs:
                 is_that_run = ("previous" in file.name.rpartition("/")[2]) == container.restarted
                 if crash and crash.is_cause and (is_that_run or container not in self._capture.crashes):
                     self._capture.crashes[container] = crash
-        return "is mostly in no format that we know" if unknown > understood else ""

@@ -11,7 +11,15 @@ class Known(NamedTuple):
     may_follow: bool = False
 
 
+STOPPED_WHILE_LOADING = (
+    "A signal from outside stopped it while it loaded, most likely because its startup probe ran out of time."
+    " If the pod's Events say so, raise that probe's failureThreshold"
+)
 _KNOWN = (
+    Known(
+        r"Waiting for creating a placement group|Cannot provide a placement group",
+        "Ray cannot find enough free GPUs. See that every worker pod runs and has joined, with ray status",
+    ),
     Known(
         r"KV cache is needed|larger than the maximum number of tokens that can be stored in KV cache",
         "The KV cache is too small for the context. Lower --max-model-len, or raise"
@@ -62,7 +70,7 @@ _KNOWN = (
         "This version does not know that flag. Remove it, or use an image that has it",
     ),
     Known(
-        r"plugin.{0,200}(not found|not registered)|unknown plugin",
+        r"plugin (type .{0,200}|\S+ (is )?)not (found|registered)|unknown plugin",
         "This version does not have that plugin. Correct its type in the configuration, or use an image that"
         " has it",
     ),

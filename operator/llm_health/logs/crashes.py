@@ -1,7 +1,7 @@
 """Finds why a process ended: the first error that is its own, and not the last line."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -9,18 +9,16 @@ from llm_health.kinds.errors import abridged
 from llm_health.kinds.fields import MAX_TEXT, text
 from llm_health.logs import signs
 from llm_health.logs.advice import known_cause
+from llm_health.logs.error import Error
 from llm_health.logs.formats import Record, go_record, plain, unfolded
 from llm_health.logs.python_formats import Line, python_line
 from llm_health.model.objects import Crash
-from llm_health.text import printable
 
 # Enough for the tracebacks of eight ranks, and of the processes above them.
 TAIL_LINES = 10_000
 _MESSAGE_LINES = 8
 # An error that a server outlives by this many seconds is not what ended it.
 _OUTLIVED = 60
-# The rank of an error that may have been survived, and has the words of a known cause.
-_KNOWN_WORDS = 2
 
 
 class Part(Enum):
@@ -33,43 +31,19 @@ class Part(Enum):
 
 
 @dataclass
-class Error:
-    text: str
-    time: float | None
-    # It is no exception, but a line that says that something failed.
-    vague: bool = False
-    # Where in the code, which shows whose process it is.
-    stack: str = ""
-    # It went through a logger, so something had caught it.
-    caught: bool = False
-
-    @property
-    def rank(self) -> int:
-        """The lowest is the likeliest root cause."""
-        known = known_cause(self.text)
-        if self.vague:
-            return _KNOWN_WORDS if known else _KNOWN_WORDS + 2
-        if known:
-            return int(known.may_follow)
-        return _KNOWN_WORDS + 1 if signs.WRAPPER.search(self.text) else 1
-
-    @property
-    def crash(self) -> Crash:
-        known = known_cause(self.text)
-        return Crash(printable(self.text, 320), known.advice if known else "", self.rank <= _KNOWN_WORDS)
-
-
-@dataclass
 class Failure:
     part: Part
     error: Error
     # Else it may have been caught, and a process that goes on takes it back.
     fatal: bool = False
+    # What native code said as it aborted.
+    abort: str = ""
 
 
 class CrashFinder:
-    def __init__(self, has_crashed: bool = False) -> None:
-        self._has_crashed = has_crashed
+    def __init__(self, has_crashed: bool = False, on_error: Callable[[Error], None] = lambda _: None) -> None:
+        """`on_error` gets each error in a Python program's lines, once its message is whole."""
+        self._has_crashed, self._on_error = has_crashed, on_error
         self._failures: dict[Part, Failure] = {}
         self._part = Part.ENGINE
         # The error whose message may go on in the next lines, its part, and where it was logged.
@@ -80,7 +54,7 @@ class CrashFinder:
         self._last: Failure | None = None
         # How many more lines in no known format may follow those words.
         self._last_room = math.inf
-        self._serves, self.served_at = False, 0.0
+        self._serves, self._loads, self.served_at = False, False, 0.0
 
     def failures(self) -> list[Failure]:
         self._close()
@@ -110,8 +84,7 @@ class CrashFinder:
         in_setup = text(record.fields, "logger").endswith("setup") and "shutdown" not in record.message
         is_fatal = record.is_fatal or in_setup or signs.MANAGER_ENDED.search(record.message[:1000])
         if is_fatal or signs.COULD_NOT_START.search(record.message[:1000]):
-            said = ": ".join(filter(None, (record.message.rpartition("\t")[2][:MAX_TEXT], record.error)))
-            error = Error(abridged(said), record.time, stack=text(record.fields, "stacktrace"))
+            error = Error(record.complaint, record.time, stack=text(record.fields, "stacktrace"))
             self._last = Failure(Part.SETUP, error)
             # It exits right after such a line, so an earlier one was survived, or is from an earlier run.
             if is_fatal:
@@ -140,6 +113,7 @@ class CrashFinder:
         if signs.SOUNDS_FATAL.search(words.text) and not signs.NOISE.search(words.text):
             # A backtrace of any length may follow them.
             is_sure = self._has_crashed or known_cause(words.text)
+            self._on_error(words)
             self._last, self._last_room = Failure(self._part, words), math.inf if is_sure else _MESSAGE_LINES
         elif self._last_room < 0:
             self.goes_on()
@@ -155,12 +129,8 @@ class CrashFinder:
                 error.text, error.stack = f"{error.text}, in {frame[1]}", frame[1]
                 self._close()
             return True
-        if (
-            not self._room
-            or signs.ENDS_A_MESSAGE.match(said)
-            or signs.EXCEPTION.match(said)
-            or signs.GO_PANIC.match(said)
-        ):
+        begins_another = (signs.ENDS_A_MESSAGE, signs.EXCEPTION, signs.GO_PANIC, signs.DEATH)
+        if not self._room or any(sign.match(said) for sign in begins_another):
             return False
         self._room -= 1
         error.text = f"{error.text} {said.strip()}"[:MAX_TEXT]
@@ -180,22 +150,31 @@ class CrashFinder:
             self._begin(line, said, part, fatal=True)
         elif (why := signs.DEATH_WITH_CAUSE.match(said)) or signs.DEATH.match(said):
             self._note_death(Error(said.partition(": Traceback")[0], line.time, vague=not why))
+        elif signs.SIGNAL.match(said):
+            self._note_signal(Error(said, line.time, signal=True))
         elif signs.HARMLESS.match(said):
             self._harmless = True
         elif line.level in ("info", ""):
             self._note_life(said, line.time)
         elif signs.EXCEPTION.match(said) or (after_frame and signs.AFTER_FRAMES.match(said)):
-            if not (self._harmless or self._stopping):
-                self._begin(line, said, Part.ENGINE if part is Part.SETUP else part)
-            self._was_harmless, self._harmless = self._harmless, False
+            self._note_exception(line, said)
         elif self._after_frame or said.startswith(("Traceback (", "During handling", "The above exception")):
             self._harmless |= self._was_harmless and said.startswith(("During", "The above"))
+        elif line.native and not self._stopping:
+            self._note_native(line)
         elif line.level and said.strip() and not (self._harmless or self._stopping):
             is_fatal = line.level == "critical"
             self._begin(line, said, part, is_fatal, vague=part is Part.ENGINE and not is_fatal)
         else:
             return False
         return True
+
+    def _note_exception(self, line: Line, said: str) -> None:
+        if not (self._harmless or self._stopping):
+            self._begin(line, said, Part.ENGINE if self._part is Part.SETUP else self._part)
+        elif not self._stopping:
+            self._on_error(Error(said, line.time))
+        self._was_harmless, self._harmless = self._harmless, False
 
     def _note_death(self, error: Error) -> None:
         earlier, self._harmless = self._failures.get(self._part), False
@@ -204,16 +183,32 @@ class CrashFinder:
         if not self._stopping:
             self._keep(error, self._part, fatal=True)
 
-    def _note_life(self, said: str, time: float | None) -> None:
+    def _note_native(self, line: Line) -> None:
+        """Native code has no traceback, so its line is the cause. Its file shows the library."""
+        self._begin(line, f"{line.native}: {line.text}", self._part, line.level == "critical")
+        self._room = 0
+        if line.level == "critical":
+            self._failures[self._part].abort = line.text
+
+    def _note_signal(self, error: Error) -> None:
+        """Python has the signal as KeyboardInterrupt only until its server runs."""
         failure = self._failures.get(self._part)
-        if said.startswith("Shutting down"):
-            self._stopping = not failure
-        elif not signs.WINDING_DOWN.search(said, 0, 200):
-            self._stopping = self._harmless = False
-            if signs.SERVING.search(said, 0, 200):
-                self._serves, self.served_at = True, max(self.served_at, time or 0)
-            if failure and not failure.fatal:
-                del self._failures[self._part]
+        if failure and not self._is_one_requests(failure):
+            return
+        if self._loads or (error.text.startswith("Keyboard") and not self._serves):
+            self._keep(error, self._part, fatal=True)
+        self._stopping = True
+
+    def _note_life(self, said: str, time: float | None) -> None:
+        if signs.WINDING_DOWN.search(said, 0, 200) and not signs.LOADING.search(said, 0, 80):
+            return
+        self._stopping = self._harmless = False
+        if signs.SERVING.search(said, 0, 200):
+            self._serves, self._loads, self.served_at = True, False, max(self.served_at, time or 0)
+        elif signs.LOADING.search(said, 0, 200):
+            self._loads = True
+        if (failure := self._failures.get(self._part)) and not failure.fatal:
+            del self._failures[self._part]
 
     def _begin(self, line: Line, said: str, part: Part, fatal: bool = False, vague: bool = False) -> None:
         error = Error(said, line.time, vague, caught=line.level is not None)
@@ -225,6 +220,7 @@ class CrashFinder:
         if self._open:
             (error, part, _), self._open = self._open, None
             self._keep(error, part)
+            self._on_error(error)
 
     def _keep(self, error: Error, part: Part, fatal: bool = False) -> None:
         failure = self._failures.setdefault(part, Failure(part, error))

@@ -6,7 +6,9 @@ from llm_health.kinds.errors import missing_kind
 from llm_health.logs.causes import DEAD_WEBHOOK, INSTALL_THE_CRD, classify
 from llm_health.logs.counted import FAILURES_THAT_MAKE_IT_STUCK, Counted, counted, times
 from llm_health.logs.failed_processes import (
+    forbidden_watches,
     last_start,
+    lasting_trouble,
     one_for_each_cause,
     process_findings,
     standing_failures,
@@ -62,7 +64,10 @@ def _processes(logs: LogReader, kinds: dict[Resource, Tally]) -> tuple[list[Coun
         if lacked and (ended := next(filter(waited_for_watches, failures), None)):
             exits |= dict.fromkeys(lacked, ended.error.time or logs.now)
             failures.remove(ended)
-        found += process_findings(process, failures, logs.now)
+        # A watch that fails is what such a process repeats, and has a better finding.
+        watches = not (lacked or forbidden_watches(process))
+        lasting = lasting_trouble(process, failures, logs.now) if watches else None
+        found += [lasting] if lasting else process_findings(process, failures, logs.now)
     return one_for_each_cause(found), exits
 
 

@@ -11,10 +11,10 @@ from llm_health.logs.counted import FAILURES_THAT_MAKE_IT_STUCK, Counted, counte
 from llm_health.logs.crashes import Failure, Part
 from llm_health.logs.ledger import Moment, Tally, merged
 from llm_health.logs.process import Origin, Process
-from llm_health.logs.signs import MANAGER_ENDED
+from llm_health.logs.signs import MANAGER_ENDED, OF_AN_ENGINE
 from llm_health.model.findings import Explanation, Layer, Reason, Severity, Subject
 from llm_health.model.resources import DEPLOYMENTS, PODS
-from llm_health.text import printable_name, rfc3339, sentences, some
+from llm_health.text import printable, printable_name, rfc3339, sentences, some, span
 
 # client-go tries a watch again at least once a minute.
 _WATCH_RETRY = 120
@@ -31,6 +31,7 @@ class Program(NamedTuple):
 
 
 _ENGINE = Program("The model server", Layer.ENGINE)
+_UNKNOWN = Program("The process", Layer.UNKNOWN)
 _INITIALIZER = Program("The storage initializer", Layer.WORKLOAD)
 _CONTROLLER = Program("The controller", Layer.CONTROLLER, r"controller|\bmanager", Reason.CONTROLLER_DOWN)
 _GO_PROGRAMS = (
@@ -102,9 +103,11 @@ def process_findings(process: Process, failures: list[Failure], now: float) -> I
         error, crash = failure.error, failure.error.crash
         program = _program(process, f"{error.text} {error.stack}", failure.part)
         verb = "panicked" if failure.part is Part.PANIC else "exited" if failure.fatal else "failed"
+        verb = "was stopped" if error.signal else verb
         unknown = "The cause is not in this log. If it was killed, look for OOMKilled in its pod's status"
         message = sentences(
             f"{program.name} {verb}{f' at {rfc3339(error.time)}' if error.time else ''}: {crash.quote}",
+            f"Then it aborted: {printable(failure.abort)}" * (failure.abort not in error.text),
             crash.advice or unknown * (failure.fatal and not crash.is_cause),
             "That is a bug in it: report it with this log, or go back to a version that worked"
             * (failure.part is Part.PANIC),
@@ -112,6 +115,29 @@ def process_findings(process: Process, failures: list[Failure], now: float) -> I
         )
         at = Moment(error.time or now, 0)
         yield _counted(process, program, message, Tally(at, at, crash.quote))
+
+
+def lasting_trouble(process: Process, failures: list[Failure], now: float) -> Counted | None:
+    """An error or a wait that the log ends in. The last such error may be among the `failures`."""
+    if repeat := process.repeats.recurring_error(process.end):
+        tally = repeat.tally
+        if any(each.fatal or each.error.rank < repeat.error.rank for each in failures):
+            return None
+        said = f"keeps failing. It logged this {times(tally) if tally.first.time else f'{tally.count} times'}"
+    elif not failures and (repeat := process.repeats.lasting_wait(process.end)):
+        tally = repeat.tally
+        said = (
+            f"has waited for {span(tally.last.time - tally.first.time)}, and still waits where its log ends"
+        )
+    else:
+        return None
+    is_go = bool(process.head) and not process.is_engine
+    program, crash = _program(process, "", Part.SETUP if is_go else Part.ENGINE), repeat.error.crash
+    why = Explanation(program.layer, sentences(f"{program.name} {said}: {crash.quote}", crash.advice))
+    first, last = (Moment(at.time or now, at.line) for at in (tally.first, tally.last))
+    return counted(
+        _subject(process.origin), Reason.PROCESS_FAILING, why, Tally(first, last, crash.quote, tally.count)
+    )
 
 
 def one_for_each_cause(found: list[Counted]) -> list[Counted]:
@@ -136,12 +162,13 @@ def _program(process: Process, error: str, part: Part) -> Program:
     name = f"{origin.file.rpartition('/')[2]} {origin.pod} {origin.container}"
     if part is Part.INITIALIZER or origin.container == "storage-initializer":
         return _INITIALIZER
+    is_engine = process.is_engine or origin.container == "kserve-container" or OF_AN_ENGINE.search(error)
     if part is Part.ENGINE and not re.match(r"(Error: )?(unknown|flag|invalid) ", error):
-        return _ENGINE
+        return _ENGINE if is_engine else _UNKNOWN
     named = (p for clue in (error, name, process.head) for p in _GO_PROGRAMS if re.search(p.pattern, clue))
     manages = process.reconciles or process.workers or MANAGER_ENDED.search(error)
     is_controller = manages or re.search(_CONTROLLER.pattern, f"{name} {process.head}")
-    return next(named, _CONTROLLER if is_controller else Program("The process", Layer.UNKNOWN))
+    return next(named, _CONTROLLER if is_controller else _UNKNOWN)
 
 
 def _subject(origin: Origin) -> Subject:

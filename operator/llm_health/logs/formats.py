@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from llm_health.kinds.fields import Body, text
+from llm_health.kinds.errors import abridged
+from llm_health.kinds.fields import MAX_TEXT, Body, text
 from llm_health.model.findings import Subject
 
 MAX_PREFIX = 512
@@ -34,8 +35,10 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FOLD_END = re.compile(r"(?:^|\s)>(?= [\w\"]+=|$)")
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"?'
 _KLOG_PAIR = re.compile(rf'(?:^| )"?([\w.-]{{1,64}})"?=({_QUOTED}|\S*)|{_QUOTED}')
-_FATAL_LEVELS = ("panic", "fatal", "critical", "alert", "emergency", "f")
-_ERROR_LEVELS = ("error", "dpanic", "e", *_FATAL_LEVELS)
+_FATAL_LEVELS = ("panic", "fatal", "critical", "crit", "alert", "emergency", "f")
+_ERROR_LEVELS = ("error", "err", "severe", "dpanic", "e", *_FATAL_LEVELS)
+# With any other level we cannot tell an error from the rest. zap calls its verbose ones "level(-2)".
+_LEVELS = ("trace", "debug", "info", "notice", "warn", "level(", *_ERROR_LEVELS)
 
 
 class Record(NamedTuple):
@@ -56,6 +59,10 @@ class Record(NamedTuple):
     @property
     def error(self) -> str:
         return text(self.fields, "error") or text(self.fields, "err")
+
+    @property
+    def complaint(self) -> str:
+        return abridged(": ".join(filter(None, (self.message.rpartition("\t")[2][:MAX_TEXT], self.error))))
 
     @property
     def group_kind(self) -> tuple[str, str]:
@@ -90,7 +97,7 @@ def go_record(line: str, now: float) -> Record | None:
         return _klog(line, start, now)
     message, brace, rest = line[start.end() :].partition('{"')
     logger, tab, _ = message.strip().partition("\t")
-    fields = {"logger": logger * bool(tab), **_json(brace + rest)}
+    fields = {"logger": logger * bool(tab), **read_json(brace + rest)}
     return Record(moment(start["time"]), start["level"].lower(), message.strip(), fields)
 
 
@@ -122,7 +129,7 @@ def unfolded(lines: Iterator[str]) -> Iterator[str]:
         yield " ".join(held)
 
 
-def _json(document: str) -> Body:
+def read_json(document: str) -> Body:
     """As much as there is of a line that was cut. Of a cut value, only an error's start is worth having."""
     try:
         found = from_json(document, allow_partial=True)
@@ -134,13 +141,13 @@ def _json(document: str) -> Body:
 
 
 def _zap_json(document: str) -> Record | None:
-    fields = _json(document)
+    fields = read_json(document)
     message, level = (
         text(fields, "msg") or text(fields, "message"),
         (text(fields, "level") or text(fields, "levelname") or text(fields, "severity")).lower(),
     )
     time = moment(fields.get("ts") or fields.get("time") or fields.get("timestamp"))
-    if not message or not (level or "ts" in fields):
+    if not message or not (level.startswith(_LEVELS) if level else "ts" in fields):
         return None
     return Record(time, level or "error" * ("err" in fields), message, fields)
 

@@ -10,9 +10,12 @@ MAX_LINE = 1 << 20
 
 def read_lines(stream: "io.BufferedReader[Any]") -> Iterator[str]:
     """Of a longer line than MAX_LINE, that much: what matters comes before the stack trace."""
-    text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), errors="replace")
+    # Rotation by truncating leaves NUL bytes where the old lines were.
+    encoding = json.detect_encoding(stream.peek(4)[:4].replace(b"\0\0", b"  "))
+    text = io.TextIOWrapper(stream, encoding, errors="replace")
     continues = False
     while piece := text.readline(MAX_LINE):
-        if not continues:
-            yield piece.rstrip()
-        continues = not piece.endswith("\n")
+        if line := piece.lstrip("\0"):
+            if not continues:
+                yield line.rstrip()
+            continues = not line.endswith("\n")

@@ -6,7 +6,7 @@ from llm_health.logs.formats import MAX_PREFIX, TIME
 
 _MAX_KNOWN = 32
 # The start of a record, in any format that we know.
-_RECORD = re.compile(
+RECORD = re.compile(
     rf"""(?<![^\s|])(?: {TIME}\s | \{{\s?"(?:level|ts|time|msg)" | \([\w -]{{1,64}}\ pid=\d
         | [A-Z]{{4,8}}(?:\ \d\d-\d\d\ |:\ {{2}}) | [IWEF]\d{{4}}\ \d\d: | \[?\d{{4}}-\d\d-\d\d\ \d\d: )""",
     re.VERBOSE,
@@ -25,7 +25,7 @@ class Prefixes:
         if fitting := max((p for p in self._known if f"{head} ".startswith(p)), key=len, default=""):
             return line[len(fitting) :]
         # This line may only quote a record, so it is left as it is.
-        found = _RECORD.search(line, 0, MAX_PREFIX)
+        found = RECORD.search(line, 0, MAX_PREFIX)
         if found and found.start() and len(self._known) < _MAX_KNOWN:
             self._known[line[: found.start()].translate(_DIGITS)] = None
         elif found and not found.start():

@@ -1,4 +1,4 @@
-"""The log formats of vLLM, SGLang, uvicorn and KServe's storage initializer."""
+"""The log formats of vLLM, SGLang, uvicorn, KServe's storage initializer and the native code under them."""
 
 import re
 from typing import NamedTuple
@@ -17,12 +17,13 @@ _RECORD = re.compile(
     | (?P<uvicorn>{_LEVEL}):(?:[\w.]+:|\s+)
     | (?P<date>\d{{4}}-\d\d-\d\d\ [\d:]{{8}})[.,]\d+\ (?:\d+\ )?(?:-\ )?(?P<logger>[\w.]+\ )??(?:-\ )?
       (?:(?P<logging>{_LEVEL}):?\s+(?:\[[^\]\ ]*\]\ |-\ )?|(?<=trace\ ))
-    | \[(?P<torch>[EWI])\d{{3,4}}\ [\d:.]+\ [^\]\ ]+\]\ ?
+    | \[?(?P<native>[FEWI])(?:\d{{3,8}}\ [\d:.]+(?:\ +\d+)?)?
+      \ (?P<source>[^\]\ ]+\.(?:cpp|cc|cu|hpp|h)):\d+\]\ ?
     | \[(?P<sglang>\d{{4}}-\d\d-\d\d\ [\d:]{{8}})[\w .,]{{0,40}}\]\ ?
     """,
     re.VERBOSE,
 )
-_LETTERS = {"E": "ERROR", "W": "WARNING", "I": "DEBUG"}
+_LETTERS = {"F": "CRITICAL", "E": "ERROR", "W": "WARNING", "I": "INFO"}
 
 
 class Line(NamedTuple):
@@ -32,6 +33,8 @@ class Line(NamedTuple):
     time: float | None = None
     # vLLM's file and line, which it repeats on each line of one message; or the logger's name.
     place: str = ""
+    # The file of C++ or CUDA that wrote it.
+    native: str = ""
 
 
 def python_line(line: str, now: float) -> Line:
@@ -42,6 +45,7 @@ def python_line(line: str, now: float) -> Line:
         return Line(line[prefix.end() :], time=stamp)
     if not stamp and found["day"]:
         stamp = latest_that_fits(found["day"], found["clock"], now)
-    level = found["vllm"] or found["uvicorn"] or found["logging"] or _LETTERS.get(found["torch"], "")
+    level = found["vllm"] or found["uvicorn"] or found["logging"] or _LETTERS.get(found["native"], "")
     time = stamp or moment(found["date"] or found["sglang"])
-    return Line(line[found.end() :], level.lower(), time, found["place"] or found["logger"] or "")
+    place = found["place"] or found["logger"] or ""
+    return Line(line[found.end() :], level.lower(), time, place, found["source"] or "")

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from llm_health.files import TooMuch
 from llm_health.logs.crashes import parsed
-from llm_health.logs.formats import Record, plain, unfolded
+from llm_health.logs.exports import Export
+from llm_health.logs.formats import Record, unfolded
 from llm_health.logs.ledger import Ledger, Moment
 from llm_health.logs.process import Origin, Process
 
@@ -18,6 +20,24 @@ SECTION = re.compile(r"==== (START|END) logs for container ([-\w]+) of pod ([-\w
 _PATH = re.compile(r"(?:^|/)namespaces/([-\w]+)/pods/([-\w.]+)/([-\w]+)/(?:\3/)?logs/")
 # Most of a controller's log. To parse it would be most of the work, and would tell nothing.
 _ROUTINE = re.compile(r'(?:[\d:.TZ-]{20,35} )?\{"level": ?"(?:info|debug)", ?"(?:ts|time|msg)"')
+
+
+class Reading(NamedTuple):
+    understood: int
+    unknown: int
+    newest_first: bool
+
+    @property
+    def problem(self) -> str:
+        """Worded to follow the file's name."""
+        if self.newest_first:
+            return "has its newest line first. Export it oldest first, or turn it round with tac"
+        share = f"{self.unknown:,} of {self.unknown + self.understood:,} lines"
+        return f"is mostly in no format that we know: {share}" if self.unknown > self.understood else ""
+
+
+def _is_notable(line: str) -> bool:
+    return "ucce" in line or "tarting" in line or "forbidden" in line or "aiting " in line or "etry" in line
 
 
 def origin_of(name: str) -> Origin:
@@ -53,22 +73,24 @@ class LogReader:
     def unknown(self) -> int:
         return sum(process.unknown for process in self.processes.values())
 
+    @property
+    def errors(self) -> int:
+        return sum(process.repeats.errors for process in self.processes.values())
+
     def read(
         self, lines: Iterable[str], origin: Origin, wanted: Callable[[Origin, str], bool] | None = None
-    ) -> tuple[int, int]:
-        """Gives how many of these lines were understood, and how many were not."""
+    ) -> Reading:
         before: dict[Process, tuple[int, int]] = {}
         # For each, its last line, if that was only counted.
         skipped: dict[Process, str] = {}
-        whole = unfolded(plain(line) for line in lines if line)
-        for source, line in by_origin(whole, origin):
+        export = Export()
+        for source, line in by_origin(unfolded(export.original(lines)), origin):
             if wanted and not wanted(source, line):
                 continue
             process = self.processes.get(source) or self._new_process(source)
             if process not in before:
                 before[process] = process.understood, process.unknown
-            notable = "ucce" in line or "tarting" in line or "forbidden" in line or process.understood < 3
-            if not notable and _ROUTINE.match(line):
+            if process.understood >= 3 and _ROUTINE.match(line) and not _is_notable(line):
                 process.understood += 1
                 process.crashes.goes_on()
                 skipped[process] = line
@@ -78,9 +100,10 @@ class LogReader:
             if isinstance(record := parsed(line, self.now), Record) and record.time:
                 process.last_time = max(record.time, process.last_time or 0)
                 self.latest = max(self.latest, record.time)
-        return (
+        return Reading(
             sum(process.understood - then for process, (then, _) in before.items()),
             sum(process.unknown - then for process, (_, then) in before.items()),
+            export.is_newest_first,
         )
 
     def _new_process(self, origin: Origin) -> Process:
@@ -91,7 +114,7 @@ class LogReader:
     def _add(self, process: Process, line: str) -> None:
         item = parsed(process.prefixes.strip(line), self.now)
         if not isinstance(item, Record):
-            process.add_line(item)
+            process.add_line(item, line)
             return
         self._records += 1
         self._time = item.time or self._time
