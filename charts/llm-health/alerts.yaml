@@ -206,7 +206,9 @@ alerts:
     for: warning
     summary: llm-health is not running, or is not scraped
     description: >-
-      No new outage will page. If scrapes get 401, Prometheus lacks the metrics key. Run: kubectl describe $DEPLOYMENT
+      No new outage will page. If scrapes get 401, Prometheus lacks the metrics key.
+      {{ if $labels.$CLUSTER }}This alert ends by itself after a day, even if nothing is repaired.{{ end }}
+      Run: kubectl describe $DEPLOYMENT
 
   - alert: LLMHealthLeaderless
     expr: max by (job, $CLUSTER) (llmhealth_leader{$JOB}) == 0

@@ -163,20 +163,64 @@ def test_samples_go_to_every_address_and_what_is_skipped_is_listed(
     assert (len(sent) >= 12, len(set(sent))) == (True, 2)
 
 
-@pytest.mark.parametrize("restarts", [False, True])
-def test_a_soak_fails_on_a_restart(cluster, namespace, gateway, cli, restarts):
+def restart(cluster, gateway, deployment):
+    cluster.apply(objects.set_ready(objects.restart(objects.pod(deployment))))
+
+
+def replace(cluster, gateway, deployment):
+    cluster.apply(objects.pod(deployment, 2))
+    cluster.delete(objects.pod(deployment))
+
+
+def lose_some(cluster, gateway, deployment):
+    fates = itertools.cycle([True] + [False] * 4)
+    gateway.when(route="chat", suffix=GENERATION, where=lambda _: next(fates)).reply(500, "lost")
+
+
+@pytest.mark.parametrize(
+    ("harm", "words"),
+    [
+        (restart, "chat-kserve-1 restarted"),
+        (replace, "chat-kserve-1 was replaced"),
+        (lose_some, "into its soak"),
+    ],
+)
+def test_what_spoils_a_soak(cluster, namespace, gateway, cli, harm, words):
     service, deployment, route = objects.llm_stack(namespace, "chat")
-    cluster.apply(service, deployment, route, pod := objects.pod(deployment))
+    cluster.apply(service, deployment, route, objects.pod(deployment))
 
     with ThreadPoolExecutor() as pool:
-        flags = ("--samples", "1", "--soak", "50s" if restarts else "2s")
-        gate = pool.submit(cli, *gate_for(namespace), *flags, probe=UNHURRIED)
-        wait_for(lambda: gate.done() or len(gateway.seen(method="POST")) > 8, 50)
-        cluster.apply(objects.set_ready(objects.restart(pod)) if restarts else pod)
+        gate = pool.submit(cli, *gate_for(namespace), "--samples", "1", "--soak", "50s", probe=UNHURRIED)
+        wait_for(lambda: gate.done() or len(gateway.seen(method="POST")) > 12, 50)
+        harm(cluster, gateway, deployment)
 
-    result = gate.result()
-    assert (result.code, "chat-kserve-1 restarted" in result.stdout) == (int(restarts), restarts)
-    assert "must stay healthy" in result.stderr
+    assert (gate.result().code, words in " ".join(gate.result().stdout.split())) == (1, True)
+
+
+def test_a_healthy_model_passes_its_soak(cluster, namespace, gateway, cli):
+    cluster.apply(*objects.llm_stack(namespace, "chat"))
+    result = cli(*gate_for(namespace), "--samples", "1", "--soak", "2s", probe=UNHURRIED)
+    assert (result.code, "must stay healthy" in result.stderr) == (0, True)
+
+
+def test_a_new_revision_starts_its_samples_again(cluster, namespace, gateway, cli):
+    service, *rest = objects.llm_stack(namespace, "chat")
+    cluster.apply(service, *rest)
+
+    with ThreadPoolExecutor() as pool:
+        gate = pool.submit(cli, *gate_for(namespace), "--samples", "2", "--soak", "12s", probe=UNHURRIED)
+        wait_for(lambda: gate.done() or len(gateway.seen(method="POST")) > 12, 50)
+        cluster.patch(service, {"spec": {"model": {"uri": "hf://example/another"}}})
+        cluster.patch_status(service, {"observedGeneration": 2})
+
+    assert (gate.result().code, gate.result().stderr.count("Sending 2 requests")) == (0, 2)
+
+
+def test_an_address_that_is_throttled_is_left_alone_and_listed(cluster, namespace, gateway, cli):
+    cluster.apply(*objects.llm_stack(namespace, "chat"))
+    gateway.when(prefix="/publishers/").reply(429, "slow down", {"Retry-After": "600"})
+    result = cli(*gate_for(namespace), probe=UNHURRIED)
+    assert (result.code, "which a rate limit closed" in " ".join(result.stdout.split())) == (0, True)
 
 
 @pytest.mark.parametrize(("reply", "code"), [(None, 0), ((429, {"error": "slow down"}), 1)])

@@ -4,17 +4,17 @@ import io
 import json
 import re
 import shlex
+from contextlib import redirect_stdout
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from rich.console import Console
 
 from llm_health.cli.formats import junit, markdown
-from llm_health.cli.table import print_targets
-from llm_health.cli.terminal import print_findings
+from llm_health.cli.result import Result, Row, grade_of
+from llm_health.cli.table import print_report
 from llm_health.model.findings import Topic, TopicStatus
 from llm_health.model.probing import Round
 from llm_health.model.steps import shell_line
@@ -154,21 +154,23 @@ def assert_stays_text(findings, verdicts):
         # That takes only our own verbs and flags.
         assert read_note(note)[1] == finding.command or len(shell_line(finding.command)) > 500
 
-    console = Console(file=io.StringIO(), width=80)
-    print_targets(console, verdicts)
-    print_findings(console, findings)
-    assert is_text(console.file.getvalue())
-    shown = re.findall(r"^  \$ (kubectl .*)", console.file.getvalue().replace("\\\n", ""), re.MULTILINE)
+    result = Result(
+        [Row(subject, verdict, grade_of(verdict)) for subject, verdict in verdicts.items()], findings
+    )
+    with redirect_stdout(io.StringIO()) as terminal:
+        print_report(result, [])
+    assert is_text(terminal.getvalue())
+    shown = re.findall(r"^  \$ (kubectl .*)", terminal.getvalue().replace("\\\n", ""), re.MULTILINE)
     assert sorted(tuple(shlex.split(line)) for line in shown) == sorted(
         f.command for f in findings if f.command
     )
 
-    report = junit(verdicts, findings, "")
+    report = junit(result)
     assert is_text(report)
     tags = {each.tag for each in ElementTree.fromstring(report).iter()}
-    assert tags <= {"testsuite", "testcase", "failure", "skipped"}
+    assert tags <= {"testsuite", "testcase", "failure", "skipped", "system-out"}
 
-    page = markdown(verdicts, findings, [])
+    page = markdown(result)
     blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(page)
     inline = [child.type for block in blocks for child in block.children or ()]
     assert is_text(page)

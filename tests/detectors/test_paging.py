@@ -4,6 +4,7 @@ import pytest
 
 from llm_health.detectors.remembered import recall_target, remember_target
 from llm_health.model.evidence import Namespace, NamespaceOf
+from llm_health.model.objects import Silence
 from llm_health.model.probing import ReplicaCheck
 from llm_health.report.problems import problems, worth_alerting
 from llm_health.text import rfc3339
@@ -75,7 +76,7 @@ def test_a_silence_covers_all_behind_it_and_spends_no_budget_until_it_ends(world
     if on == "gateway":
         world.apply(objects.gateway(**silence))
     if on == "namespace":
-        world.evidence[NamespaceOf("llm")] = Namespace(silence_until=world.now + HOUR)
+        world.evidence[NamespaceOf("llm")] = Namespace(silence=Silence(world.now + HOUR))
     for name in "ab":
         world.probe(name, *[HUNG] * 3, engines=WORKING)
     gateway = world.finding("GatewayDown")

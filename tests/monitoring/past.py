@@ -20,6 +20,8 @@ class Life(NamedTuple):
     # It is up, and all of its probes time out.
     saturated: range = NEVER
     silenced: range = NEVER
+    # It must serve and is stopped, so it is down and gets no request.
+    stopped: range = NEVER
     # Of a hundred users' requests a minute, if its engines count them.
     users_lose: int | None = None
 
@@ -29,8 +31,8 @@ def _samples(life, minute, counts):
     yield "target_info", {"label_team": life.team}, 1
     yield "objective", {}, 0.99
     if minute in life.verified:
-        yield "serving_up", {}, int(not is_down)
-        counts["slo", is_lost] += 4 * (minute not in life.silenced)
+        yield "serving_up", {}, int(not is_down and minute not in life.stopped)
+        counts["slo", is_lost] += 4 * (minute not in life.silenced and minute not in life.stopped)
     if life.users_lose is not None:
         lost = 100 if minute in life.silenced else life.users_lose * (not is_lost)
         counts["users", True] += lost

@@ -22,6 +22,8 @@ LIVES = (
     Life("saturated", saturated=ALWAYS, users_lose=0),
     Life("long-requests-fail", users_lose=30),
     Life("maintained", down=range(300, 420), silenced=range(295, 430), users_lose=0),
+    Life("stopped", team="ads", stopped=range(100, 1180)),
+    Life("hushed", team="ads", silenced=range(60, DAY + 1)),
 )
 
 
@@ -43,6 +45,8 @@ def report(tmp_path_factory):
         ("east", "saturated", 0, "probes", 1),
         ("east", "long-requests-fail", approx(0.7, abs=0.01), "users", 1),
         ("east", "maintained", 1, "users", 1),
+        ("east", "stopped", approx(0.25, abs=0.01), "probes", 1),
+        ("east", "hushed", None, "probes", 1),
     ],
 )
 def test_each_models_figures(report, cluster, name, success, source, verified):
@@ -84,7 +88,12 @@ def test_one_cluster_or_namespace(report):
 
 def test_teams(report):
     teams = {each["team"]: each for each in report("--by", "team", "-o", "json").json["teams"]}
-    assert {name: team["models"] for name, team in teams.items()} == {"search": 6, "=1+1": 1, "<b>ads": 1}
+    assert {name: team["models"] for name, team in teams.items()} == {
+        "search": 6,
+        "ads": 2,
+        "=1+1": 1,
+        "<b>ads": 1,
+    }
     assert teams["search"]["success"] == approx((1 + 0.9 + 0 + 0.7 + 1) / 5, abs=0.01)
 
 

@@ -15,7 +15,7 @@ def test_one_that_is_never_migrated_is_stuck_unless_skipped_by_design(
     left = cluster.create(objects.legacy_model(namespace, "left"))
     plain = objects.legacy_model(namespace, "plain", annotations={"maas.opendatahub.io/tls": "false"})
     done = cluster.create(objects.legacy_model(namespace, "done"))
-    cluster.apply(plain, *objects.migrated(done, auth="simple"))
+    cluster.apply(plain, objects.http_route(plain), *objects.migrated(done, auth="simple"))
     operator = start_operator(probe=NO_PROBES)
 
     wait_for(lambda: operator.reconcile("left"), equals="stuck")
@@ -41,6 +41,7 @@ def test_no_migration_is_due_until_the_new_crds_are_installed(
 ):
     remove_crds(crds.MODELS, crds.PROVIDERS)
     legacy = cluster.apply(objects.legacy_model(namespace, "legacy"))
+    cluster.apply(objects.http_route(legacy))
     operator = start_operator(probe=NO_PROBES)
 
     wait_for(lambda: operator.reconcile("legacy"), equals="ok")

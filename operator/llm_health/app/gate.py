@@ -65,12 +65,13 @@ class Gate:
         except TimeoutError:
             self.gave_up = True
             self._require_api_server()
+            self._scan.judge_at_once()
 
     def _require_api_server(self) -> None:
         """What we saw before it went away is no verdict on the model."""
-        if self._failure:
-            raise self._failure
         since = self._scan.reading_since
+        if since and self._failure:
+            raise self._failure
         if since and (time.monotonic() - since >= _SLOW_READ or not self._pending()):
             raise ApiError(
                 0, f"the API server did not answer before --wait {span(self._terms.limit)} ran out"
@@ -115,23 +116,28 @@ class Gate:
 
     async def _test(self, case: Case) -> None:
         """One that serves gets its samples, and then its soak."""
-        passage, history = self._passages[case], case.history
+        workloads = self._context.facts.workloads.of(case.target.subject)
+        revision = (case.target.generation, {each.subject: each.rollout for each in workloads})
+        if self._passages[case].revision != revision:
+            self._passages[case] = Passage(Samples(self._terms.samples), self._terms.soak, revision)
+        passage = self._passages[case]
         serves = wait_result(case, self._context) is WaitResult.SERVES
         if serves and passage.soak_began is None and not case.record.billed:
-            passage.samples.follow((history.spec_changed, history.workloads_changed))
+            passage.samples.follow(case.history.workloads_changed)
             await self._sample(case, passage.samples)
         if self._terms.soak and (passage.soak_began is not None or (serves and passage.is_sampled(case))):
             pods = await self._scan.pods_of(case) if case.plan and case.plan.in_cluster else []
             passage.note_soak(case, pods, self._clock())
-        passage.unasked = len(set(open_addresses(case)) - passage.samples.asked)
+        passage.unserved = set(open_addresses(case)) - passage.samples.served
 
     async def _sample(self, case: Case, samples: Samples) -> None:
         if samples.done:
             return
         async with self._room:
-            self._tell(
-                case.target.subject.path, f"Sending {samples.needed} requests, which must all succeed."
-            )
+            if not samples.sent:
+                self._tell(
+                    case.target.subject.path, f"Sending {samples.needed} requests, which must all succeed."
+                )
             usual = self._context.settings.probe.interval / _SAMPLES_PER_INTERVAL
             await self._scan.sample(
                 case, samples, min(usual, (self.left - self._terms.soak) / 2 / samples.needed)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from llm_health.app.scan import Progress, Scan
@@ -111,17 +111,17 @@ class LiveScan(Scan):
 
     async def sample(self, case: Case, samples: Samples, gap: float) -> None:
         if client := Prober(self._services, case).client():
-            await send_run(client, case, samples, gap)
+            await send_run(client, case, samples, gap, self._settings.probe.interval)
 
     async def take(self, show: Progress = lambda doing: None, again: bool = False) -> None:
-        """With `again`, those that have passed are probed too, unless that costs money."""
+        """With `again`, those that have passed are probed too, with the requests that cost nothing."""
         await self.read()
-        stale = (
-            c
-            for c in self.probed
-            if not c.verdict.passes or is_outdated(c) or (again and not c.record.billed)
-        )
-        await self._probe(list(stale), show)
+        jobs = {
+            case: (Job.ROUTE, Job.BILLED) if is_stale else (Job.ROUTE,)
+            for case in self.probed
+            if (is_stale := not case.verdict.passes or is_outdated(case)) or again
+        }
+        await self._probe(jobs, show)
         running = (case for case in self.probed if not case.starting)
         attempts = [attempt for case in running for attempt in case.record.attempts if attempt.url]
         cut_off = bool(attempts) and all(attempt.unanswered for attempt in attempts)
@@ -130,7 +130,7 @@ class LiveScan(Scan):
             self.evaluator.note_wide_change()
         await self._judge()
 
-    async def _probe(self, cases: Collection[Case], show: Progress) -> None:
+    async def _probe(self, cases: Mapping[Case, Sequence[Job]], show: Progress) -> None:
         done = 0
 
         async def probe(case: Case) -> None:
@@ -138,7 +138,7 @@ class LiveScan(Scan):
             prober = Prober(self._services, case)
             try:
                 await asyncio.gather(
-                    self._run(prober, Job.ROUTE, Job.BILLED),
+                    self._run(prober, *cases[case]),
                     self._run(prober, Job.REPLICAS),
                     self._count(prober),
                 )

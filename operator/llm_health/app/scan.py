@@ -134,6 +134,10 @@ class Scan(ABC):
                 inventory.succeed(feed, scope)
         return failure
 
+    def judge_at_once(self) -> None:
+        """By what is at hand, when there is no time to read more."""
+        self.evaluator.tick(self._source.now())
+
     async def _judge(self) -> None:
         """Findings lean on each other and on evidence, so this goes on until a pass changes nothing."""
         before: list[tuple[Subject, Reason, Subject | None]] | None = None

@@ -117,8 +117,9 @@ def _rows(scan: Scan) -> Iterator[tuple[Row, list[Case]]]:
 
 def _gated(row: Row, standings: list[Standing], gave_up: bool) -> Row:
     """A gate passes on proof alone."""
-    worst = min(standings, key=lambda each: _WORST_FIRST.index(each.result))
-    if worst.result is WaitResult.HOPELESS or (worst.result is WaitResult.PENDING and gave_up):
+    worst = min(standings, key=lambda each: (_WORST_FIRST.index(each.result), each.only_unfinished))
+    is_pending = worst.result is WaitResult.PENDING
+    if worst.result is WaitResult.HOPELESS or (is_pending and gave_up and not worst.only_unfinished):
         return row._replace(grade=Grade.FAILED, why=worst.why, skipped=())
     if row.grade is Grade.FAILED:
         return row
@@ -127,7 +128,8 @@ def _gated(row: Row, standings: list[Standing], gave_up: bool) -> Row:
         return row._replace(
             why=next(filter(None, (each.why for each in standings)), row.why), skipped=tuple(skipped)
         )
-    why = "the wait ended for another target" if worst.result is WaitResult.PENDING else worst.why
+    ended = f"the time ran out. {worst.why}" if gave_up else "the wait ended for another target"
+    why = ended if is_pending else worst.why
     return row._replace(
         grade=Grade.UNVERIFIED, why=why or row.why or f"it is {row.verdict.serving}", skipped=()
     )

@@ -67,7 +67,7 @@ def cells_of(model: Model, summary: Summary) -> tuple[str, ...]:
     succeeded = percent(model.success, (sent >= 1000) + (sent >= 10_000))
     if model.success is None and round(sent):
         succeeded = f"{failed:,.0f} of {sent:,.0f} failed"
-    down = 0 if model.up is None else (1 - model.up) * model.verified * (summary.end - summary.start)
+    down = 0 if model.up is None else (1 - model.up) * model.judged * (summary.end - summary.start)
     return (
         name_of(model.who),
         succeeded,
@@ -114,6 +114,7 @@ def notes_of(summary: Summary) -> list[str]:
         )
     if any(model.success is None for model in summary.models):
         notes.append(
-            "A model that was seen for under half of the time, or had under 20 requests, gets no percentage."
+            "A model gets no percentage if it was unseen or silenced for over half of the time,"
+            " or had under 20 requests."
         )
     return notes

@@ -16,6 +16,8 @@ class Model(NamedTuple):
     parts: tuple[float, ...]
     # Of the verified time. Silenced time is in none of these.
     up: float | None
+    # The share of the time in which it was verified and not silenced, if it ever was silenced.
+    unsilenced: float | None
     probes: Share
     users: Share
     # The share of the time in which its engines counted users' requests.
@@ -29,8 +31,12 @@ class Model(NamedTuple):
         return sum(self.parts) / len(self.parts)
 
     @property
+    def judged(self) -> float:
+        return self.verified if self.unsilenced is None else self.unsilenced
+
+    @property
     def availability(self) -> float | None:
-        return self.up if self.verified >= LEAST_SEEN else None
+        return self.up if self.judged >= LEAST_SEEN else None
 
     @property
     def source(self) -> str:
@@ -45,10 +51,12 @@ class Model(NamedTuple):
 
     @property
     def success(self) -> float | None:
-        seen = self.users_seen if self.source == "users" else self.verified
-        return (
-            1 - self.requests.rate if seen >= LEAST_SEEN and self.requests.sent >= _LEAST_REQUESTS else None
-        )
+        """A model that is down because it does not run gets no request, and so fails none."""
+        silenced = self.verified - self.judged
+        seen = self.users_seen - silenced if self.source == "users" else self.judged
+        if seen < LEAST_SEEN or self.requests.sent < _LEAST_REQUESTS:
+            return None
+        return min(1 - self.requests.rate, 1 if self.availability is None else self.availability)
 
     @property
     def budget_left(self) -> float | None:

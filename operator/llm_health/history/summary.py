@@ -89,7 +89,7 @@ class _Reader(NamedTuple):
         }
 
     async def without_silences(self, silenced: Collection[Who]) -> list[dict[Who, float]]:
-        """The share of the time up, and users' requests that failed and in all. These take far more work."""
+        """The shares of the time verified and up, and users' requests that failed and in all. Far slower."""
         names = sorted({re.escape(who.subject.name) for who in silenced})
         only = [f"name=~{json.dumps('|'.join(names))}"] * (len(names) <= _MOST_NAMES_IN_A_QUERY)
         series, on, step = self.scope.series, f"unless on ({self.scope.identity})", self.every(_POINTS)
@@ -103,9 +103,9 @@ class _Reader(NamedTuple):
         counts = (
             f"sum_over_time(({rate} {quiet})[{self.window}:{step}ms]) * {step / 1000}" for rate in rates
         )
-        return await asyncio.gather(
-            *map(self.values, (f"avg_over_time({up}[{self.window}:{step}ms])", *counts))
-        )
+        points = f"{up}[{self.window}:{step}ms]"
+        shares = f"clamp_max(count_over_time({points}) / {_POINTS}, 1)", f"avg_over_time({points})"
+        return await asyncio.gather(*map(self.values, (*shares, *counts)))
 
 
 async def summarize(prometheus: Prometheus, scope: Scope, team_label: str, now: float) -> Summary:
@@ -131,12 +131,13 @@ async def summarize(prometheus: Prometheus, scope: Scope, team_label: str, now: 
     *usual, probes_failed, probes, users_seen, objectives, silenced = await asyncio.gather(
         *map(reader.values, queries)
     )
-    unsilenced = await reader.without_silences(silenced) if silenced else usual
+    judged, *unsilenced = await reader.without_silences(silenced) if silenced else [{}, *usual]
     models = []
     for who, team in sorted(teams.items()):
         up, failed, sent = (column.get(who) for column in (unsilenced if who in silenced else usual))
         counts = _share(probes_failed.get(who), probes.get(who)), _share(failed, sent), users_seen.get(who, 0)
-        models.append(Model(who, parts.get(who, (0,) * _PARTS), up, *counts, objectives.get(who), team))
+        shares = parts.get(who, (0,) * _PARTS), up, judged.get(who, 0) if who in silenced else None
+        models.append(Model(who, *shares, *counts, objectives.get(who), team))
     watched = [at for each in leading for at, _ in each.samples]
     return Summary(now - scope.seconds, now, step, watched, models, incidents, list(prometheus.warnings))
 

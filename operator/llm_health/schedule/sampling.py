@@ -22,8 +22,8 @@ def open_addresses(case: Case) -> list[Endpoint]:
     return [each for each in main if each not in case.record.free.closed]
 
 
-async def send_run(client: ModelClient, case: Case, samples: Samples, gap: float) -> None:
-    """It ends when enough have passed, or as soon as one fails or is throttled."""
+async def send_run(client: ModelClient, case: Case, samples: Samples, gap: float, pause: float) -> None:
+    """It ends when enough have passed, or as soon as one fails or every address is throttled."""
     record, room = case.record, asyncio.Semaphore(_MOST_AT_ONCE)
     reached = {name for name, checks in record.replicas.items() if checks.latest.state is ReplicaState.OK}
     pods = [Endpoint.to_pod(pod) for pod in record.pods if pod.name in reached]
@@ -37,21 +37,23 @@ async def send_run(client: ModelClient, case: Case, samples: Samples, gap: float
         results = await asyncio.gather(*(client.ask(each, fresh=True) for each in asked))
         routed = record.interpret(results[0])
         record.free.note_access(endpoint, routed)
-        samples.asked.add(endpoint)
+        if routed.passed:
+            samples.served.add(endpoint)
+        elif routed.reason is Reason.PROBE_THROTTLED:
+            samples.throttled[endpoint] = time.time() + max(routed.retry_after, pause)
         attempts.extend((routed, *results[1:]))
         passed += routed.passed
         room.release()
 
-    def is_over() -> bool:
-        return any(each.failed or each.reason is Reason.PROBE_THROTTLED for each in attempts)
-
     try:
         async with asyncio.TaskGroup() as group:
-            for turn in range(samples.sent, samples.sent + samples.needed - samples.in_a_row):
+            for _ in range(samples.needed - samples.in_a_row):
                 await room.acquire()
-                if is_over() or not (addresses := open_addresses(case)):
+                addresses = [a for a in open_addresses(case) if samples.throttled.get(a, 0) <= time.time()]
+                if not addresses or any(each.failed for each in attempts):
                     break
-                group.create_task(sample(addresses[turn % len(addresses)], turn))
+                group.create_task(sample(addresses[samples.turn % len(addresses)], samples.turn))
+                samples.turn += 1
                 await asyncio.sleep(gap)
     finally:
         samples.end_run(attempts, passed, time.time())

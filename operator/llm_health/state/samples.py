@@ -16,9 +16,12 @@ class Samples:
     failures: list[Attempt] = field(default_factory=list)
     first_failed: float = 0
     broken_runs: int = 0
-    # The state of its spec and workloads that the run is of.
-    revision: object = None
-    asked: set[Endpoint] = field(default_factory=set)
+    # When its pods had last changed as the run began.
+    pods_changed: float = 0
+    # The addresses that have passed one, and until when those that gave 429 are left alone.
+    served: set[Endpoint] = field(default_factory=set)
+    throttled: dict[Endpoint, float] = field(default_factory=dict)
+    turn: int = 0
 
     @property
     def needed(self) -> int:
@@ -29,9 +32,9 @@ class Samples:
     def done(self) -> bool:
         return self.in_a_row >= self.needed
 
-    def follow(self, revision: object) -> None:
-        if revision != self.revision:
-            self.revision, self.in_a_row = revision, 0
+    def follow(self, pods_changed: float) -> None:
+        if pods_changed != self.pods_changed:
+            self.pods_changed, self.in_a_row = pods_changed, 0
 
     def end_run(self, attempts: list[Attempt], passed: int, now: float) -> None:
         self.sent += len(attempts)
