@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import posixpath
 import shutil
 import tarfile
 import zipfile
@@ -164,13 +165,23 @@ class Walk:
         def note(error: OSError) -> None:
             self.problems.append(_unread(error.filename, error))
 
+        root = os.path.realpath(self._path)
         for folder, folders, names in os.walk(self._path, onerror=note):
             folders.sort()
-            for path in (Path(folder, name) for name in sorted(names)):
+            for path in (Path(folder, name) for name in (*sorted(names), *folders)):
                 self._count()
-                # A link may lead out of the capture, and a pipe never ends.
-                if os.path.isfile(path) and not path.is_symlink():  # noqa: PTH113
+                if path.is_symlink():
+                    self._note_link(str(path), not Path(os.path.realpath(path)).is_relative_to(root))
+                # A pipe never ends.
+                elif os.path.isfile(path):  # noqa: PTH113
                     yield from self._opened(str(path), given=False)
+
+    def _note_link(self, name: str, leads_out: bool) -> None:
+        """A stranger's capture may link to any file of ours. What is inside it is read in its own place."""
+        if leads_out:
+            self.problems.append(
+                f"{label(name)} is a link to something outside, and was not read. Give it by name"
+            )
 
     def _opened(self, name: str, given: bool) -> Iterator[File]:
         with self._noting(name), open_path(name) as file:
@@ -204,6 +215,11 @@ class Walk:
                 end = self._bytes + member.size
                 if member.isreg() and (content := archive.extractfile(member)):
                     yield from self._unpacked(f"{name}/{member.name}", content, layers, given=False)
+                elif member.issym():
+                    target = posixpath.normpath(
+                        posixpath.join(posixpath.dirname(member.name), member.linkname)
+                    )
+                    self._note_link(f"{name}/{member.name}", target.startswith(("/", "../")))
                 # What is skipped must be decompressed all the same.
                 self.spend(max(0, end - self._bytes))
 

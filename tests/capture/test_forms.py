@@ -3,8 +3,10 @@
 import gzip
 import io
 import json
+import re
 import shutil
 import tarfile
+import textwrap
 import zipfile
 
 import pytest
@@ -56,8 +58,13 @@ def archived(*formats):
     return save
 
 
+def indented(written):
+    return re.sub(r"(?ms)(?<=^items:\n).*?(?=^kind)", lambda items: textwrap.indent(items[0], "  "), written)
+
+
 FORMS = {
     "a YAML list": saved(lambda bodies: as_yaml(as_list(bodies))),
+    "indented by yq": saved(lambda bodies: indented(as_yaml(as_list(bodies)))),
     "YAML with aliases": saved(lambda bodies: yaml.dump(as_list(bodies))),
     "YAML documents": saved(lambda bodies: "# saved\n---\n" + "---\n".join(map(as_yaml, bodies)) + "---\n"),
     "a JSON list": saved(lambda bodies: json.dumps(as_list(bodies), indent=4)),
@@ -103,6 +110,7 @@ BAD_FILES = {
     "loop.yaml": ("a: &a [*a]", "is not valid YAML"),
     "deep.yaml": ("- " * 100_000, "nested over 100 deep"),
     "deep.json": ('{"a": ' * 100_000, "nested over 100 deep"),
+    "deeper.json": ('{"a": ' * 101 + '"]]\\\\"' + "}" * 101, "nested over 100 deep"),
     "named.yaml": (
         '{apiVersion: v1, kind: Pod, metadata: {name: "\\e[2J", namespace: a}}',
         "without a valid name",
@@ -135,6 +143,30 @@ def test_what_comes_before_the_damage_is_kept(tmp_path, bodies, cut):
     assert result.json["unseen"][0].startswith(str(path))
 
 
+def test_a_dump_that_is_cut_at_any_line_accuses_nothing(tmp_path):
+    written = as_yaml(as_list([*platform(), *healthy(), *healthy("other")])).splitlines(keepends=True)
+    items = [number for number, line in enumerate(written) if line.startswith(("- ", "  status:"))]
+    for end in items[len(items) // 3 :]:
+        result = check(write(tmp_path / "cut.yaml", "".join(written[:end])))
+        assert (result.code, reasons(result)) == (3, []), end
+        assert "is cut short" in result.json["unseen"][0]
+
+
+def test_brackets_in_text_are_no_nesting():
+    assert len(list(objects_in(json.dumps({"a": '\\"' + "[" * 200, "b": "{" * 200}).encode()))) == 1
+
+
+@pytest.mark.parametrize(("created", "refused"), [(TAKEN - 600, True), (TAKEN + 600, False)])
+def test_two_clusters_are_refused_and_an_object_that_was_made_anew_is_not(tmp_path, created, refused):
+    first, second = platform(), platform()
+    for body in second:
+        body["metadata"]["creationTimestamp"] = rfc3339(created)
+    result = check(
+        *(write(tmp_path / f"{n}.yaml", as_yaml(as_list(each))) for n, each in enumerate((first, second)))
+    )
+    assert (result.code == 2, "are from two clusters" in result.stderr) == (refused, refused)
+
+
 def test_an_archive_writes_nothing_and_follows_no_link(tmp_path, bodies):
     outside = write(tmp_path / "outside.yaml", as_yaml(as_list(crashing("outside"))))
     content = as_yaml(as_list(bodies)).encode()
@@ -148,7 +180,11 @@ def test_an_archive_writes_nothing_and_follows_no_link(tmp_path, bodies):
         archive.addfile(member, io.BytesIO(content))
     before = set(tmp_path.rglob("*"))
 
-    assert reasons(check(home)) == STUCK
+    result = check(home)
+
+    assert reasons(result) == STUCK
+    links = [said.split()[0] for said in result.json["unseen"] if "is a link" in said]
+    assert links == [f"{home}/a.tar/{home}/link.yaml".replace("//", "/"), f"{home}/link.yaml"]
     assert set(tmp_path.rglob("*")) == before
 
 

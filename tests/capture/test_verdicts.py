@@ -353,3 +353,33 @@ def test_it_shows_restarts_and_the_broken_node_under_them(gather):
     assert (result.code, reasons(result)) == (1, [("EngineRestarting", "fine")])
     assert "Its node gpu-1 is broken: its condition KernelDeadlock is True" in message(result)
     assert message(result).endswith("--previous")
+
+
+def test_pods_that_were_evicted_before_the_one_that_loads_are_quoted(tmp_path):
+    stack = objects.llm_stack("llm", "chat", ready=False, age=HOUR)
+    evicted = [objects.pod(stack[1], number, ready=False, age=200 * number) for number in (2, 3)]
+    for pod in evicted:
+        pod["status"] |= {"phase": "Failed", "reason": "Evicted", "message": "Its volume is over its limit"}
+    bodies = [*stored(*stack, *evicted), *stored(objects.pod(stack[1], ready=False, age=5), age=5)]
+
+    [finding] = check(write(tmp_path / "all.yaml", as_yaml(as_list([*platform(), *bodies])))).json["findings"]
+
+    assert (
+        "is loading, and 2 pods before it failed (Evicted): Its volume is over its limit"
+        in finding["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "found"), [("/v1/chat/completions", ["RouteMissing"]), ("/v1/responses", [])]
+)
+def test_a_rule_for_completions_that_has_no_backend_is_named(tmp_path, path, found):
+    bodies = healthy()
+    for rule in bodies[2]["spec"]["rules"]:
+        if rule["matches"][0]["path"]["value"].endswith(path):
+            del rule["backendRefs"]
+
+    result = check(write(tmp_path / "all.yaml", as_yaml(as_list([*platform(), *bodies]))))
+
+    assert [each["reason"] for each in result.json["findings"]] == found
+    assert ("/llm/fine/v1/chat/completions in its HTTPRoute" in result.stdout) == bool(found)

@@ -301,12 +301,12 @@ def test_a_migration_is_checked_against_the_installed_schemas(world, crd_set, en
 
     finding = world.finding("MigrationStuck")
     if crd_set.endswith("older"):
-        words = 'spec.auth.type is "apikey", and must be one of simple, sigv4, oauth2. Upgrade the CRD'
-        assert (finding.layer, words in finding.message) == ("crd", True)
-    elif endpoint == "nodot":
+        assert 'spec.auth.type is "apikey", and must be one of simple, sigv4, oauth2' in finding.message
+        assert (finding.layer, "Upgrade the CRD" in finding.message) == ("crd", True)
+    if endpoint == "nodot":
         assert "spec.endpoint is invalid, since 'nodot' does not match" in finding.message
         assert "fix the object, not the CRD" in finding.message
-    else:
+    elif not crd_set.endswith("older"):
         assert (finding.layer, finding.message.endswith("| llm-health logs -")) == ("controller", True)
 
 

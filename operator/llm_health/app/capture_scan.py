@@ -34,6 +34,7 @@ class CaptureScan(Scan):
         super().__init__(loaded.capture, settings.model_copy(update={"probe": probe}), wanted)
         self.loaded, self._capture = loaded, loaded.capture
         self.evaluator.context.eager = self.evaluator.context.captured = True
+        self.facts.partly_listed = loaded.capture.partial
         # About what the capture has no object for.
         self._others: list[Finding] = []
 
@@ -83,7 +84,7 @@ class CaptureScan(Scan):
         for kind, namespace in product(self.evaluator.context.kinds, namespaces):
             found = (
                 {}
-                if self.facts.sees(kind, namespace)
+                if self._capture.has_collected(kind, namespace)
                 else await self._gatherer.read(WorkloadPods(namespace, kind))
             )
             for owner, pods in () if isinstance(found, Unreadable) else found.items():
@@ -144,4 +145,5 @@ def _proof_of_outage(case: Case) -> Attempt | None:
     if case.plan and case.plan.no_ready_replica:
         return _NO_REPLICA
     # Its route may only have been left out of the capture, unless its controller agrees.
-    return UNROUTED if case.plan and case.plan.no_route and case.target.ready is False else None
+    is_sure = case.plan and (case.plan.dead_end or (case.plan.no_route and case.target.ready is False))
+    return UNROUTED if is_sure else None

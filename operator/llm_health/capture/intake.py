@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from llm_health.capture.clusters import OneCluster
 from llm_health.capture.documents import ListEnd, Unparsed, is_json, objects_in
 from llm_health.capture.store import Capture, Type, type_of
 from llm_health.capture.times import latest_time
@@ -22,6 +23,7 @@ MAX_OBJECTS = 300_000
 
 # Most of a must-gather's YAML is of these kinds, and nearly all of that is other people's.
 _PLENTIFUL = (PODS, DEPLOYMENTS, CORE_EVENTS, EVENTS)
+_SHORT_LIVED = {PODS, CORE_EVENTS, EVENTS, resources.ENDPOINT_SLICES}
 _CLUSTER_WIDE = (CRDS, resources.NAMESPACES, resources.NODES, *resources.WEBHOOK_CONFIGURATIONS)
 _RARE = (*KNOWN_CRDS.values(), *_CLUSTER_WIDE, LEASES, resources.SERVICES, resources.ENDPOINT_SLICES)
 _READ: dict[Type, Resource] = {(each.group, each.kind): each for each in (*_PLENTIFUL, *_RARE)}
@@ -46,30 +48,40 @@ class Intake:
         names = (name for each in controllers for name in (each.name, each.label.partition("=")[2]) if name)
         kinds = (spelling for each in KINDS for spelling in (each.kind, each.kind.lower()))
         self._words = {word.encode() for word in (*names, *kinds, *NODE_IS_COMING, "responseKind")}
-        self._listed_crds = False
+        self._listed_crds, self._one_cluster = False, OneCluster()
+        # The kinds and namespaces in the list that is being read, and in those that were cut short.
+        self._seen: set[tuple[Type, str]] = set()
+        self._cut: set[tuple[Type, str]] = set()
         self.objects = 0
         self.latest = 0.0
 
     def add_file(self, name: str, content: bytes) -> int:
         """Gives how many objects it holds, at least. Raises Unparsed once it has taken what it can."""
         if not self._is_of_use(content):
-            self._end_list(name, ListEnd("", ""), set())
+            self._end_list(name, ListEnd("", ""))
             return 1
-        seen: set[tuple[Type, str]] = set()
+        try:
+            return self._add_objects(name, content)
+        finally:
+            self._cut |= self._seen
+            self._seen = set()
+
+    def _add_objects(self, name: str, content: bytes) -> int:
         leases, latest, found, odd = [], 0.0, 0, 0
         for item in objects_in(content):
             if isinstance(item, ListEnd):
-                self._end_list(name, item, seen)
-                seen, found = set(), found + 1
+                self._end_list(name, item)
+                found += 1
                 continue
-            latest = max(latest, latest_time(item))
+            latest = self._one_cluster.taken[name] = max(latest, latest_time(item))
             self.latest, found = max(self.latest, latest), found + bool(text(item, "kind"))
             if "versions" in item and text(item, "kind") in ("", "APIGroupDiscovery"):
                 self._note_discovery(item)
-            elif type_of(item) in _READ and not self._add(item, seen):
+            elif type_of(item) in _READ and not self._add(item, name):
                 odd += 1
             elif type_of(item) == (LEASES.group, LEASES.kind):
                 leases.append((text(item, "metadata", "namespace"), text(item, "metadata", "name")))
+        self._note_collected()
         self._capture.file_times |= dict.fromkeys(leases, latest)
         if odd:
             raise Unparsed(f"has {count(odd, 'object')} without a valid name and namespace, left out")
@@ -78,6 +90,12 @@ class Intake:
     def finish(self) -> None:
         """A list of CRDs is all of them, unless an object's own CRD is not in it."""
         capture = self._capture
+        self._one_cluster.require()
+        for type_, namespace in self._cut:
+            # Some of a Service's slices would pass for all of its endpoints.
+            if namespace not in capture.collected[type_] and _READ[type_] != resources.ENDPOINT_SLICES:
+                capture.collected[type_].add(namespace)
+                capture.partial.add((type_, namespace))
         used = (crd for crd in KNOWN_CRDS.values() if capture.collected[crd.group, crd.kind])
         is_whole = all(capture.find((CRDS.group, CRDS.kind), "", crd.name) for crd in used)
         if self._listed_crds and is_whole and capture.served is None:
@@ -87,13 +105,13 @@ class Intake:
         """YAML is slow to parse, and quick to search."""
         if len(content) < _SMALL or is_json(content):
             return True
-        kinds = set(_TOP_KIND.findall(content))
+        kinds = {kind for kind in _TOP_KIND.findall(content) if not kind.endswith(b"List")}
         if not kinds or kinds & _ALWAYS_PARSED:
             return True
         plentiful = any(resource.kind.encode() in kinds for resource in _PLENTIFUL)
         return (plentiful or b"responseKind" in content) and any(word in content for word in self._words)
 
-    def _add(self, body: dict[str, Any], seen: set[tuple[Type, str]]) -> bool:
+    def _add(self, body: dict[str, Any], file: str) -> bool:
         """False if it is malformed."""
         name, namespace = text(body, "metadata", "name"), text(body, "metadata", "namespace")
         in_none = _READ[type_of(body)] in _CLUSTER_WIDE
@@ -102,8 +120,9 @@ class Intake:
         if type_of(body) == (EVENTS.group, EVENTS.kind):
             body = {_EVENT_FIELDS.get(key, key): value for key, value in body.items()} | {"apiVersion": "v1"}
         type_, capture = type_of(body), self._capture
-        seen.add((type_, namespace))
-        capture.collected[type_].add(namespace)
+        self._seen.add((type_, namespace))
+        if _READ[type_] not in _SHORT_LIVED:
+            self._one_cluster.add(body, file)
         known = capture.find(type_, namespace, name)
         if _is_noise(body) or (known and _version(known) > _version(body)):
             return True
@@ -116,8 +135,14 @@ class Intake:
             return False
         return True
 
-    def _end_list(self, name: str, end: ListEnd, seen: set[tuple[Type, str]]) -> None:
-        collected = self._capture.collected
+    def _note_collected(self) -> None:
+        for type_, namespace in self._seen:
+            self._capture.collected[type_].add(namespace)
+        self._seen = set()
+
+    def _end_list(self, name: str, end: ListEnd) -> None:
+        collected, seen = self._capture.collected, self._seen
+        self._note_collected()
         self._listed_crds |= ((CRDS.group, CRDS.kind), "") in seen
         # Only `kubectl get -A` gives one list with several namespaces.
         if len(homes := {namespace for _, namespace in seen if namespace}) > 1:

@@ -32,6 +32,8 @@ class Capture:
         self._objects: dict[Type, dict[str, dict[str, bytes]]] = defaultdict(lambda: defaultdict(dict))
         # The namespaces in which each kind was collected; the empty name stands for all.
         self.collected: dict[Type, set[str]] = defaultdict(set)
+        # Those of them that only a file that was cut short has, so that an absence there shows nothing.
+        self.partial: set[tuple[Type, str]] = set()
         # From discovery or a full list of CRDs: the versions of every resource that the cluster had.
         self.served: dict[str, list[str]] | None = None
         # The CRDs that a controller says it lacks.
@@ -102,7 +104,10 @@ class Capture:
     async def get(self, resource: Resource, namespace: str, name: str) -> Body | None:
         body = self.find(_type(resource), namespace, name)
         # What belongs to no namespace is often collected by name, so its absence shows nothing.
-        if body is None and namespace and not self.has_collected(resource, namespace):
+        is_whole = (
+            self.has_collected(resource, namespace) and (_type(resource), namespace) not in self.partial
+        )
+        if body is None and namespace and not is_whole:
             raise NotCollected
         return body
 

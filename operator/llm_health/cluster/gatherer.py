@@ -13,7 +13,16 @@ from llm_health.kinds.annotations import read_silence
 from llm_health.kinds.fields import Body, dig, items, moment, number, text
 from llm_health.kinds.kind import Kind
 from llm_health.kinds.nodes import parse_node
-from llm_health.kinds.pods import NODE_IS_COMING, is_live, parse_pod, termination_message, unschedulable
+from llm_health.kinds.pods import (
+    NODE_IS_COMING,
+    FailedPod,
+    failed_pod,
+    is_live,
+    parse_pod,
+    termination_message,
+    unschedulable,
+    with_forerunners,
+)
 from llm_health.logs.crashes import read_crash
 from llm_health.model import evidence
 from llm_health.model.evidence import NotYet, Query, Unreadable
@@ -112,6 +121,7 @@ class Gatherer:
 
     async def _pods(self, namespace: str, selector: str, kind: Kind | None = None) -> list[Pod]:
         pods: list[Pod] = []
+        failed: dict[tuple[Subject | None, str], list[FailedPod]] = defaultdict(list)
         awaiting_node: set[str] | None = None
         async for body in self._source.each(PODS, namespace, labels=selector):
             if awaiting_node is None and unschedulable(body):
@@ -123,7 +133,10 @@ class Gatherer:
                 )
                 told = read_crash(termination_message(body).splitlines(), self._source.now())
                 pods.append(pod._replace(crash=_most_telling(logged, told)))
-        return pods
+            elif end := failed_pod(body):
+                gone = parse_pod(body, kind)
+                failed[gone.owner, gone.role].append(end)
+        return [with_forerunners(pod, failed.get((pod.owner, pod.role), ())) for pod in pods]
 
     async def _logged_crash(self, container: Container) -> Crash | None:
         try:

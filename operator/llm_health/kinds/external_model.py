@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from llm_health.kinds.fields import Body, items, number, text, word
 from llm_health.kinds.gateway_api import (
     count_comparisons,
+    dead_end,
     listener_addresses,
     path_endpoints,
     require_few_endpoints,
@@ -63,7 +64,14 @@ def plan(target: Target, facts: Facts) -> Plan:
     by_path = path_endpoints(found, _path(target, routes), namespace, facts)
     endpoints = tuple(endpoint._replace(task=routing.task) for endpoint in by_path)
     no_route = why_no_route(routes, namespace, facts)
-    return Plan(endpoints, routing.model, no_route=no_route, billed=True, comparisons=comparisons)
+    return Plan(
+        endpoints,
+        routing.model,
+        no_route=no_route,
+        dead_end=bool(dead_end(routes)),
+        billed=True,
+        comparisons=comparisons,
+    )
 
 
 def _path(target: Target, routes: Iterable[Route]) -> str:

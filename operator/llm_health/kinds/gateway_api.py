@@ -15,11 +15,13 @@ from llm_health.model.findings import Subject
 from llm_health.model.objects import Gateway, Listener, Match, Parent, Route
 from llm_health.model.probing import Endpoint, EndpointClass
 from llm_health.model.resources import GATEWAYS, HTTP_ROUTES
-from llm_health.text import printable
+from llm_health.text import printable, printable_name
 
 _AUTH_POLICY = "kuadrant.io/AuthPolicyAffected"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
+_UTILITIES = ("/health", "/ping", "/metrics", "/version", "/tokenize", "/detokenize", "/docs")
+_ANSWERING_FILTERS = ("RequestRedirect", "ExtensionRef")
 # Of one model. A hundred adapters on KServe's own routes make some 400.
 MAX_ENDPOINTS = 4096
 MAX_COMPARISONS = 16384
@@ -98,11 +100,19 @@ def _parent(body: Body, key: tuple[Subject, str, int | None], namespace: str) ->
     return Parent(*key, refusal, accepted and len(backends) > 1, auth)
 
 
+def _is_dead_end(rule: Body) -> bool:
+    return all(number(ref, "weight") == 0 for ref in items(rule, "backendRefs")) and not any(
+        text(each, "type") in _ANSWERING_FILTERS for each in items(rule, "filters")
+    )
+
+
 def _matches(body: Body) -> Iterator[Match]:
     # KServe's route has some twenty matches, which repeat their backends, headers and paths.
     once = cache(lambda value: value)
-    for rule in items(body, "spec", "rules"):
+    rules = items(body, "spec", "rules")
+    for rule in rules:
         backends = once(tuple(text(ref, "name") for ref in items(rule, "backendRefs")))
+        dead = _is_dead_end(rule)
         for match in items(rule, "matches") or [{}]:
             tests, path = [dig(match, "path"), *items(match, "headers")], text(match, "path", "value")
             # We could not make up a request that is sure to meet these.
@@ -112,7 +122,28 @@ def _matches(body: Body) -> Iterator[Match]:
             if one_page or text(match, "method") not in ("", "POST"):
                 continue
             headers = tuple((word(item, "name"), text(item, "value")) for item in items(match, "headers"))
-            yield Match(word(path.rstrip("/")) if headers else path.rstrip("/"), once(headers), backends)
+            yield Match(
+                word(path.rstrip("/")) if headers else path.rstrip("/"), once(headers), backends, dead
+            )
+    if rules and all(map(_is_dead_end, rules)) and "RegularExpression" in str(rules):
+        yield Match("", (), (), dead_end=True)
+
+
+def is_catch_all(match: Match) -> bool:
+    """It leads to all of a model server's paths, as opposed to one of them."""
+    return "/v1/" not in match.path and not match.path.endswith(_UTILITIES)
+
+
+def dead_end(routes: Iterable[Route]) -> str:
+    """Says where completions meet a rule with no backend. Other paths may be closed that way on purpose."""
+    accepted = (route for route in routes if any(parent.passes for parent in route.parents))
+    ways = [(r, m) for r in accepted for m in r.matches if m.path.endswith("/completions") or is_catch_all(m)]
+    is_open = any(match.backends and not match.dead_end for _, match in ways)
+    for route, match in ways:
+        if match.dead_end and (match.path.endswith("/chat/completions") or not is_open):
+            rule = f"The rule for {printable_name(match.path or '/')} in its {route.subject}"
+            return f"{rule} has no backend, so the Gateway answers 500. Add backendRefs to it"
+    return ""
 
 
 class ListenerAddress(NamedTuple):
@@ -202,12 +233,12 @@ def _hosts(route: Route, listener: Listener, gateway: Gateway) -> Iterable[str]:
     return gateway.addresses if shared == ["*"] else [name.replace("*", "inference") for name in shared]
 
 
-def why_no_route(routes: Iterable[Route], namespace: str, facts: Facts) -> str:
+def why_no_route(routes: Sequence[Route], namespace: str, facts: Facts) -> str:
     """Empty if a Gateway accepts one of them, or if we cannot see well enough to say."""
     if facts.missing(HTTP_ROUTES):
         return f"It has no HTTPRoute, since the CRD {HTTP_ROUTES.name} is not installed"
-    if not facts.sees(HTTP_ROUTES, namespace):
-        return ""
+    if (why := dead_end(routes)) or not facts.sees(HTTP_ROUTES, namespace):
+        return why
     why = "It has no HTTPRoute"
     for route in routes:
         if any(not parent.refusal for parent in route.parents):

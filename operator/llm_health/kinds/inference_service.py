@@ -8,7 +8,13 @@ from llm_health.kinds import knative
 from llm_health.kinds.annotations import asks_for_auth, asks_to_stop
 from llm_health.kinds.errors import abridged
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text, word
-from llm_health.kinds.gateway_api import count_comparisons, listener_addresses, path_endpoints, why_no_route
+from llm_health.kinds.gateway_api import (
+    count_comparisons,
+    dead_end,
+    listener_addresses,
+    path_endpoints,
+    why_no_route,
+)
 from llm_health.kinds.kind import Kind, PodRules, last_write, readiness
 from llm_health.kinds.llm_service_addresses import is_http
 from llm_health.kinds.runtimes import runtime_of
@@ -202,6 +208,7 @@ def _plan(target: Target, facts: Facts) -> Plan | None:
         model=routing.model,
         model_is_certain=routing.model_is_certain,
         no_route=why_no_route(routes, namespace, facts) if routes or routing.awaits_route else "",
+        dead_end=bool(dead_end(routes)),
         route_kind="routes.route.openshift.io" if routing.exposed and not routes else "httproutes",
         in_cluster=True,
         service=service,

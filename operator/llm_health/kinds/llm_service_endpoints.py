@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from llm_health.kinds.gateway_api import (
     count_comparisons,
+    dead_end,
+    is_catch_all,
     listener_addresses,
     publisher,
     require_few_endpoints,
@@ -31,7 +33,6 @@ _TASK_PATHS = {
     "/v1/rerank": Task.RERANK,
 }
 # A route may expose these paths of the engine, and the API is not under them.
-_UTILITIES = ("/health", "/ping", "/metrics", "/version", "/tokenize", "/detokenize", "/docs")
 _BACKENDS = ("-kserve-workload-svc", "-inference-pool")
 
 
@@ -92,6 +93,7 @@ def plan(target: Target, facts: Facts) -> Plan:
         model=model,
         model_is_certain=bool(served),
         no_route=why_no_route(routes, namespace, facts) if routed else "",
+        dead_end=bool(dead_end(routes)),
         in_cluster=True,
         service=service,
         has_picker=routing.has_picker,
@@ -151,7 +153,7 @@ def _request_shapes(target: Target, route: Route) -> Iterator[RequestShape]:
     offered: dict[RequestShape, set[Task | None]] = {}
     for match in ours:
         task_path = next((suffix for suffix in _TASK_PATHS if match.path.endswith(suffix)), "")
-        if not task_path and ("/v1/" in match.path or match.path.endswith(_UTILITIES)):
+        if not (task_path or is_catch_all(match)):
             continue
         path = match.path.removesuffix(task_path or "/v1")
         names_model = [value.startswith(prefix) for _, value in match.headers] == [True]

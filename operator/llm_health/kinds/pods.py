@@ -1,12 +1,12 @@
 """What a pod's status says about whether waiting will help."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from llm_health.kinds.fields import Body, conditions, dig, items, moment, number, text, word
 from llm_health.kinds.kind import Kind
 from llm_health.model.objects import Container, Pod, Run
-from llm_health.text import printable
+from llm_health.text import count, printable
 
 _HOPELESS_WAITS = {
     "ErrImagePull": "cannot pull its image",
@@ -23,6 +23,8 @@ NODE_IS_COMING = ("TriggeredScaleUp", "Nominated")
 _CRASHES_THAT_MAKE_A_LOOP = 2
 # The kubelet keeps no more.
 _LONGEST_MESSAGE = 4096
+# A failed pod lingers for weeks, and says nothing of a pod that came this much later.
+_FORERUNNER_AGE = 3600
 _LWS = "leaderworkerset.sigs.k8s.io"
 
 
@@ -132,8 +134,33 @@ def _culprit(body: Body) -> Body:
     return next(filter(_problem, crashed), latest)
 
 
+class FailedPod(NamedTuple):
+    ended: float
+    reason: str
+    message: str
+
+
+def failed_pod(body: Body) -> FailedPod | None:
+    """The kubelet evicted it, or would not admit it."""
+    status = body.get("status")
+    if text(status, "phase") != "Failed" or not text(status, "reason"):
+        return None
+    times = [moment(each, "lastTransitionTime") for each in items(status, "conditions")]
+    ended = max(filter(None, [*times, moment(body, "metadata", "creationTimestamp")]), default=0)
+    return FailedPod(ended, printable(text(status, "reason"), 60), printable(text(status, "message"), 300))
+
+
+def with_forerunners(pod: Pod, failed: Iterable[FailedPod]) -> Pod:
+    """A new pod that loads looks well, and will end as those before it did."""
+    recent = [each for each in failed if each.ended >= pod.created - _FORERUNNER_AGE]
+    if pod.ready or pod.hopeless or not recent:
+        return pod
+    last = max(recent)
+    state = f"{pod.state}, and {count(len(recent), 'pod')} before it failed ({last.reason})"
+    return pod._replace(state=state, quote=last.message)
+
+
 def is_live(body: Body) -> bool:
-    """Evicted and terminating pods linger, and say nothing about the present."""
     return text(body, "status", "phase") not in ("Failed", "Succeeded") and not text(
         body, "metadata", "deletionTimestamp"
     )

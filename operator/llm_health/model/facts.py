@@ -1,6 +1,6 @@
 """The cluster as we last saw it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Generic, TypeVar
 
 from llm_health.model.evidence import Evidence
@@ -75,6 +75,8 @@ class Facts:
         self.unwatched: dict[Resource, WatchFailure] = {}
         # The resources that have been listed in full at least once, and where; the empty name stands for all.
         self.listed: dict[Resource, frozenset[str]] = {}
+        # In a capture, the group and kind, and the namespace, of each list that was cut short.
+        self.partly_listed: Collection[tuple[tuple[str, str], str]] = ()
         self.evidence = evidence
 
     def installed(self, resource: Resource) -> bool:
@@ -93,7 +95,8 @@ class Facts:
         """Whether an object's absence here means that it does not exist."""
         failure = self.unwatched.get(resource)
         looked = not self.listed.get(resource, frozenset()).isdisjoint(("", namespace))
-        return looked and not (failure and failure.covers(namespace))
+        is_whole = ((resource.group, resource.kind), namespace) not in self.partly_listed
+        return looked and is_whole and not (failure and failure.covers(namespace))
 
     def has(self, subject: Subject) -> bool:
         return subject in self.targets or subject in self.gateways or bool(self.routes.get(subject))

@@ -49,6 +49,8 @@ class Match(NamedTuple):
     path: str
     headers: Headers
     backends: tuple[str, ...]
+    # Its rule has no backend and no filter that answers, so the Gateway gives 500.
+    dead_end: bool = False
 
 
 class Route(NamedTuple):

@@ -110,6 +110,8 @@ class Plan(NamedTuple):
     model_is_certain: bool = True
     # Why a Gateway takes none of its routes, if that is known to be so.
     no_route: str = ""
+    # That reason is a rule with no backend, which we have seen, and not something that is absent.
+    dead_end: bool = False
     # It runs in the cluster, so its engines can be asked directly: at its Service, if that leads to them.
     in_cluster: bool = False
     service: Endpoint | None = None

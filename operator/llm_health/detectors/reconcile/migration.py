@@ -1,5 +1,7 @@
 """Why a legacy model was not migrated: would the installed schemas take what the migration writes?"""
 
+from collections.abc import Iterable
+
 from jsonschema import Draft4Validator, ValidationError
 
 from llm_health.detectors.context import Context
@@ -7,25 +9,36 @@ from llm_health.model.evidence import DefinitionOf, Unreadable
 from llm_health.model.findings import Explanation, Layer
 from llm_health.model.steps import Step
 from llm_health.model.target import Successor
-from llm_health.text import printable
+from llm_health.text import printable, sentences
+
+_MOST_NAMED = 3
 
 
-def schema_objection(successor: Successor, context: Context) -> Explanation | None:
-    """None unless there is more to say than that the object is absent."""
-    crd = successor.reference.resource.name
-    definition = context.facts.evidence.ask(DefinitionOf(crd))
-    if isinstance(definition, Unreadable):
-        return Explanation(Layer.CONTROLLER, cause=definition.why)
-    errors = Draft4Validator(definition.spec_schema).iter_errors(successor.spec) if definition else ()
-    error = min(filter(_is_refusal, errors), key=_field, default=None)
-    if not error:
-        return None
-    field = _field(error)
-    objection = f"The CRD {crd} refuses what the migration writes: {field} {_complaint(error)}"
-    advice = "Upgrade the CRD to the release of the controller"
+def schema_objections(successors: Iterable[Successor], context: Context) -> Explanation | None:
+    """None unless there is more to say than that the objects are absent."""
+    causes, advice, layer = [], [], Layer.CONTROLLER
+    for successor in successors:
+        crd = successor.reference.resource.name
+        definition = context.facts.evidence.ask(DefinitionOf(crd))
+        if isinstance(definition, Unreadable):
+            causes.append(definition.why)
+            continue
+        errors = Draft4Validator(definition.spec_schema).iter_errors(successor.spec) if definition else ()
+        refused = {_field(error): _complaint(error) for error in errors if _is_refusal(error)}
+        if fields := sorted(refused)[:_MOST_NAMED]:
+            said = "; ".join(f"{field} {refused[field]}" for field in fields)
+            more = f"; and {len(refused) - len(fields)} more" * (len(refused) > len(fields))
+            causes.append(f"The CRD {crd} refuses what the migration writes: {said}{more}")
+            advice += [_advice(field, successor) for field in fields]
+            layer = Layer.CRD
+    said, step = sentences(*dict.fromkeys(causes)), Step(". ".join(dict.fromkeys(advice)))
+    return Explanation(layer, "", said, step) if causes else None
+
+
+def _advice(field: str, successor: Successor) -> str:
     if source := successor.copied_from.get(field):
-        advice = f"That value comes from this object's {source}: fix the object, not the CRD"
-    return Explanation(Layer.CRD, "", objection, Step(advice))
+        return f"{field} comes from this object's {source}: fix the object, not the CRD"
+    return "Upgrade the CRD to the release of the controller"
 
 
 def _is_refusal(error: ValidationError) -> bool:

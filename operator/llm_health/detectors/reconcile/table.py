@@ -9,7 +9,7 @@ from llm_health.detectors.causes.pods import pod_cause
 from llm_health.detectors.causes.table import Trouble, with_cause
 from llm_health.detectors.context import Context
 from llm_health.detectors.platform.controllers import is_in_doubt
-from llm_health.detectors.reconcile.migration import schema_objection
+from llm_health.detectors.reconcile.migration import schema_objections
 from llm_health.detectors.reconcile.references import may_exist
 from llm_health.detectors.reconcile.symptoms import Symptom, symptoms
 from llm_health.detectors.serving.words import recent_change
@@ -39,7 +39,9 @@ _BRIEFS = {
 
 def judge_reconcile(case: Case, context: Context) -> tuple[Reconcile, Finding | None]:
     target = case.target
-    if target.unreadable or not context.facts.sees(target.resource, target.subject.namespace):
+    if target.unreadable or not (
+        context.captured or context.facts.sees(target.resource, target.subject.namespace)
+    ):
         return Reconcile.UNKNOWN, None
     case.history.timers.new_pass()
     context.facts.evidence.take_gaps()
@@ -155,10 +157,9 @@ def _migration(case: Case, symptom: Symptom, context: Context) -> Explanation | 
     if not absent:
         return None
     kinds = " and ".join(successor.reference.resource.kind for successor in absent)
-    objections = filter(None, (schema_objection(successor, context) for successor in absent))
     step = log_step(case.target, context)
     step = replace(step, advice=sentences("Only the controller's log can say why", step.advice))
-    why = next(objections, Explanation(Layer.CONTROLLER, step=step))
+    why = schema_objections(absent, context) or Explanation(Layer.CONTROLLER, step=step)
     return why._replace(symptom=f"After {_age(symptom, context)} it still lacks its migrated {kinds}")
 
 

@@ -47,6 +47,7 @@ class Probed:
         case, since = self.case, self.route.some_fail.since
         if self._is_unrouted(failure, diagnosis):
             step, brief = next_step(Layer.GATEWAY, case.target), NO_ROUTE * bool(failure.url)
+            brief = "A rule of its HTTPRoute has no backend" if self.plan.dead_end else brief
             why = Explanation(Layer.GATEWAY, told(failure), self.plan.no_route, step, brief)
             return Said(Reason.ROUTE_MISSING, since, why)
         why, known = (
@@ -64,5 +65,6 @@ class Probed:
             return bool(self.plan.no_route)
         # /v1/models bypasses the pool, so it still answers when the pool is the backend that is missing.
         routed = diagnosis.listing and diagnosis.listing.passed and not self.plan.has_picker
+        routed = routed and not self.plan.dead_end
         engines_own = any(engine.attempt.status == failure.status for engine in diagnosis.replicas)
         return failure.status in _NO_ROUTE_STATUSES and not (routed or engines_own)
