@@ -97,14 +97,15 @@ def test_one_hung_replica_gives_the_same_answer_whichever_the_picker_chooses(
     assert listed == [("chat-kserve-1", "ok"), ("chat-kserve-2", "failing")]
 
 
-def test_a_rule_with_no_backend_is_the_routes_fault_and_not_the_pickers(cluster, namespace, gateway, cli):
+def test_a_rule_with_no_backend_is_the_routes_fault_and_not_the_pickers(
+    cluster, namespace, gateway, engine, cli
+):
     service, deployment, route = objects.llm_stack(namespace, "chat", scheduler=True)
     for rule in route["spec"]["rules"]:
         if rule["backendRefs"][0]["kind"] == "InferencePool":
             del rule["backendRefs"]
     cluster.apply(service, deployment, route, objects.pod(deployment))
-    gateway.when(route="chat", method="POST").reply(500, "")
-    gateway.when(model="chat", method="POST").reply(500, "")
+    gateway.when(method="POST").reply(500, "")
 
     result = cli("explain", "llmisvc/chat", "-n", namespace)
 
