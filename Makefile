@@ -19,7 +19,7 @@ MODEL_VENV := .venv-model/.installed
 PYTEST := $(BIN)/pytest -q -n 6 --dist loadgroup
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header
 
-.PHONY: test test-all demo test-model sim bench lint lock install
+.PHONY: test test-all demo playground test-model sim bench lint lock install
 
 test: lint $(TOOLS) $(MONITORING)
 	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
@@ -30,6 +30,10 @@ test-all: test
 
 demo: $(VENV) $(TOOLS)
 	@exec $(BIN)/python -m hack.demo $(if $(filter 1,$(KEEP)),--keep)
+
+# The cluster of docs/tutorial.md.
+playground: $(VENV) $(TOOLS) $(MONITORING)
+	@exec $(BIN)/python -m hack.playground
 
 # Not part of `test`: it downloads PyTorch and a model.
 test-model: $(VENV) $(TOOLS) $(MODEL_VENV)

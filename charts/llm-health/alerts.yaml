@@ -207,7 +207,7 @@ alerts:
     summary: llm-health is not running, or is not scraped
     description: >-
       No new outage will page. If scrapes get 401, Prometheus lacks the metrics key.
-      {{ if $labels.$CLUSTER }}This alert ends by itself after a day, even if nothing is repaired.{{ end }}
+      In a store that clusters share, this alert ends after a day even with no repair.
       Run: kubectl describe $DEPLOYMENT
 
   - alert: LLMHealthLeaderless

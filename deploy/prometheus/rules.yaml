@@ -356,7 +356,7 @@ groups:
         labels: {"namespace":"llm-health","severity":"warning"}
         annotations:
           summary: "llm-health is not running, or is not scraped{{ with $labels.cluster }} in {{ . }}{{ end }}"
-          description: "No new outage will page. If scrapes get 401, Prometheus lacks the metrics key. {{ if $labels.$CLUSTER }}This alert ends by itself after a day, even if nothing is repaired.{{ end }} Run: kubectl describe -n llm-health deployment/llm-health"
+          description: "No new outage will page. If scrapes get 401, Prometheus lacks the metrics key. In a store that clusters share, this alert ends after a day even with no repair. Run: kubectl describe -n llm-health deployment/llm-health"
 
       - alert: LLMHealthLeaderless
         expr: |

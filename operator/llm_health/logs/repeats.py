@@ -63,6 +63,9 @@ class Repeats:
 
     def add_remark(self, said: str, at: Moment) -> None:
         """A record that is no error."""
+        may_wait = "aiting " in said or "etry" in said or "broadcast" in said
+        if not (may_wait or self._held or self._by_words or self._wait or '" 5' in said):
+            return
         if self._held and signs.REFUSED_REQUEST.search(said):
             self._held.clear()
         elif signs.FAILED_REQUEST.search(said):
@@ -71,7 +74,7 @@ class Repeats:
         if self._by_words and signs.BEGINS_WORK.search(said):
             self._by_words.clear()
         self._calm = at.line
-        if signs.WAITING.match(said):
+        if may_wait and signs.WAITING.match(said):
             self._add_wait(said, at)
         elif self._wait and signs.IDLING.search(said):
             self.stands_still(at.line)
