@@ -49,9 +49,9 @@ def start_demo(tools, tmp_path, cleanup):
     files = tmp_path / "files"
     files.mkdir()
 
-    def start(*flags):
+    def start(*flags, module="hack.demo"):
         env = os.environ | {"TMPDIR": str(files), "PYTHONPATH": str(REPO), "COLUMNS": "80"}
-        demo = Process([sys.executable, "-m", "hack.demo", *flags], tmp_path / "output", env)
+        demo = Process([sys.executable, "-m", module, *flags], tmp_path / "output", env)
         cleanup.callback(demo.kill)
         return demo, files
 
@@ -97,3 +97,24 @@ def test_ctrl_c_leaves_nothing_behind(start_demo):
     assert "Traceback" not in demo.output()
     assert using(files) == []
     assert list(files.iterdir()) == []
+
+
+def test_the_tutorials_fault_pages_and_its_repair_resolves(start_demo):
+    playground, files = start_demo(module="hack.playground")
+
+    def wait_until_it_says(words):
+        wait_for(lambda: playground.require_running() or words in playground.output(), 600)
+
+    wait_until_it_says("/env")
+    commands = re.findall(r"(?m)^\$ (kubectl .*)", (REPO / "docs/tutorial.md").read_text())
+    # What the tutorial lets happen before each of these.
+    awaited = {"delete pod": "FIRING LLMModelDown", "report": "RESOLVED LLMModelDown"}
+    statuses = []
+    for command in commands:
+        wait_until_it_says(next((said for words, said in awaited.items() if words in command), "Ready"))
+        script = f". {next(files.glob('*/env'))}; {command}"
+        statuses.append(subprocess.run(["sh", "-c", script], capture_output=True, check=False).returncode)
+    playground.signal(signal.SIGINT)
+
+    assert statuses == [int("explain" in command) for command in commands]
+    assert (playground.wait(60), using(files)) == (0, [])

@@ -389,6 +389,12 @@ FAILING |= {
         "4 times",
         "KeyError: 1",
     ),
+    "SGLang's error on each request": (
+        lines(f"[2026-09-21 14:13:2{n} TP0] Decode transfer failed for request rid='a{n}'" for n in range(3)),
+        "engine",
+        "3 times",
+        "Decode transfer failed",
+    ),
     "bare 500s": (SERVING + lines([answered(500)] * 5), "engine", "5 times", "500"),
     "a picker's error on each request": (
         go_errors("Failed to process request", "no pod is available"),
@@ -431,6 +437,9 @@ HEALTHY |= {
     "one error on every rank": SERVING + lines(at(0, "ERROR", *HANDSHAKE) * 8, STATISTICS),
     "errors until it has started": requests(HANDSHAKE, 200) + SERVING,
     "an absent metric": go_errors("extractor failed", 'metric family "vllm:lora_requests_info" not found'),
+    "advice that is logged as an error": log(
+        plain("Istio's CRD is not present", at=second) | {"level": "error"} for second in range(9)
+    ),
     "clients' mistakes": go_errors("Error handling request", "inference error: BadRequest - no model"),
     "Ctrl-C": SERVING + lines(traceback("KeyboardInterrupt")),
 }

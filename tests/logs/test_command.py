@@ -64,6 +64,7 @@ def test_a_healthy_log_says_how_much_was_read():
     [
         (b"", "has no line in"),
         (b'hello\n{"a": 1}\n', "has no line in"),
+        (b"[2026-09-21 14:13:20.123][7][error][main] no listener\n", "has no line in"),
         (None, "cannot be read: No such file"),
     ],
 )

@@ -78,7 +78,7 @@ def diagnose_logs(paths: Sequence[str], settings: Settings, as_json: bool) -> Ex
         skipped = f", and skipped {count(logs.unknown, 'other line')}" if logs.unknown else ""
         clear = "No stuck reconcile." if logs.ledger.stories else "No failure."
         verdict = "Cannot tell: not all could be read." if unseen else clear
-        aside = f" Set aside {count(logs.errors, 'error')} that did not last, or did no harm." * bool(
+        aside = f" Set aside {count(logs.errors, 'error')} that did not last, or looked harmless." * bool(
             logs.errors
         )
         print(f"\n{read}{skipped}." if findings else f"{verdict} {read}{skipped}.{aside}")

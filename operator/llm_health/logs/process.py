@@ -11,7 +11,7 @@ from llm_health.logs.ledger import Moment, Tally, count, shortened
 from llm_health.logs.prefixes import Prefixes
 from llm_health.logs.python_formats import Line
 from llm_health.logs.repeats import Repeats
-from llm_health.logs.signs import OF_AN_ENGINE
+from llm_health.logs.signs import OF_AN_ENGINE, SOUNDS_FATAL
 from llm_health.model.resources import Resource
 
 # Each is a CRD or a rule in a Role. No process watches so many.
@@ -77,8 +77,13 @@ class Process:
             self.unknown += 1
 
     def _note_remark(self, said: str, level: str) -> None:
-        self.repeats.add_remark(said[:500], self.end)
-        if level[:1] in ("w", "d"):
+        # SGLang writes no level.
+        is_error = not level and SOUNDS_FATAL.search(said, 0, 100) and "HTTP/" not in said
+        if is_error:
+            self._note_error(Error(said[:500], self.last_time, vague=True))
+        else:
+            self.repeats.add_remark(said[:500], self.end)
+        if is_error or level[:1] in ("w", "d"):
             self.repeats.stands_still(self.understood)
 
     def add_record(self, record: Record, at: Moment) -> None:
@@ -91,10 +96,12 @@ class Process:
             self.reconciles = True
             self.repeats.errors += record.is_error
             return
-        if record.is_error:
+        # Go programs also log advice at this level, with no error value.
+        if record.is_error and (record.error or SOUNDS_FATAL.search(record.message, 0, 500)):
             self._note_error(Error(record.complaint, self.last_time))
             self.repeats.stands_still(self.understood)
         else:
+            self.repeats.errors += record.is_error
             self._note_remark(record.message.rpartition("\t")[2], record.level)
         if record.is_error or record.level[:1] == "w" or record.error:
             self._note_complaint(record, at)

@@ -94,7 +94,8 @@ CLIENTS_MISTAKE = re.compile(
     r"|inference error: (?:BadRequest|NotFound)|Error parsing request"
 )
 HARMS_NO_REQUEST = re.compile(
-    r"(?i)\bmetric.{0,200}not found|\b(?:skipping|ignoring|continuing)\b|assigning score|context canceled"
-    r"|TLS handshake error|object has been modified|trace error|export (?:span|trace)|traces export"
+    r"(?i)\bmetric.{0,200}not found|\b(?:skipp(?:ing|ed)|ignor(?:e|ing)|continuing)\b"
+    r"|assigning score|context canceled|TLS handshake error|object has been modified"
+    r"|trace error|export (?:span|trace)|traces export"
 )
 CUT_ERROR = re.compile(r'"err(?:or)?": ?"((?:[^"\\]|\\.)+)')

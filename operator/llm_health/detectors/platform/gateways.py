@@ -112,7 +112,8 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     paths = [case.target.subject.path for case in suspects]
     if len(paths) < share * probed:
         return None
-    earliest = min(proofs, key=lambda case: troubled[case].since)
+    # One whose layer is unknown may have an older fault of its own.
+    earliest = min(proofs, key=lambda case: (not troubled[case].why.has_layer, troubled[case].since))
     first = troubled[earliest]
     how_many = f"{len(paths)} of the {probed} models behind it fail before they reach the model server"
     how_many += f": {some(sorted(paths))}"
@@ -120,7 +121,7 @@ def _down(gateway: Subject, members: list[Case], context: Context) -> Finding | 
     why = Explanation(
         first.layer if first.why.has_layer else Layer.GATEWAY,
         how_many,
-        sentences(f"For one, {first.why.symptom}", hint),
+        sentences(f"One of them: {first.why.symptom}", hint),
         first.why.step if first.layer is Layer.AUTH else gateway_pods(gateway),
         sentences(how_many, in_brief(earliest.record.route.open_failure), hint),
         carrier_down(gateway, context, or_unknown=earliest.denied_with_all),
