@@ -61,15 +61,15 @@ config:
     # Connect elsewhere, keeping Host and the TLS name; the first match wins:
     # [{from: "llm.example.com:443", to: "gateway.ingress.svc:443"}].
     connectTo: []
-    # The account, in a model's own namespace, whose token is sent after a 401 or 403. It is the only
-    # account for which the operator may request a token. See `probeAccounts`.
+    # The account, in a model's own namespace, whose credential is sent after a 401 or 403. It is the only
+    # account for which the operator may request one. See `probeAccounts`.
     serviceAccount: llm-health-probe
-    # That token's audience. Unset: the API server's.
+    # That credential's audience. Unset: the API server's.
     # audience: my-gateway
     # Keys from `keySecrets`, each sent only to its hosts and for its namespaces:
     # [{hosts: [maas.example.com], namespaces: [llm], tokenFile: /keys/maas/token}].
     credentials: []
-    # true: send tokens over plain HTTP too.
+    # true: send credentials over plain HTTP too.
     tokensOverHTTP: false
     external:
       # true: send external models real requests, which their providers bill.
@@ -104,7 +104,7 @@ config:
   controllers: []
 
 # Namespaces in which to create the account `config.probe.serviceAccount`, with a Role that may only get
-# LLMInferenceServices and InferenceServices there. Needed where routes require a token.
+# LLMInferenceServices and InferenceServices there. Needed where routes need a credential.
 probeAccounts: []
 
 extraCA:

@@ -3,7 +3,7 @@
 import pytest
 
 from llm_health.model.signatures import Sign
-from tests.detectors.world import ANSWERED, DAY, GENERATED, REFUSED, UNAUTHORIZED
+from tests.detectors.world import ANSWERED, DAY, GENERATED, HUNG, REFUSED, UNAUTHORIZED
 from tests.rig import objects
 
 NAMES = ("chat", "code", "mail")
@@ -61,6 +61,17 @@ def test_a_model_for_which_we_have_no_key_does_not_vouch_for_its_gateway(world):
         world.apply(*objects.llm_stack("llm", name, age=DAY))
         world.probe(name, ANSWERED._replace(status=401))
     turn(world, WITH_KEY, KEY_REFUSED)
+    assert world.finding("GatewayDown").layer == "auth"
+
+
+def test_a_model_that_already_hung_does_not_stand_for_the_gateway(world):
+    for name in NAMES:
+        world.apply(*objects.llm_stack("llm", name, age=DAY))
+        world.probe(name, GENERATED)
+    world.apply(*objects.llm_stack("llm", "hung", age=DAY))
+    world.probe("hung", *[HUNG] * 3, listing=HUNG)
+    world.wait(10)
+    turn(world, GENERATED, FORBIDDEN)
     assert world.finding("GatewayDown").layer == "auth"
 
 
