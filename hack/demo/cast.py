@@ -17,8 +17,9 @@ def _service(namespace: str, name: str, **options: object) -> list[dict]:
 
 def payload_processing(*, crashing: bool) -> list[dict]:
     deployment = objects.controller_deployment(PLATFORM, "payload-processing", ready=0 if crashing else 1)
-    crash = {"waiting": "CrashLoopBackOff", "last_exit": "Error", "restarts": 4} if crashing else {}
-    return [deployment, objects.pod(deployment, **crash)]
+    # It waits two minutes for its CRDs before it exits.
+    crash = {"waiting": "CrashLoopBackOff", "last_exit": "Error", "last_run": 121, "restarts": 4}
+    return [deployment, objects.pod(deployment, **crash if crashing else {})]
 
 
 CONTROLLERS = [

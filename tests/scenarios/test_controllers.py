@@ -153,7 +153,7 @@ def test_payload_processing_that_exits_shows_which_crds_it_needs(private_cluster
     operator = start_operator(cluster, probe=NO_PROBES)
     holds_for(operator.reasons, 3, equals=[])  # An older build runs without them.
 
-    put(cluster, objects.pod(carrier, **CRASHING))
+    put(cluster, objects.pod(carrier, last_run=121, **CRASHING))
     cluster.apply(objects.controller_deployment("ingress", "payload-processing", ready=0))
 
     wait_for(operator.reasons, equals=["CRDMissing", "CRDMissing", "ControllerDown"])
