@@ -416,6 +416,65 @@ FAILING |= {
         "A signal from outside",
         "startup probe",
     ),
+    "an error on each request, and then no request": (
+        SERVING + requests(HANDSHAKE, 200) + lines([answered(200, "GET /health")] * 300),
+        "engine",
+        "3 times",
+        "engine ID mismatch",
+    ),
+    "an error on each request, beside a scrape that is refused": (
+        SERVING + lines(*([*at(n, "ERROR", *HANDSHAKE), answered(404, "GET /metrics")] for n in (0, 40, 95))),
+        "engine",
+        "3 times",
+        "engine ID mismatch",
+    ),
+    "requests that are skipped": (
+        SERVING
+        + lines(*(at(9 * n, "ERROR", f"Transfer of req_{n}Xy failed. Skipping request") for n in range(3))),
+        "engine",
+        "3 times",
+        "Skipping request",
+    ),
+    "clean-up in any words": (
+        lines(LOADS, traceback(OUT_OF_MEMORY), at(9, "INFO", "Freeing GPU memory", "Removing /tmp/x")),
+        "engine",
+        "CUDA out of memory",
+        "",
+    ),
+    "last words in no format, and clean-up": (
+        lines(
+            STATISTICS,
+            "Memory access fault by GPU node-2",
+            vllm("INFO", "Killing workers", "Saved a profile"),
+        ),
+        "engine",
+        "Memory access fault",
+        "",
+    ),
+    "a wait in two lines": (
+        waits(seconds=range(0, 241, 60), between=["INFO:     Ray has 1 of 2 nodes"]),
+        "engine",
+        "has waited for 3m",
+        "",
+    ),
+    "a wait, and clean-up": (
+        waits() + lines(at(181, "INFO", "Cleaning up")),
+        "engine",
+        "has waited for 3m",
+        "",
+    ),
+    "a wait for a download": (
+        lines(initializer("INFO", "Still waiting...").replace(":13:", f":1{n}:") for n in range(4)),
+        "workload",
+        "The storage initializer has waited for 3m",
+        "",
+    ),
+    "a signal by its number": (
+        lines(LOADS, at(90, "INFO", "Caught signal 15, exiting")),
+        "engine",
+        "A signal from outside",
+        "startup probe",
+    ),
     "a program that we do not know": (
         lines(traceback("KeyError: 'db'")),
         "unknown",
@@ -427,6 +486,20 @@ HEALTHY |= {
     "a short wait": waits(seconds=(0, 30, 60)),
     "a wait that ends": waits() + lines(at(200, "INFO", "Loading weights")),
     "a wait with a progress bar": waits(between=["Loading shards:  40% Completed | 2/5"]),
+    "a wait between requests": waits(between=[answered(200)]),
+    "a wait between steps": lines(
+        *(at(60 * n, "INFO", "Waiting for rank 1", f"Shard {n} is in") for n in range(5))
+    ),
+    "an error in no format, and then warnings": lines(
+        "failed to detect a host", vllm("WARNING", "Slow disk")
+    ),
+    "a pause in a loop": waits("Waiting for the next sync period"),
+    "an error that much else follows": lines(traceback("ImportError: x"), vllm("INFO", *"abcdefgh")),
+    "SGLang's prompts and lost clients": lines(
+        f"[2026-09-21 14:13:2{n}] {said}"
+        for n in range(4)
+        for said in ("Receive: obj=Input(text='It failed')", "Error: Request is disconnected from the client")
+    ),
     "a wait for work": waits("Waiting for new requests"),
     "a wait long ago": waits() + lines([answered(200, "GET /health")] * 50),
     "requests that are too long": SERVING + requests(traceback("ValueError: too long"), 400),

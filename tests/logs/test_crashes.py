@@ -51,6 +51,8 @@ SAVED = {
     "prefix and timestamps": stamped("[pod/chat-1/main] {}.123456789Z "),
     "the runtime's file": stamped("{}.123456789+00:00 stderr F "),
     "truncated": lambda text: "\0" * 5001 + text,
+    "one NUL": lambda text: "\0" + text,
+    "exported with an empty error": exported(stream="stdout", error=None),
     "exported": exported(level="default", kubernetes={"pod_name": "chat-1", "container_name": "main"}),
     "exported by Docker": exported("log", stream="stderr", time="2026-09-21T14:13:30Z"),
     "colour": lambda text: text.replace("(EngineCore pid=7)", "\x1b[1;36m(EngineCore pid=7)\x1b[0;0m"),

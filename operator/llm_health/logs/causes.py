@@ -9,7 +9,7 @@ from llm_health.model.findings import Layer, Reason
 INSTALL_THE_CRD = "Install the CRD from the release that ships it, then restart the controller"
 DEAD_WEBHOOK = re.compile(r'failed calling webhook "([-\w.]+)"')
 # What differs between two reports of one cause: ports, addresses, times, IDs and generated names.
-_PARTICULARS = re.compile(r"\b[a-zA-Z]*+\d\w*")
+_PARTICULARS = re.compile(r"\b[a-zA-Z_]*+\d\w*")
 
 
 class Cause(NamedTuple):

@@ -19,6 +19,8 @@ TAIL_LINES = 10_000
 _MESSAGE_LINES = 8
 # An error that a server outlives by this many seconds is not what ended it.
 _OUTLIVED = 60
+# Nor is one that this many ordinary records follow. Fewer may be its clean-up, in any words.
+_OUTLIVED_RECORDS = 8
 
 
 class Part(Enum):
@@ -38,6 +40,8 @@ class Failure:
     fatal: bool = False
     # What native code said as it aborted.
     abort: str = ""
+    # The ordinary records that followed it.
+    outlived_by: int = 0
 
 
 class CrashFinder:
@@ -45,7 +49,7 @@ class CrashFinder:
         """`on_error` gets each error in a Python program's lines, once its message is whole."""
         self._has_crashed, self._on_error = has_crashed, on_error
         self._failures: dict[Part, Failure] = {}
-        self._part = Part.ENGINE
+        self.part = Part.ENGINE
         # The error whose message may go on in the next lines, its part, and where it was logged.
         self._open: tuple[Error, Part, str] | None = None
         self._room = 0
@@ -76,7 +80,7 @@ class CrashFinder:
                 self.add_line(Line(line, "error", record.time))
             return
         # PyTorch writes its warnings in klog's format.
-        self._part = Part.SETUP if record.fields else self._part
+        self.part = Part.SETUP if record.fields else self.part
         if record.message.endswith("Starting workers"):
             self._failures.pop(Part.SETUP, None)
         if not record.is_error or "reconcileID" in record.fields:
@@ -94,15 +98,17 @@ class CrashFinder:
         """False if it is neither a record nor a part of an error."""
         said = line.text[:MAX_TEXT]
         if line.level is not None:
-            self._part = Part.INITIALIZER if "storage" in line.place or "Copying c" in said else Part.ENGINE
+            self.part = Part.INITIALIZER if "storage" in line.place or "Copying c" in said else Part.ENGINE
         elif "storage-initializer" in said or "kserve_storage" in said:
-            self._part = Part.INITIALIZER
+            self.part = Part.INITIALIZER
         if self._continues(line, said):
             return True
         self._close()
-        if line.level is not None:
-            self.goes_on()
-        if line.level in ("debug", "warning") or self._note(line._replace(text=said)):
+        if line.level in ("debug", "warning"):
+            if self._last and not signs.WINDING_DOWN.search(said, 0, 200):
+                self.goes_on()
+            return True
+        if self._note(line._replace(text=said)):
             return True
         if line.level is None and said[:1].strip():
             self._note_unknown(Error(said, line.time))
@@ -114,7 +120,7 @@ class CrashFinder:
             # A backtrace of any length may follow them.
             is_sure = self._has_crashed or known_cause(words.text)
             self._on_error(words)
-            self._last, self._last_room = Failure(self._part, words), math.inf if is_sure else _MESSAGE_LINES
+            self._last, self._last_room = Failure(self.part, words), math.inf if is_sure else _MESSAGE_LINES
         elif self._last_room < 0:
             self.goes_on()
 
@@ -137,7 +143,7 @@ class CrashFinder:
         return True
 
     def _note(self, line: Line) -> bool:
-        said, part = line.text, self._part
+        said, part = line.text, self.part
         # An exception group draws a margin.
         said = said.lstrip(" ").removeprefix("| ") if said.lstrip(" ").startswith("| ") else said
         after_frame, self._after_frame = (
@@ -171,44 +177,53 @@ class CrashFinder:
 
     def _note_exception(self, line: Line, said: str) -> None:
         if not (self._harmless or self._stopping):
-            self._begin(line, said, Part.ENGINE if self._part is Part.SETUP else self._part)
+            self._begin(line, said, Part.ENGINE if self.part is Part.SETUP else self.part)
         elif not self._stopping:
             self._on_error(Error(said, line.time))
         self._was_harmless, self._harmless = self._harmless, False
 
     def _note_death(self, error: Error) -> None:
-        earlier, self._harmless = self._failures.get(self._part), False
+        earlier, self._harmless = self._failures.get(self.part), False
         if earlier and not earlier.fatal and (error.time or 0) - (earlier.error.time or 0) > _OUTLIVED:
-            del self._failures[self._part]
+            del self._failures[self.part]
         if not self._stopping:
-            self._keep(error, self._part, fatal=True)
+            self._keep(error, self.part, fatal=True)
 
     def _note_native(self, line: Line) -> None:
         """Native code has no traceback, so its line is the cause. Its file shows the library."""
-        self._begin(line, f"{line.native}: {line.text}", self._part, line.level == "critical")
+        self._begin(line, f"{line.native}: {line.text}", self.part, line.level == "critical")
         self._room = 0
         if line.level == "critical":
-            self._failures[self._part].abort = line.text
+            self._failures[self.part].abort = line.text
 
     def _note_signal(self, error: Error) -> None:
         """Python has the signal as KeyboardInterrupt only until its server runs."""
-        failure = self._failures.get(self._part)
+        failure = self._failures.get(self.part)
         if failure and not self._is_one_requests(failure):
             return
         if self._loads or (error.text.startswith("Keyboard") and not self._serves):
-            self._keep(error, self._part, fatal=True)
+            self._keep(error, self.part, fatal=True)
         self._stopping = True
 
     def _note_life(self, said: str, time: float | None) -> None:
         if signs.WINDING_DOWN.search(said, 0, 200) and not signs.LOADING.search(said, 0, 80):
             return
         self._stopping = self._harmless = False
-        if signs.SERVING.search(said, 0, 200):
+        if serves := bool(signs.SERVING.search(said, 0, 200)):
             self._serves, self._loads, self.served_at = True, False, max(self.served_at, time or 0)
-        elif signs.LOADING.search(said, 0, 200):
-            self._loads = True
-        if (failure := self._failures.get(self._part)) and not failure.fatal:
-            del self._failures[self._part]
+        else:
+            self._loads = self._loads or bool(signs.LOADING.search(said, 0, 200))
+        for failure in filter(None, (self._failures.get(self.part), self._last)):
+            failure.outlived_by += 1
+            is_old = time and time - (failure.error.time or time) > _OUTLIVED
+            if serves or is_old or failure.outlived_by >= _OUTLIVED_RECORDS or signs.WORKING.search(said):
+                self._take_back(failure)
+
+    def _take_back(self, failure: Failure) -> None:
+        if failure is self._last:
+            self.goes_on()
+        elif not failure.fatal:
+            del self._failures[failure.part]
 
     def _begin(self, line: Line, said: str, part: Part, fatal: bool = False, vague: bool = False) -> None:
         error = Error(said, line.time, vague, caught=line.level is not None)

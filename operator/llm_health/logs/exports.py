@@ -49,7 +49,7 @@ class Export:
         return [prefix + plain(each.rstrip()) for each in held.split("\n") if each.strip()]
 
     def _is_envelope(self, fields: Body, held: str) -> bool:
-        if any(key in fields for key in _OWN):
+        if any(map(fields.get, _OWN)):
             return False
         if fields.keys() == self._keys or any(key in fields for key in _STORES):
             return True

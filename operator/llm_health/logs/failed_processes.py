@@ -131,8 +131,9 @@ def lasting_trouble(process: Process, failures: list[Failure], now: float) -> Co
         )
     else:
         return None
+    part = Part.INITIALIZER if process.crashes.part is Part.INITIALIZER else Part.ENGINE
     is_go = bool(process.head) and not process.is_engine
-    program, crash = _program(process, "", Part.SETUP if is_go else Part.ENGINE), repeat.error.crash
+    program, crash = _program(process, "", Part.SETUP if is_go else part), repeat.error.crash
     why = Explanation(program.layer, sentences(f"{program.name} {said}: {crash.quote}", crash.advice))
     first, last = (Moment(at.time or now, at.line) for at in (tally.first, tally.last))
     return counted(

@@ -11,7 +11,7 @@ MAX_LINE = 1 << 20
 def read_lines(stream: "io.BufferedReader[Any]") -> Iterator[str]:
     """Of a longer line than MAX_LINE, that much: what matters comes before the stack trace."""
     # Rotation by truncating leaves NUL bytes where the old lines were.
-    encoding = json.detect_encoding(stream.peek(4)[:4].replace(b"\0\0", b"  "))
+    encoding = json.detect_encoding(stream.peek(4)[:4].lstrip(b"\0"))
     text = io.TextIOWrapper(stream, encoding, errors="replace")
     continues = False
     while piece := text.readline(MAX_LINE):

@@ -77,8 +77,8 @@ class Process:
             self.unknown += 1
 
     def _note_remark(self, said: str, level: str) -> None:
-        # SGLang writes no level.
-        is_error = not level and SOUNDS_FATAL.search(said, 0, 100) and "HTTP/" not in said
+        # SGLang writes no level. A value that it logs may be a user's prompt.
+        is_error = not level and SOUNDS_FATAL.search(said[:100].partition("=")[0]) and "HTTP/" not in said
         if is_error:
             self._note_error(Error(said[:500], self.last_time, vague=True))
         else:

@@ -10,6 +10,7 @@ from llm_health.logs.exports import Export
 from llm_health.logs.formats import Record, unfolded
 from llm_health.logs.ledger import Ledger, Moment
 from llm_health.logs.process import Origin, Process
+from llm_health.logs.signs import may_be_a_wait
 
 MAX_PROCESSES = 20_000
 
@@ -37,7 +38,7 @@ class Reading(NamedTuple):
 
 
 def _is_notable(line: str) -> bool:
-    return "ucce" in line or "tarting" in line or "forbidden" in line or "aiting " in line or "etry" in line
+    return "ucce" in line or "tarting" in line or "forbidden" in line or may_be_a_wait(line)
 
 
 def origin_of(name: str) -> Origin:

@@ -50,8 +50,12 @@ class Repeats:
         # The latest, until it is clear that they were not a client's mistake.
         self._held: list[tuple[Error, Moment]] = []
         self._wait: Repeat | None = None
+        # The first and the last of the latest records in a row that show no request.
+        self._idle = Moment(0, -1), Moment(0, -1)
         # The last record that was no error, and the last since the wait began that showed no progress.
         self._calm = self._still = 0
+        # The latest records that were no wait. To say one of them again is no progress.
+        self._others: deque[str] = deque(maxlen=4)
 
     def add_error(self, error: Error, at: Moment) -> None:
         self.errors += 1
@@ -63,7 +67,7 @@ class Repeats:
 
     def add_remark(self, said: str, at: Moment) -> None:
         """A record that is no error."""
-        may_wait = "aiting " in said or "etry" in said or "broadcast" in said
+        may_wait = signs.may_be_a_wait(said)
         if not (may_wait or self._held or self._by_words or self._wait or '" 5' in said):
             return
         if self._held and signs.REFUSED_REQUEST.search(said):
@@ -74,10 +78,15 @@ class Repeats:
         if self._by_words and signs.BEGINS_WORK.search(said):
             self._by_words.clear()
         self._calm = at.line
-        if may_wait and signs.WAITING.match(said):
+        if may_wait and signs.WAITING.search(said, 0, 200):
             self._add_wait(said, at)
-        elif self._wait and signs.IDLING.search(said):
+        elif signs.IDLING.search(said):
+            self._idle = self._idle[0] if at.line == self._idle[1].line + 1 else at, at
             self.stands_still(at.line)
+        elif self._wait and not signs.SERVING.search(said):
+            if said in self._others or signs.WINDING_DOWN.search(said, 0, 200):
+                self.stands_still(at.line)
+            self._others.append(said)
 
     def stands_still(self, line: int) -> None:
         """Any record that is passed over here is progress, and ends the wait."""
@@ -116,6 +125,8 @@ class Repeats:
 
     def recurring_error(self, end: Moment) -> Repeat | None:
         self._count_held()
+        # With no request since, nothing shows that the error has ended.
+        end = self._idle[0] if self._idle[1].line == end.line else end
         recurring = (each for each in self._by_words.values() if each.recurs_until(end))
         return min(recurring, key=lambda e: (e.error.rank, -e.tally.count, e.tally.first), default=None)
 
