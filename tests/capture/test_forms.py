@@ -67,6 +67,9 @@ FORMS = {
     "indented by yq": saved(lambda bodies: indented(as_yaml(as_list(bodies)))),
     "YAML with aliases": saved(lambda bodies: yaml.dump(as_list(bodies))),
     "YAML documents": saved(lambda bodies: "# saved\n---\n" + "---\n".join(map(as_yaml, bodies)) + "---\n"),
+    "indented, with another document": saved(
+        lambda bodies: indented(as_yaml(as_list(bodies))) + "---\napiVersion: v1\nkind: ConfigMap\n"
+    ),
     "a JSON list": saved(lambda bodies: json.dumps(as_list(bodies), indent=4)),
     "JSON documents": saved(lambda bodies: "\n".join(map(json.dumps, bodies))),
     "CRLF and a BOM": saved(

@@ -355,19 +355,29 @@ def test_it_shows_restarts_and_the_broken_node_under_them(gather):
     assert message(result).endswith("--previous")
 
 
-def test_pods_that_were_evicted_before_the_one_that_loads_are_quoted(tmp_path):
-    stack = objects.llm_stack("llm", "chat", ready=False, age=HOUR)
+@pytest.mark.parametrize(("age", "command"), [(HOUR, ["check"]), (700, ["explain", "llmisvc/chat"])])
+def test_pods_that_were_evicted_before_the_one_that_loads_are_quoted(tmp_path, age, command):
+    stack = objects.llm_stack("llm", "chat", ready=False, age=age)
     evicted = [objects.pod(stack[1], number, ready=False, age=200 * number) for number in (2, 3)]
     for pod in evicted:
         pod["status"] |= {"phase": "Failed", "reason": "Evicted", "message": "Its volume is over its limit"}
-    bodies = [*stored(*stack, *evicted), *stored(objects.pod(stack[1], ready=False, age=5), age=5)]
+    bodies = [*stored(*stack, *evicted, age=age), *stored(objects.pod(stack[1], ready=False, age=5), age=5)]
+    path = write(tmp_path / "all.yaml", as_yaml(as_list([*platform(), *bodies])))
 
-    [finding] = check(write(tmp_path / "all.yaml", as_yaml(as_list([*platform(), *bodies])))).json["findings"]
+    result = call_cli(*command, "--from", path, "-o", "json")
 
-    assert (
-        "is loading, and 2 pods before it failed (Evicted): Its volume is over its limit"
-        in finding["message"]
-    )
+    assert "is loading, and 2 pods before it failed (Evicted): Its volume is over its limit" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "headers", [[], [{"name": "x-blocked", "value": "true"}]], ids=["shadowed", "header"]
+)
+def test_a_rule_with_no_backend_that_clients_do_not_meet_is_no_outage(tmp_path, headers):
+    bodies = healthy()
+    path = {"type": "PathPrefix", "value": "/llm/fine/v1/chat/completions"}
+    bodies[2]["spec"]["rules"].append({"matches": [{"path": path, "headers": headers}]})
+
+    assert reasons(check(write(tmp_path / "all.yaml", as_yaml(as_list([*platform(), *bodies]))))) == []
 
 
 @pytest.mark.parametrize(

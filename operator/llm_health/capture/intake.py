@@ -30,6 +30,7 @@ _READ: dict[Type, Resource] = {(each.group, each.kind): each for each in (*_PLEN
 _ALWAYS_PARSED = {resource.kind.encode() for resource in _RARE}
 _SMALL = 4096
 _TOP_KIND = re.compile(rb"\n(?:  |- )?kind: (\w+)")
+_INDENTED_LIST = re.compile(rb"\nitems:\s*\n ")
 _NAME = re.compile(r"[a-zA-Z0-9][-\w.:]{0,252}", re.ASCII)
 _NAMESPACE_FOLDER = re.compile(r"(?:^|/)namespaces/([-a-z0-9]+)/")
 _EVENT_FIELDS = {
@@ -103,7 +104,7 @@ class Intake:
 
     def _is_of_use(self, content: bytes) -> bool:
         """YAML is slow to parse, and quick to search."""
-        if len(content) < _SMALL or is_json(content):
+        if len(content) < _SMALL or is_json(content) or _INDENTED_LIST.search(content):
             return True
         kinds = {kind for kind in _TOP_KIND.findall(content) if not kind.endswith(b"List")}
         if not kinds or kinds & _ALWAYS_PARSED:

@@ -1,15 +1,18 @@
 """The path of a request to one target, with what was seen at each layer."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
 
 from llm_health.detectors.causes.duties import deployments_of, route_writers
 from llm_health.detectors.causes.needs import unmet_needs
+from llm_health.detectors.causes.pods import cause_in_pods
 from llm_health.detectors.context import Context
 from llm_health.kinds import KINDS
 from llm_health.kinds.kind import ServesAs
 from llm_health.model.dialects import TEXT_TOKENS
+from llm_health.model.evidence import NotYet
 from llm_health.model.findings import Finding, Layer, Reason, Reconcile, Severity, Topic, crd_subject
 from llm_health.model.probing import Attempt, EndpointClass, Plan, ReplicaCheck, Text
 from llm_health.model.resources import HTTP_ROUTES
@@ -179,7 +182,7 @@ def _requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
         yield Step("provider", *_proof(generated, said, unproven))
     else:
         engine = _engine(case, generated)
-        yield engine._replace(seen=(*engine.seen, *_beyond_one_token(case, context)))
+        yield engine._replace(seen=(*engine.seen, *_more_of_the_engine(case, context)))
 
 
 def _without_requests(case: Case, plan: Plan, context: Context) -> Iterator[Step]:
@@ -197,7 +200,7 @@ def _without_requests(case: Case, plan: Plan, context: Context) -> Iterator[Step
     yield Step(
         "provider" if plan.billed else "engine",
         Mark.UNKNOWN,
-        (*(pods or unasked), *_beyond_one_token(case, context)),
+        (*(pods or unasked), *_more_of_the_engine(case, context)),
     )
 
 
@@ -250,8 +253,11 @@ def _engine(case: Case, generated: Attempt | None) -> Step:
     return Step("engine", Mark.OK if works else Mark.UNKNOWN, seen or ("It gave no output",))
 
 
-def _beyond_one_token(case: Case, context: Context) -> Iterator[str]:
+def _more_of_the_engine(case: Case, context: Context) -> Iterator[str]:
     record = case.record
+    if any(workload.is_short for workload in context.facts.workloads.of(case.target.subject)):
+        with suppress(NotYet):
+            yield from filter(None, [cause_in_pods(case.target, context).cause])
     for source, answers in sorted(record.output.by_source.items()):
         if answers.latest not in (None, Text.UNCLEAR):
             who = f"pod {source}" if source else "it"

@@ -138,9 +138,10 @@ def dead_end(routes: Iterable[Route]) -> str:
     """Says where completions meet a rule with no backend. Other paths may be closed that way on purpose."""
     accepted = (route for route in routes if any(parent.passes for parent in route.parents))
     ways = [(r, m) for r in accepted for m in r.matches if m.path.endswith("/completions") or is_catch_all(m)]
-    is_open = any(match.backends and not match.dead_end for _, match in ways)
+    open_ways = {(match.path, match.headers) for _, match in ways if match.backends and not match.dead_end}
     for route, match in ways:
-        if match.dead_end and (match.path.endswith("/chat/completions") or not is_open):
+        stops_chat = match.path.endswith("/chat/completions") and not match.headers
+        if match.dead_end and (not open_ways or (stops_chat and (match.path, ()) not in open_ways)):
             rule = f"The rule for {printable_name(match.path or '/')} in its {route.subject}"
             return f"{rule} has no backend, so the Gateway answers 500. Add backendRefs to it"
     return ""
