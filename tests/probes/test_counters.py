@@ -59,6 +59,7 @@ def test_the_share_is_that_of_users_alone(start, engine, page):
         pytest.param(
             lambda read: request_counters(50 * read, 900 * (read not in (3, 4))), id="a series is lost"
         ),
+        pytest.param(lambda read: request_counters(50 * read, 900 * (read > 1)), id="the first lacks one"),
         pytest.param(lambda read: request_counters(50 * read, 900) * (read % 2), id="a page is empty"),
         pytest.param(lambda read: losing(read).replace(".0", "e999"), id="not numbers"),
         pytest.param(lambda read: request_counters(*(900, 50) if read % 2 else (read,)), id="two processes"),
@@ -74,6 +75,12 @@ def test_what_is_no_failure(start, engine, page):
     show_metrics(engine, page)
     watched = start(stack(1))
     assert {rounds(watched, 1) for _ in range(7)} == {OK}
+
+
+@pytest.mark.parametrize("last_good", [1, 2])
+def test_a_pods_first_failures_are_found_by_the_third_reading(start, engine, last_good):
+    show_metrics(engine, lambda read: request_counters(71 * read, 30 * max(0, read - last_good)))
+    assert rounds(start(stack(1)), 3) == FAILING
 
 
 def test_a_page_that_never_ends_is_no_data(start, engine):

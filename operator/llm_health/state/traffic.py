@@ -32,6 +32,7 @@ class Period(NamedTuple):
 class Traffic:
     __slots__ = (
         "_fallen",
+        "_new",
         "_periods",
         "_read_at",
         "_unread",
@@ -62,6 +63,8 @@ class Traffic:
         # So many of its readings in a row were missing, or below its base.
         self._unread: dict[Source, int] = {}
         self._fallen: tuple[Source, ...] = ()
+        # Read only once so far.
+        self._new: tuple[Source, ...] = ()
 
     @property
     def share(self) -> Share:
@@ -102,7 +105,11 @@ class Traffic:
 
     def add(self, readings: Mapping[Source, Counters], now: float, interval: float) -> bool:
         """Gives whether an engine's counters have fallen for the first time, as after a restart."""
-        before, began, own = self.latest, self._read_at, self.own.copy()
+        # The first page too may lack a line, so the errors that appear right after it may be old.
+        doubted = {s for s in self._new if s in readings and _gains_a_line(self.latest[s], readings[s])}
+        self._new = tuple(readings.keys() - self.latest.keys())
+        before = {s: old for s, old in self.latest.items() if s not in doubted}
+        began, own = self._read_at, self.own.copy()
         fallen = {s for s, new in readings.items() if any(map(float.__lt__, new, before.get(s, new)))}
         unread, was_unread = fallen | (before.keys() - readings.keys()), self._unread
         # A page may lack a line or be another process's, and its old errors must not come back as new ones.
@@ -162,6 +169,10 @@ class Traffic:
             self.many = share.rate >= (MANY / 2 if self.many else MANY)
         else:
             self.since, self.many = None, False
+
+
+def _gains_a_line(old: Counters, new: Counters) -> bool:
+    return any(now and not then for now, then in zip(new, old, strict=True))
 
 
 def _since(old: Counters, new: Counters) -> Share:
