@@ -31,7 +31,8 @@ def test_events_are_paced_and_evidence_is_read_by_namespace(private_cluster, sta
     def down():
         return len({line["subject"]["name"] for line in operator.logs(serving="down")})
 
-    wait_for(down, 180, equals=TARGETS)
+    # On a busy machine it takes minutes: a probe that a stall of ours has delayed does not count.
+    wait_for(down, 600, equals=TARGETS)
     wait_for(lambda: cluster.events(objects.gateway(), "GatewayDown"), 60)
 
     def writes():

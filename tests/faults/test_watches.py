@@ -81,7 +81,7 @@ def test_a_namesake_starts_clean_though_the_news_comes_in_one_burst(
     holds_for(lambda: reasons(cluster, old), 1, equals=["RouteError"])
 
 
-def test_odd_objects_stop_neither_the_stream_nor_the_rest(cluster, namespace, start_operator):
+def test_odd_objects_stop_neither_the_stream_nor_the_rest(cluster, namespace, gateway, start_operator):
     operator = start_operator()
     future = {"type": "Teleported", "status": "Maybe", "reason": "New", "lastTransitionTime": "2999-01-01"}
     oddities = {
@@ -96,14 +96,13 @@ def test_odd_objects_stop_neither_the_stream_nor_the_rest(cluster, namespace, st
     }
 
     for name, fields in oddities.items():
-        cluster.apply(objects.llm_service(namespace, name) | fields)
-    cluster.apply(objects.http_route(objects.llm_service(namespace, "huge")))
+        service = objects.llm_service(namespace, name)
+        gateway.engines[name] = Engine.of(service)
+        cluster.apply(objects.http_route(service), service | fields)
     cluster.apply(*objects.llm_stack(namespace, "plain"))
 
-    wait_for(lambda: set(states(operator)), LONG, equals={*oddities, "plain"})
-    wait_for(lambda: (operator.serving("plain"), operator.serving("huge")), LONG, equals=("ok", "ok"))
+    wait_for(lambda: states(operator), LONG, equals=dict.fromkeys([*oddities, "plain"], "ok"))
     assert operator.reconcile("future") == "unknown"
-    assert "down" not in states(operator).values()
     assert operator.logs(level="ERROR") == []
     lists = [each for each in operator.api_requests() if (each.verb, each.resource) == ("list", SERVICES)]
     assert len(lists) == 1
