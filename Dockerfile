@@ -20,10 +20,11 @@ USER 0
 RUN python3 -m compileall -q -x '/(tests?|site-packages)/' \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /opt/llm-health /opt/llm-health
-# kopf asks for the user's name, which fails for a UID without a passwd entry unless USER is set.
+# kopf asks for the user's name, and the Kubernetes client for its home. An arbitrary UID has neither.
 ENV PATH=/opt/llm-health/bin:$PATH \
     PYTHONUNBUFFERED=1 \
-    USER=llm-health
+    USER=llm-health \
+    HOME=/
 # Numeric, so that the kubelet can verify runAsNonRoot. Any other UID works too.
 USER 65532:65532
 EXPOSE 8080

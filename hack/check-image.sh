@@ -16,7 +16,9 @@ container=$(buildah from --pull-never "$image")
 trap 'buildah rm "$container" >/dev/null' EXIT
 
 # As on OpenShift: a UID that has no passwd entry, in the root group.
-run() { buildah run --user 1000680000:0 "$container" -- "$@"; }
+# buildah adds variables such as HOME, which would hide that the image lacks them.
+read -ra variables < <(buildah inspect --type image --format '{{range .OCIv1.Config.Env}}{{.}} {{end}}' "$image"; echo)
+run() { buildah run --user 1000680000:0 "$container" -- env -i "${variables[@]}" "$@"; }
 run llm-health --version
 # --version loads next to nothing, so it would pass with a broken dependency.
 run python3 -c 'import llm_health.app.operator, llm_health.cli.session'
