@@ -192,6 +192,14 @@ def test_a_loss_that_turns_into_an_outage_stays_one_page():
     )
 
 
+@pytest.mark.parametrize("gap", [5, 8])
+def test_an_outage_after_a_short_one_is_one_page_on_time(gap):
+    short, lasting = Fault("engine", "chat", duty=(70, 3600)), Fault("engine", "chat", start=(9 + gap) * 60)
+    world, alerts = play(Story((Model("chat"),), (short, lasting)))
+    pages = [(a.alert, a.first - lasting.start <= 210) for a in alerts if a.pages]
+    assert pages == [("LLMModelDown", True)], timeline(world, alerts)
+
+
 def test_two_broken_routes_do_not_keep_their_neighbours_busy():
     broken = (Model("a", "classic"), Model("b", "classic"))
     story = Story((*broken, Model("c"), Model("d")), tuple(Fault("route", each.name) for each in broken))

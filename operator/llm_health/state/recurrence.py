@@ -23,7 +23,9 @@ class Recurrence:
         least = interval / 2 if self.rounds >= least_rounds else 2 * interval
         current = ((self.began, at),) * (self.rounds >= 2 and at - self.began >= least)
         recent = tuple(each for each in (*self.outages, *current) if at - each[1] <= within)
-        if current and len(recent) > 1:
+        # One that lasts has its own page, which must not change its name halfway or come back afterwards.
+        is_short = at - self.began <= within / (12 if outage else 4)
+        if current and len(recent) > 1 and is_short:
             down = sum(end - start for start, end in recent)
             self.open |= len(recent) >= _THAT_RECUR or down >= max(within / 12, _DENSE * (at - recent[0][0]))
         if outage:
