@@ -8,7 +8,7 @@ KEEP ?=
 # Some of: fleet replicas tenants latency takeover churn logs capture. Empty means all.
 PARTS ?=
 # A range gives scores. One seed, or SEED/MODEL, gives its timeline.
-SEEDS ?= 2001-4000
+SEEDS ?= 6001-8000
 
 BIN := .venv/bin
 VENV := .venv/.installed
