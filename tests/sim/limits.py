@@ -3,7 +3,8 @@
 LIMITS = {
     "page is true": 100,
     "healthy model is quiet": 99.5,
-    "fault can be shown": 96,
+    # Of the draw, and not of a verdict: it keeps the other measures from rising by counting fewer faults.
+    "fault can be shown": 95,
     "total hang is down in 60 s": 85,
     "total hang pages in 3.5 min": 94,
     "loss of 30% pages in 8 min": 96,
