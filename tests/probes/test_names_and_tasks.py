@@ -148,7 +148,8 @@ def test_a_setting_stops_every_get_with_the_model_header(watch, gateway, build, 
     assert bool(gateway.seen(method="GET", where=by_header)) == allowed
 
 
-def test_a_retry_learns_the_name_if_that_is_what_failed(client, gateway):
+def test_a_retry_does_not_fail_on_a_guessed_name(client, gateway):
     gateway.models = ["renamed"]
     client.plan = client.plan._replace(model_is_certain=False)
-    assert [client.probe(retry=True).passed for _ in range(2)] == [False, True]
+    assert [client.probe(retry=True).passed for _ in range(2)] == [True, True]
+    assert [request.method for request in gateway.requests] == ["GET", "POST", "POST"]

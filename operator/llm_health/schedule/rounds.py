@@ -48,10 +48,7 @@ async def send_round(client: ModelClient, case: Case, route: RouteRecord, retry:
             return record.interpret(await asker.ask(other, retry))
         return attempt
 
-    # A retry has no time for this, unless the name is what failed.
-    learns = not retry or bool(route.last_failure and route.last_failure.reason is Reason.MODEL_NOT_SERVED)
-    if learns:
-        await client.learn_model(next((each for each in chosen if not each.headers), chosen[0]))
+    await client.learn_model(next((each for each in chosen if not each.headers), chosen[0]))
     attempts: list[Attempt] = []
     if brief:
         first = choices.ask_first(usable, route, client.tools.settings.failure_threshold)
@@ -67,8 +64,7 @@ async def send_round(client: ModelClient, case: Case, route: RouteRecord, retry:
     round_ = Round(began, tuple(attempts))
     if not isinstance(engine := choices.behind_auth(round_, case, plan), Engine):
         return engine
-    if learns:
-        await client.learn_model(engine.endpoint)
+    await client.learn_model(engine.endpoint)
     return round_._replace(engines=(engine.check(await client.ask(engine.endpoint, retry), began),))
 
 
